@@ -1,0 +1,31 @@
+use std::path::PathBuf;
+
+use super::{Outcome, exit_code, output, rules};
+use crate::definition::{self, Format, Level, Role, Snapshot, Test};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Definitions, with their tests and any CRDs to check them against
+    #[arg(required = true)]
+    rules: Vec<PathBuf>,
+    /// How to print the findings
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let mut rules = rules::inspect(&args.rules, &Snapshot::read(&args.rules));
+    rules.diagnostics.extend(rules.files.with_role(Role::Test).flat_map(|document| Test::read(document).1));
+    output::styled(&definition::report(&rules.diagnostics, args.format))?;
+    let warnings = rules.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Warning).count();
+    if args.format == Format::Text {
+        let counts = [
+            (rules.definitions.len(), "definition"),
+            (rules.diagnostics.len() - warnings, "error"),
+            (warnings, "warning"),
+        ];
+        let [definitions, errors, warnings] = counts.map(|(number, noun)| output::count(number, noun));
+        output::styled(&format!("{definitions} checked: {errors}, {warnings}\n"))?;
+    }
+    exit_code(!rules.has(Level::Suspect))
+}

@@ -1,0 +1,205 @@
+use std::{path::PathBuf, sync::Arc};
+
+use super::{
+    Error, Outcome, exit_code,
+    output::{self, BOLD, DIM, GREEN, RED, YELLOW, paint, plain},
+    rules,
+};
+use crate::{
+    cluster::{Connection, Target},
+    engine::{ledger, preview::Preview, source},
+    model::{Kind, Object, ObjectRef, Selector, condition, items, kstatus, names},
+    plan::{ChildReport, ChildState, Marker, Op, Plan},
+    program::Program,
+};
+
+/// Of the objects of one entry, so that the answer fits on a screen.
+const SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The parent, as in webapp/shop
+    #[arg(value_name = "KIND/NAME", value_parser = parse_parent)]
+    parent: (String, String),
+    /// The definitions [default: the cluster's Reconciler objects, or else only what the engine has recorded]
+    rules: Vec<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+}
+
+fn parse_parent(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('/').filter(|(kind, name)| !kind.is_empty() && names::is_object_name(name));
+    parts.map(|(kind, name)| (kind.to_owned(), name.to_owned())).ok_or("expected KIND/NAME, as in webapp/shop")
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let given = (!args.rules.is_empty()).then(|| rules::load(&args.rules)).transpose()?;
+    let connection = Connection::open(&args.target).await?;
+    let programs: Vec<Arc<Program>> = match given {
+        Some(rules) => rules.programs().cloned().collect(),
+        None => {
+            let objects = connection
+                .api
+                .list(&source::cluster::kind(), None, &Selector::default(), |_| true)
+                .await
+                .unwrap_or_default();
+            objects.iter().filter_map(|object| Some(source::cluster::compile(object).ok()?.0)).collect()
+        }
+    };
+    let mut preview = Preview::new(connection.clone(), programs.iter());
+    let (written, name) = &args.parent;
+    let kinds = connection.api.find_kinds(written).await?;
+    let is_a_parent = |id: &&crate::model::GroupKind| programs.iter().any(|program| program.parent.kind.id == **id);
+    let id = kinds
+        .iter()
+        .find(is_a_parent)
+        .or(kinds.first())
+        .ok_or_else(|| format!("the cluster has no kind `{written}`; see `kubectl api-resources`"))?;
+    let kind =
+        preview.engine.shared.kinds.resolve(&id.preferred()).await?.ok_or_else(|| format!("{id} is not served"))?;
+    let reference = kind.object(Some(connection.namespace()), name);
+    let parent = connection
+        .api
+        .get(&kind, &reference)
+        .await?
+        .ok_or_else(|| format!("{reference} does not exist; is it in another namespace (-n)?"))?;
+
+    let mut text = heading(&reference, &parent);
+    let programs: Vec<_> = programs.iter().filter(|program| program.parent.kind.id == kind.id).collect();
+    for program in &programs {
+        text += &format!("\ndefinition {}\n", paint(BOLD, &program.name));
+        let lines = match preview.prepare(program, None).await? {
+            Some(prepared) if program.selects(&parent) => planned(&preview.plan(&prepared, &reference).await?),
+            _ => vec![paint(YELLOW, "it does not select this object: see parent.selector and parent.namespaces")],
+        };
+        text += &tree(&lines);
+    }
+    if programs.is_empty() {
+        text += &format!("\n{}", tree(&recorded(&connection, &preview, &kind, &reference).await?));
+        output::note("no definition for this kind is in the cluster; name its RULES to see what each child waits for");
+    }
+    output::styled(&text).and(exit_code(true))
+}
+
+fn heading(reference: &ObjectRef, parent: &Object) -> String {
+    let state = match condition(parent, "Ready").and_then(|ready| ready["status"].as_str()) {
+        _ if parent.is_terminating() => paint(
+            YELLOW,
+            format!("is being deleted; finalizers: {}", parent.finalizers().collect::<Vec<_>>().join(", ")),
+        ),
+        Some("True") => paint(GREEN, "is Ready"),
+        Some(_) => paint(RED, "is not Ready"),
+        None => paint(DIM, "has no Ready condition"),
+    };
+    let mut text = format!("{} {state}\n", paint(BOLD, reference));
+    if parent["status"]["observedGeneration"]
+        .as_i64()
+        .zip(parent.generation())
+        .is_some_and(|(seen, latest)| seen < latest)
+    {
+        text += &format!("  {}\n", paint(YELLOW, "its status is about an older spec: is the engine running?"));
+    }
+    for condition in items(&parent["status"]["conditions"]) {
+        let [name, status, reason, message] =
+            ["type", "status", "reason", "message"].map(|key| condition[key].as_str().unwrap_or_default());
+        text += &format!("  {} {}\n", plain(format!("{name}={status} {reason}")), paint(DIM, message));
+    }
+    text
+}
+
+fn tree(lines: &[String]) -> String {
+    lines
+        .iter()
+        .enumerate()
+        .map(|(index, line)| format!("{} {line}\n", if index + 1 == lines.len() { "└─" } else { "├─" }))
+        .collect()
+}
+
+fn planned(plan: &Plan) -> Vec<String> {
+    if plan.paused {
+        return vec![paint(YELLOW, format!("paused, by spec.suspend or the annotation {}", names::PAUSED))];
+    }
+    let mut children: Vec<_> = plan.children.iter().collect();
+    children.sort_by_key(|child| (child.position, child.state.is_satisfied()));
+    let mut lines = vec![];
+    for entry in children.chunk_by(|one, other| one.id == other.id) {
+        lines.extend(entry.iter().take(SHOWN).map(|child| child_line(child, plan)));
+        if let Some(rest @ [first, ..]) = entry.get(SHOWN..) {
+            let unready = rest.iter().filter(|child| !child.state.is_satisfied()).count();
+            lines.push(paint(DIM, format!("{}: {} more, of which {unready} not ready", first.id, rest.len())));
+        }
+    }
+    let deletions = plan.actions.iter().filter(|action| action.op.deletes()).take(SHOWN);
+    lines.extend(deletions.map(|action| format!("{} {}", plain(&action.object), paint(RED, "to be deleted"))));
+    let others =
+        plan.problems.iter().filter(|problem| plan.children.iter().all(|child| child.message != problem.message));
+    lines.extend(
+        others.take(SHOWN).map(|problem| format!("{}: {}", paint(YELLOW, &problem.reason), plain(&problem.message))),
+    );
+    lines
+}
+
+fn child_line(child: &ChildReport, plan: &Plan) -> String {
+    let action = plan.actions.iter().find(|action| Some(&action.object) == child.object.as_ref());
+    let (style, state, detail) = match (child.state, action) {
+        (ChildState::Ready, _) => (GREEN, "ready", child.message.clone()),
+        (ChildState::NotReady, _) => (YELLOW, "not ready", child.message.clone()),
+        (ChildState::Failed, _) => (RED, "failed", child.message.clone()),
+        (ChildState::Blocked, _) => (RED, "held back", child.message.clone()),
+        (ChildState::NotWanted, _) => (DIM, "not wanted", child.message.clone()),
+        (ChildState::Retired, _) => (DIM, "retired", child.message.clone()),
+        (ChildState::Changing, Some(action)) if matches!(action.op, Op::Create(_)) => {
+            (YELLOW, "to be created", String::new())
+        }
+        (ChildState::Changing, Some(action)) => {
+            let rivals = action
+                .rivals
+                .as_ref()
+                .filter(|rivals| !rivals.is_empty())
+                .map(|rivals| format!(", changed by {}", rivals.join(" and ")));
+            (YELLOW, "differs", action.describe_paths() + &rivals.unwrap_or_default())
+        }
+        (ChildState::Changing, None) => (YELLOW, "to be written", "after what it depends on".into()),
+    };
+    let object = child.object.as_ref().map(|object| format!(" ({object})")).unwrap_or_default();
+    format!(
+        "{}{} {}{}",
+        paint(BOLD, &child.id),
+        plain(object),
+        paint(style, state),
+        plain(if detail.is_empty() { detail } else { format!(": {detail}") })
+    )
+}
+
+/// The children that the ledgers lead to, by kstatus alone.
+async fn recorded(
+    connection: &Connection,
+    preview: &Preview,
+    kind: &Kind,
+    parent: &ObjectRef,
+) -> Result<Vec<String>, Error> {
+    let (api, mut lines) = (&connection.api, vec![]);
+    let is_ledger = |object: &Object| ledger::Record::read(object).parents.contains(&kind.id);
+    for found in api.list(&ledger::kind(), None, &Selector::label(names::DEFINITION_LABEL, vec![]), is_ledger).await? {
+        let slug = names::Slug::new(found.label(names::DEFINITION_LABEL).unwrap_or_default());
+        let ours = Selector::label(names::PARENT_LABEL, vec![slug.parent_id(parent).to_string()]);
+        for id in ledger::Record::read(&found).children {
+            let Some(kind) = preview.engine.shared.kinds.resolve(&id.preferred()).await? else { continue };
+            for child in api.list(&kind, None, &ours, |_| true).await?.iter().take(4 * SHOWN) {
+                let (Some(marker), verdict) = (Marker::proved(child), kstatus::judge(child, jiff::Timestamp::now()))
+                else {
+                    continue;
+                };
+                let style = if verdict.status == kstatus::State::Current { GREEN } else { YELLOW };
+                lines.push(format!(
+                    "{} ({}) {}: {}",
+                    paint(BOLD, marker.child),
+                    plain(child.reference()),
+                    paint(style, format!("{:?}", verdict.status)),
+                    plain(verdict.message)
+                ));
+            }
+        }
+    }
+    Ok(lines)
+}

@@ -1,0 +1,56 @@
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{Outcome, exit_code, output, rules};
+use crate::{
+    model::names,
+    program::rights::{Needs, Rights},
+};
+
+/// The chart's aggregated role collects the roles with this label.
+const AGGREGATE_LABEL: &str = "evenkeel.dev/aggregate-to-engine";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Definitions, and the CRDs of any custom kinds that they use
+    #[arg(required = true)]
+    rules: Vec<PathBuf>,
+    /// The role's name [default: evenkeel- and the first definition's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// Print a Role in this namespace instead, for `run --watch-namespace`
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let (rules, mut needs) = (rules::load(&args.rules)?, Needs::default());
+    rules.programs().for_each(|program| needs.add(program, &rules.catalog));
+    let first = rules.programs().map(|program| program.slug.as_str()).min().unwrap_or_default();
+    let name = args.name.clone().unwrap_or_else(|| format!("{}-{first}", names::MANAGER));
+    let mut engine = role(&name, &needs.engine, args.namespace.as_deref());
+    if args.namespace.is_none() {
+        engine["metadata"]["labels"] = json!({AGGREGATE_LABEL: "true"});
+    }
+    let mut documents = vec![output::object_yaml(&engine)];
+    for ((namespace, account), rights) in &needs.accounts {
+        let role = role(&format!("{name}-as-{namespace}-{account}"), rights, args.namespace.as_deref());
+        documents
+            .push(format!("# Bind this to the service account {namespace}/{account}.\n{}", output::object_yaml(&role)));
+    }
+    needs.notes.iter().for_each(|note| output::note(note));
+    output::data(&documents.join("---\n")).and(exit_code(true))
+}
+
+fn role(name: &str, rights: &Rights, namespace: Option<&str>) -> Value {
+    let mut role =
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
+    let mut rules = rights.rules();
+    if let Some(namespace) = namespace {
+        (role["kind"], role["metadata"]["namespace"]) = (json!("Role"), json!(namespace));
+        rules.retain(|rule| rule.api_groups.iter().flatten().all(|group| group != "apiextensions.k8s.io"));
+    }
+    role["rules"] = json!(rules);
+    role
+}

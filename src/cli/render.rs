@@ -1,0 +1,117 @@
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::{Outcome, exit_code, output, rules};
+use crate::{
+    definition::{Files, Finding, Role, Snapshot},
+    model::{FieldPath, Object},
+    plan::{Class, Clock, offline::Offline},
+    program::Catalog,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Definitions, and any CRDs that they use
+    #[arg(required = true)]
+    rules: Vec<PathBuf>,
+    /// The parents, and the objects that stand for the cluster; `-` is standard input [default: the objects among RULES]
+    #[arg(short = 'f', long = "filename", value_name = "OBJECTS")]
+    objects: Vec<PathBuf>,
+    /// JSON is one v1 List
+    #[arg(short, long, value_enum, default_value = "yaml")]
+    output: Syntax,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    /// The time that templates see [default: now]
+    #[arg(long, value_name = "RFC3339")]
+    now: Option<jiff::Timestamp>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Syntax {
+    Yaml,
+    Json,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let rules = rules::load(&args.rules)?;
+    let given = (!args.objects.is_empty()).then(|| Snapshot::read(&args.objects).parse());
+    let mut catalog = rules.catalog.clone();
+    let objects = objects(given.as_ref().unwrap_or(&rules.files), given.is_some(), &mut catalog)?;
+    let clock = Clock { now: args.now.unwrap_or_else(jiff::Timestamp::now), uptime: Default::default() };
+    let mut world = Offline::new(catalog);
+    let mut references: Vec<_> =
+        objects.into_iter().map(|object| world.insert(object, &args.namespace, clock.now)).collect();
+    let mut seen = std::collections::HashSet::new();
+    references.retain(|reference| seen.insert(reference.clone()));
+
+    let (mut rendered, mut parents, mut sound) = (vec![], 0, true);
+    for program in rules.programs() {
+        for reference in references.iter().filter(|reference| reference.kind == program.parent.kind.id) {
+            if !world.object(reference).is_some_and(|parent| program.selects(parent)) {
+                continue;
+            }
+            parents += 1;
+            let mut plan = world.converge(program, reference, clock, |action| {
+                if action.op.deletes() {
+                    output::note(&format!("{} would be deleted", action.object));
+                }
+            });
+            for problem in &plan.problems {
+                let say = if problem.class == Class::Blocked { output::note } else { output::error };
+                say(&format!("{reference}: {}: {}", problem.reason, problem.message));
+                sound &= problem.class == Class::Blocked;
+            }
+            if let Some(action) = plan.actions.first() {
+                output::error(&format!("{reference}: the definition never settles: {} keeps changing", action.object));
+                sound = false;
+            }
+            plan.warnings.iter().for_each(|warning| output::note(warning));
+            plan.children.sort_by_key(|child| child.position);
+            rendered.extend(plan.children.into_iter().filter_map(|child| child.desired));
+            rendered.extend(world.object(reference).map(Object::to_value));
+        }
+    }
+    if parents == 0 {
+        let kinds: std::collections::BTreeSet<_> =
+            rules.programs().map(|program| program.parent.kind.id.to_string()).collect();
+        return Err(format!(
+            "no parent among the objects: pass -f with a {} that the definition selects",
+            Vec::from_iter(kinds).join(" or ")
+        )
+        .into());
+    }
+    rendered.iter_mut().for_each(|object| _ = FieldPath::keys(&["metadata", "managedFields"]).remove(object));
+    output::data(&match args.output {
+        Syntax::Yaml => rendered.iter().map(output::object_yaml).collect::<Vec<_>>().join("---\n"),
+        Syntax::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": rendered})),
+    })?;
+    exit_code(sound)
+}
+
+/// With `strict`, a document that only resembles an object is an error rather than skipped.
+fn objects(files: &Files, strict: bool, catalog: &mut Catalog) -> Result<Vec<Value>, super::Error> {
+    let (mut diagnostics, mut objects) = (files.diagnostics.clone(), vec![]);
+    for document in &files.documents {
+        let mistake = |path: &[&str], message: &str| document.locate(Finding::error(&FieldPath::keys(path), message));
+        let metadata = &document.value["metadata"];
+        match document.role {
+            Role::Object | Role::Crd if !metadata["name"].is_string() => {
+                diagnostics.push(mistake(&["metadata", "name"], "this object needs a `metadata.name` that is a string"))
+            }
+            Role::Object | Role::Crd => {
+                if document.role == Role::Crd {
+                    catalog.add(&document.value).ok();
+                }
+                objects.push(document.value.clone());
+            }
+            Role::Other if strict && !metadata.is_null() && document.value["kind"] != "Kustomization" => {
+                diagnostics.push(mistake(&[], "this object needs `apiVersion` and `kind`"))
+            }
+            _ => {}
+        }
+    }
+    rules::accept(&diagnostics).map(|()| objects)
+}

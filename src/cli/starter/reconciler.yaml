@@ -1,0 +1,31 @@
+# yaml-language-server: $schema=.schemas/reconciler.json
+apiVersion: evenkeel.dev/v1alpha1
+kind: Reconciler
+metadata:
+  name: greeting
+spec:
+  # The objects to reconcile. With `crd`, the engine also makes their CustomResourceDefinition.
+  parent:
+    apiVersion: example.com/v1
+    kind: Greeting
+    crd:
+      spec:
+        type: object
+        required: [name]
+        properties:
+          name: {type: string}
+          salutation: {type: string, default: Hello}
+  # The objects that each parent owns.
+  children:
+    - id: config
+      object:
+        apiVersion: v1
+        kind: ConfigMap
+        metadata:
+          name: ${{ parent.metadata.name }}
+        data:
+          message: ${{ parent.spec.salutation }}, ${{ parent.spec.name }}!
+  # Ready and Reconciled conditions come by themselves.
+  status:
+    fields:
+      configMap: ${{ children.config.metadata.name }}

@@ -1,0 +1,295 @@
+//! Which kinds the cluster serves. A watch on CRDs keeps the answers current without polling.
+
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use k8s_openapi::{
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList},
+};
+use kube::runtime::watcher::{self, Event};
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use tokio::sync::watch;
+
+use super::{Api, Stats, Wake, Waker, backoff, follow};
+use crate::model::{Crd, Digest, Doubt, Failure, GroupKind, Kind, KindName, Seen, builtin};
+
+/// Templated kinds come from parents, who could otherwise fill the memory with misses.
+const MAX_ANSWERS: usize = 5_000;
+const MAX_READERS: usize = 100_000;
+/// Only where CRDs cannot be watched.
+const POLL: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq)]
+struct CrdEntry {
+    name: String,
+    revision: String,
+    established: bool,
+}
+
+struct Slot {
+    answer: Seen<Arc<Kind>>,
+    /// Woken once, when the answer changes.
+    readers: HashSet<Digest>,
+    lookup: Option<tokio::task::AbortHandle>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.lookup.iter().for_each(tokio::task::AbortHandle::abort);
+    }
+}
+
+#[derive(Default)]
+struct State {
+    /// `None` for a CRD that was deleted: discovery may still list it for a moment.
+    crds: HashMap<GroupKind, Option<CrdEntry>>,
+    /// `None` until it is known whether CRDs can be watched.
+    watches_crds: Option<bool>,
+    slots: HashMap<KindName, Slot>,
+    watcher: Option<tokio::task::AbortHandle>,
+}
+
+pub struct Kinds {
+    api: Api,
+    waker: Waker,
+    state: Mutex<State>,
+    pub changed: watch::Sender<()>,
+}
+
+impl Drop for Kinds {
+    fn drop(&mut self) {
+        self.state.get_mut().watcher.iter().for_each(tokio::task::AbortHandle::abort);
+    }
+}
+
+impl Kinds {
+    /// Without `watch_crds`, discovery alone answers, and a missing kind is asked for again and again.
+    pub fn start(api: Api, waker: Waker, stats: Stats, watch_crds: bool) -> Arc<Self> {
+        let kinds = Arc::new(Self { api, waker, state: Mutex::default(), changed: watch::Sender::new(()) });
+        let mut state = kinds.state.lock();
+        if watch_crds {
+            state.watcher =
+                Some(tokio::spawn(follow_crds(kinds.api.clone(), stats, Arc::downgrade(&kinds))).abort_handle());
+        } else {
+            state.watches_crds = Some(false);
+        }
+        drop(state);
+        kinds
+    }
+
+    /// `reader` is woken when a kind that is not served now gets another answer.
+    pub fn get(self: &Arc<Self>, name: &KindName, reader: Option<Digest>) -> Seen<Arc<Kind>> {
+        if let Some(kind) = builtin::find(name) {
+            return Ok(Some(kind));
+        }
+        let mut state = self.state.lock();
+        if !state.slots.contains_key(name) {
+            if state.slots.len() >= MAX_ANSWERS {
+                state.slots.retain(|_, slot| slot.answer != Ok(None));
+            }
+            state
+                .slots
+                .insert(name.clone(), Slot { answer: Err(Doubt::Pending), readers: HashSet::new(), lookup: None });
+            self.look_up(&mut state, |asked| asked == name);
+        }
+        let Some(slot) = state.slots.get_mut(name) else { return Err(Doubt::Pending) };
+        if slot.readers.len() >= MAX_READERS {
+            // Those that still exist ask again.
+            self.wake(slot);
+        }
+        slot.readers.extend(reader.filter(|_| !matches!(slot.answer, Ok(Some(_)))));
+        slot.answer.clone()
+    }
+
+    pub async fn resolve(self: &Arc<Self>, name: &KindName) -> Result<Option<Arc<Kind>>, Failure> {
+        let mut changed = self.changed.subscribe();
+        loop {
+            match self.get(name, None) {
+                Err(Doubt::Pending) => _ = changed.changed().await,
+                Err(Doubt::Failed(failure)) => return Err(failure),
+                Ok(answer) => return Ok(answer),
+            }
+        }
+    }
+
+    /// Asks again. An aggregated API can arrive without any CRD changing.
+    pub fn recheck(self: &Arc<Self>, name: &KindName) {
+        self.look_up(&mut self.state.lock(), |asked| asked == name);
+    }
+
+    pub fn crd_revision(&self, id: &GroupKind) -> Option<String> {
+        Some(self.state.lock().crds.get(id)?.as_ref()?.revision.clone())
+    }
+
+    fn wake(&self, slot: &mut Slot) {
+        for id in std::mem::take(&mut slot.readers) {
+            self.waker.send(Wake::Reader { id, urgent: false }).ok();
+        }
+    }
+
+    /// The old answer stands until the new one is in.
+    fn look_up(self: &Arc<Self>, state: &mut State, is_affected: impl Fn(&KindName) -> bool) {
+        let Some(watches_crds) = state.watches_crds else { return };
+        for (name, slot) in state.slots.iter_mut().filter(|(name, _)| is_affected(name)) {
+            let crd = state.crds.get(&name.id).filter(|_| watches_crds).cloned();
+            let lookup =
+                tokio::spawn(keep_asking(self.api.clone(), name.clone(), crd, !watches_crds, Arc::downgrade(self)));
+            slot.lookup.replace(lookup.abort_handle()).inspect(tokio::task::AbortHandle::abort);
+        }
+    }
+
+    fn publish(&self, name: &KindName, answer: Seen<Arc<Kind>>) {
+        let mut state = self.state.lock();
+        let is_current =
+            |slot: &&mut Slot| slot.lookup.as_ref().is_some_and(|lookup| Some(lookup.id()) == tokio::task::try_id());
+        if let Some(slot) = state.slots.get_mut(name).filter(is_current).filter(|slot| slot.answer != answer) {
+            slot.answer = answer;
+            self.wake(slot);
+            self.changed.send_replace(());
+        }
+    }
+
+    fn update_crds(
+        self: &Arc<Self>,
+        watches_crds: bool,
+        change: impl FnOnce(&HashMap<GroupKind, Option<CrdEntry>>) -> Vec<(GroupKind, Option<CrdEntry>)>,
+    ) {
+        let mut state = self.state.lock();
+        let all = state.watches_crds.replace(watches_crds) != Some(watches_crds);
+        let changes = change(&state.crds).into_iter();
+        let changed: HashSet<_> = changes
+            .filter(|(id, entry)| state.crds.insert(id.clone(), entry.clone()).as_ref() != Some(entry))
+            .map(|(id, _)| id)
+            .collect();
+        if all || !changed.is_empty() {
+            self.look_up(&mut state, |name| all || changed.contains(&name.id));
+            self.changed.send_replace(());
+        }
+    }
+}
+
+async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, polls: bool, kinds: Weak<Kinds>) {
+    for attempt in 1.. {
+        let answer = match &crd {
+            Some(Some(crd)) if crd.established => read_crd(&api, &crd.name, &name).await,
+            Some(_) => Ok(None),
+            None => discover(&api, &name).await,
+        };
+        let Some(kinds) = kinds.upgrade() else { return };
+        let is_final = answer.as_ref().is_ok_and(|kind| kind.is_some() || !polls);
+        if answer.as_ref().err().is_none_or(|failure| failure.needs_a_person() || attempt > 5) {
+            kinds.publish(&name, answer.map(|kind| kind.map(Arc::new)).map_err(Doubt::Failed));
+        }
+        drop(kinds);
+        if is_final {
+            return;
+        }
+        tokio::time::sleep(backoff(Duration::from_millis(200), POLL, attempt)).await;
+    }
+}
+
+async fn read_crd(api: &Api, crd: &str, name: &KindName) -> Result<Option<Kind>, Failure> {
+    let found = api.get_json::<Crd>(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}")).await?;
+    Ok(found.filter(Crd::is_established).and_then(|crd| crd.kind(name)))
+}
+
+async fn discover(api: &Api, name: &KindName) -> Result<Option<Kind>, Failure> {
+    let group = &name.id.group;
+    let versions = match (&name.version, group.as_str()) {
+        (Some(version), _) => vec![version.clone()],
+        (None, "") => vec!["v1".to_owned()],
+        // The server lists them best first, and not every version has every kind.
+        (None, _) => api
+            .get_json::<APIGroup>(&format!("/apis/{group}"))
+            .await?
+            .into_iter()
+            .flat_map(|group| group.versions)
+            .map(|one| one.version)
+            .collect(),
+    };
+    for version in versions {
+        let path = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
+        let resources = api.get_json::<APIResourceList>(&path).await?.unwrap_or_default().resources;
+        if let Some(found) =
+            resources.iter().find(|resource| resource.kind == name.id.kind && !resource.name.contains('/'))
+        {
+            return Ok(Some(Kind {
+                version,
+                plural: found.name.clone(),
+                namespaced: found.namespaced,
+                status_subresource: resources.iter().any(|resource| resource.name == format!("{}/status", found.name)),
+                custom: group.contains('.') && !group.ends_with(".k8s.io"),
+                ..Kind::guessed(name)
+            }));
+        }
+    }
+    Ok(None)
+}
+
+async fn follow_crds(api: Api, stats: Stats, kinds: Weak<Kinds>) {
+    let entry = |crd: &Crd<IgnoredAny>| {
+        (
+            crd.id(),
+            Some(CrdEntry {
+                name: crd.metadata.name.clone().unwrap_or_default(),
+                revision: crd.revision(),
+                established: crd.is_established(),
+            }),
+        )
+    };
+    let mut listed = HashMap::new();
+    // A page of CRDs is large, although all but their names is skipped.
+    let config = watcher::Config::default().page_size(25);
+    follow(kube::Api::<Crd<IgnoredAny>>::all(api.client()), config, "customresourcedefinitions", &stats, |event| {
+        let Some(kinds) = kinds.upgrade() else { return };
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(crd)) => listed.extend([entry(&crd)]),
+            Ok(Event::InitDone) => kinds.update_crds(true, |known| {
+                let vanished: Vec<_> =
+                    known.keys().filter(|id| !listed.contains_key(*id)).map(|id| (id.clone(), None)).collect();
+                listed.drain().chain(vanished).collect()
+            }),
+            Ok(Event::Apply(crd)) => kinds.update_crds(true, |_| vec![entry(&crd)]),
+            Ok(Event::Delete(crd)) => kinds.update_crds(true, |_| vec![(crd.id(), None)]),
+            Err(Doubt::Failed(_)) => kinds.update_crds(false, |_| vec![]),
+            Err(Doubt::Pending) => {}
+        }
+    })
+    .await;
+}
+
+impl kube::Resource for Crd<IgnoredAny> {
+    type DynamicType = ();
+    type Scope = k8s_openapi::ClusterResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        CustomResourceDefinition::kind(&())
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        CustomResourceDefinition::group(&())
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        CustomResourceDefinition::version(&())
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        CustomResourceDefinition::plural(&())
+    }
+
+    fn meta(&self) -> &kube::core::ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut kube::core::ObjectMeta {
+        &mut self.metadata
+    }
+}

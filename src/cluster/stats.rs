@@ -1,0 +1,62 @@
+use std::task::{Context, Poll};
+
+use futures::{FutureExt, future::BoxFuture};
+use prometheus_client::{
+    encoding::EncodeLabelSet,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct RequestLabels {
+    verb: &'static str,
+    /// 0 if no answer came.
+    code: u16,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stats {
+    pub requests: Family<RequestLabels, Counter>,
+    pub watches: Family<[(&'static str, &'static str); 1], Gauge>,
+    pub watch_errors: Counter,
+}
+
+/// Counts the requests of a client.
+pub struct Counted<S> {
+    pub inner: S,
+    pub stats: Stats,
+}
+
+impl<S, In, Out> tower::Service<http::Request<In>> for Counted<S>
+where
+    S: tower::Service<http::Request<In>, Response = http::Response<Out>, Future: Send + 'static>,
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: http::Request<In>) -> Self::Future {
+        let has = |parameter: &str| request.uri().query().is_some_and(|query| query.contains(parameter));
+        let verb = match *request.method() {
+            http::Method::GET if has("watch=true") => "watch",
+            http::Method::GET if has("limit=") => "list",
+            http::Method::GET => "get",
+            http::Method::POST => "create",
+            http::Method::PUT => "update",
+            http::Method::DELETE => "delete",
+            _ => "patch",
+        };
+        let requests = self.stats.requests.clone();
+        let answer = self.inner.call(request);
+        async move {
+            let answer = answer.await;
+            let code = answer.as_ref().map_or(0, |response| response.status().as_u16());
+            requests.get_or_create(&RequestLabels { verb, code }).inc();
+            answer
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,532 @@
+//! The cache of one watch. No I/O.
+//!
+//! Objects are kept whole but compressed, with one of them as the dictionary. Objects from one template differ in
+//! little but their names, so each costs a few hundred bytes, and a template may read any field without a relist.
+//!
+//! The answers to our own requests go in too, ordered by resourceVersion, so that a lagging watch cannot undo them.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+
+use super::{Wake, api::with_type};
+use crate::model::{Digest, Doubt, Kind, Labels, Object, Selector, Shard, names};
+
+const MAX_DICTIONARY_BYTES: usize = 8 << 10;
+/// One change that wakes more readers than this is a batch, and must not get ahead of someone's edit.
+const MAX_URGENT_READERS: usize = 20;
+
+/// A namespace and a name, sorting in that order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
+        Self([namespace.unwrap_or_default(), name].join("\0").into())
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.0.split('\0').next().filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.split_once('\0').map_or("", |(_, name)| name)
+    }
+}
+
+/// Which objects of a kind a watch keeps.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// The engine's own, indexed by their parent.
+    Children(Selector),
+    /// Selected here and not by the server, so that one which stops matching can still be relieved of our finalizer.
+    Parents(Selector, Shard),
+    Labelled(Selector),
+    Named(String),
+    /// The whole kind passes by, and only what has a reader stays.
+    Sieve,
+}
+
+/// What a reader wants to hear about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Query {
+    /// The end of a list, or its failure.
+    Synced,
+    Name(Key),
+    Select(Option<String>, Selector),
+    /// Each matching object by its key.
+    Every(Selector),
+}
+
+/// The little that the store reads of an object.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Header<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    namespace: Option<String>,
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
+    labels: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+    deletion_timestamp: Option<serde::de::IgnoredAny>,
+}
+
+/// An object on its way into stores.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub key: Key,
+    pub resource_version: String,
+    uid: u64,
+    labels: BTreeMap<String, String>,
+    has_finalizer: bool,
+    is_held: bool,
+    json: bytes::Bytes,
+}
+
+impl Arrival {
+    pub fn parse(json: bytes::Bytes) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Outer<'a> {
+            #[serde(borrow, default)]
+            metadata: Header<'a>,
+        }
+        let header = serde_json::from_slice::<Outer<'_>>(&json)?.metadata;
+        let finalizers = header.finalizers.unwrap_or_default();
+        Ok(Self {
+            key: Key::new(header.namespace.as_deref(), &header.name),
+            resource_version: header.resource_version.into_owned(),
+            uid: short_uid(&header.uid),
+            labels: header.labels.unwrap_or_default(),
+            has_finalizer: finalizers.iter().any(|name| name.starts_with(names::PREFIX)),
+            is_held: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == names::ONCE_FINALIZER),
+            json: json.clone(),
+        })
+    }
+
+    /// 0 where a server's versions are not numbers. Then the watch alone counts.
+    fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or(0)
+    }
+}
+
+pub fn short_uid(uid: &str) -> u64 {
+    use std::hash::BuildHasher;
+    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(uid)
+}
+
+#[derive(Debug)]
+struct Entry {
+    version: u64,
+    uid: u64,
+    /// `None` marks an object that is known to have left, until the watch says so too.
+    packed: Option<Box<[u8]>>,
+    /// The object is deleted, rather than only unselected, so no event can bring this uid back.
+    deleted: bool,
+    parent: Option<Digest>,
+    labels: PackedLabels,
+    has_finalizer: bool,
+    is_held: bool,
+}
+
+/// Keys and values, with a NUL after each.
+#[derive(Debug, Default)]
+struct PackedLabels(Box<str>);
+
+impl Labels for PackedLabels {
+    fn label(&self, key: &str) -> Option<&str> {
+        let mut parts = self.0.split('\0');
+        std::iter::from_fn(|| parts.next().zip(parts.next())).find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+}
+
+type Readers = HashMap<Digest, u32>;
+
+pub struct Store {
+    kind: Arc<Kind>,
+    scope: Scope,
+    entries: BTreeMap<Key, Entry>,
+    by_parent: BTreeSet<(Digest, Key)>,
+    dictionary: Vec<u8>,
+    /// The newest version that the watch has shown.
+    watermark: u64,
+    /// The list in progress.
+    staged: BTreeMap<Key, Entry>,
+    /// Under [`Scope::Sieve`], the keys for which having no entry means not existing.
+    known: HashSet<Key>,
+    by_name: HashMap<Key, Readers>,
+    by_query: HashMap<Query, Readers>,
+    /// Rises whenever a list begins or ends.
+    pub epoch: u64,
+    pub has_listed: bool,
+    pub state: Result<(), Doubt>,
+    pub wakes: Vec<Wake>,
+}
+
+impl Store {
+    pub fn new(kind: Arc<Kind>, scope: Scope) -> Self {
+        Self {
+            kind,
+            scope,
+            entries: BTreeMap::new(),
+            by_parent: BTreeSet::new(),
+            dictionary: vec![],
+            watermark: 0,
+            staged: BTreeMap::new(),
+            known: HashSet::new(),
+            by_name: HashMap::new(),
+            by_query: HashMap::new(),
+            epoch: 0,
+            has_listed: false,
+            state: Err(Doubt::Pending),
+            wakes: vec![],
+        }
+    }
+
+    pub fn subscribe(&mut self, query: &Query, reader: Digest) {
+        let readers = match query {
+            Query::Name(key) => self.by_name.entry(key.clone()).or_default(),
+            other => self.by_query.entry(other.clone()).or_default(),
+        };
+        *readers.entry(reader).or_default() += 1;
+    }
+
+    pub fn unsubscribe(&mut self, query: &Query, reader: Digest) {
+        fn leave(readers: Option<&mut Readers>, reader: Digest) -> bool {
+            readers.is_some_and(|readers| {
+                if readers.get_mut(&reader).is_some_and(|count| {
+                    *count -= 1;
+                    *count == 0
+                }) {
+                    readers.remove(&reader);
+                }
+                readers.is_empty()
+            })
+        }
+        match query {
+            Query::Name(key) if leave(self.by_name.get_mut(key), reader) => {
+                self.by_name.remove(key);
+                if self.scope == Scope::Sieve {
+                    self.known.remove(key);
+                    self.entries.remove(key);
+                    self.staged.remove(key);
+                }
+            }
+            Query::Name(_) => {}
+            other if leave(self.by_query.get_mut(other), reader) => _ = self.by_query.remove(other),
+            _ => {}
+        }
+    }
+
+    fn unpack(&self, entry: &Entry) -> Option<Object> {
+        let json =
+            lz4_flex::block::decompress_size_prepended_with_dict(entry.packed.as_ref()?, &self.dictionary).ok()?;
+        Some(with_type(serde_json::from_slice(&json).ok()?, &self.kind))
+    }
+
+    /// Whether the store can tell if this object exists.
+    pub fn knows(&self, key: &Key) -> bool {
+        self.scope != Scope::Sieve || self.known.contains(key)
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Object> {
+        self.unpack(self.entries.get(key)?)
+    }
+
+    pub fn uid(&self, key: &Key) -> Option<u64> {
+        self.entries.get(key).map(|entry| entry.uid)
+    }
+
+    pub fn of_parent(&self, parent: Digest) -> Vec<Object> {
+        let keys = self.by_parent.range((parent, Key("".into()))..).take_while(|(of, _)| *of == parent);
+        keys.filter_map(|(_, key)| self.get(key)).collect()
+    }
+
+    pub fn select(&self, namespace: Option<&str>, selector: &Selector) -> Vec<Object> {
+        let from = self.entries.range(Key::new(namespace, "")..);
+        let within = from.take_while(|(key, _)| namespace.is_none() || key.namespace() == namespace);
+        within
+            .filter(|(_, entry)| selector.matches(&entry.labels))
+            .filter_map(|(_, entry)| self.unpack(entry))
+            .collect()
+    }
+
+    /// What a reader of [`Query::Every`] would have heard of.
+    pub fn keys(&self, selector: &Selector) -> Vec<Key> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| entry.has_finalizer || selector.matches(&entry.labels))
+            .map(|(key, _)| key.clone())
+            .collect()
+    }
+
+    pub fn held(&self) -> Vec<Object> {
+        self.entries.values().filter(|entry| entry.is_held).filter_map(|entry| self.unpack(entry)).collect()
+    }
+
+    fn keeps(&self, arrival: &Arrival) -> bool {
+        match &self.scope {
+            Scope::Children(selector) | Scope::Labelled(selector) => selector.matches(&arrival.labels),
+            Scope::Parents(selector, shard) => {
+                (arrival.has_finalizer || selector.matches(&arrival.labels))
+                    && shard.holds(arrival.key.namespace(), arrival.key.name())
+            }
+            Scope::Named(name) => arrival.key.name() == name,
+            Scope::Sieve => self.by_name.contains_key(&arrival.key),
+        }
+    }
+
+    fn pack(&mut self, arrival: &Arrival) -> Option<Entry> {
+        if !self.keeps(arrival) {
+            return None;
+        }
+        if self.dictionary.is_empty() {
+            self.dictionary = arrival.json[..arrival.json.len().min(MAX_DICTIONARY_BYTES)].to_vec();
+        }
+        let is_child = matches!(self.scope, Scope::Children(_));
+        let labels = arrival.labels.iter().filter(|_| !is_child).flat_map(|(key, value)| [key, "\0", value, "\0"]);
+        Some(Entry {
+            version: arrival.version(),
+            uid: arrival.uid,
+            packed: Some(
+                lz4_flex::block::compress_prepend_size_with_dict(&arrival.json, &self.dictionary).as_slice().into(),
+            ),
+            deleted: false,
+            parent: arrival.labels.get(names::PARENT_LABEL).filter(|_| is_child).and_then(|id| Digest::parse(id)),
+            labels: PackedLabels(labels.collect::<String>().into()),
+            has_finalizer: arrival.has_finalizer,
+            is_held: arrival.is_held && is_child,
+        })
+    }
+
+    /// Replaces an entry, and wakes those who read it, except `writer`.
+    fn replace(&mut self, key: &Key, new: Option<Entry>, urgent: bool, writer: Option<Digest>) {
+        let old = self.entries.remove(key);
+        let live = || [&old, &new].into_iter().flatten().filter(|entry| entry.packed.is_some());
+        let mut woken: Vec<Digest> = live().filter_map(|entry| entry.parent).collect();
+        if live().next().is_some() {
+            woken.extend(self.by_name.get(key).into_iter().flat_map(HashMap::keys));
+        }
+        for (query, readers) in &self.by_query {
+            match query {
+                Query::Select(namespace, selector)
+                    if namespace.is_none() || namespace.as_deref() == key.namespace() =>
+                {
+                    woken.extend(
+                        live()
+                            .any(|entry| selector.matches(&entry.labels))
+                            .then(|| readers.keys())
+                            .into_iter()
+                            .flatten(),
+                    );
+                }
+                Query::Every(selector)
+                    if live().any(|entry| entry.has_finalizer || selector.matches(&entry.labels)) =>
+                {
+                    self.wakes.extend(readers.keys().map(|reader| Wake::Object {
+                        reader: *reader,
+                        key: key.clone(),
+                        urgent,
+                        writer,
+                    }));
+                }
+                _ => {}
+            }
+        }
+        woken.dedup();
+        let urgent = urgent && woken.len() <= MAX_URGENT_READERS;
+        self.wakes.extend(woken.into_iter().filter(|id| Some(*id) != writer).map(|id| Wake::Reader { id, urgent }));
+        self.wakes
+            .extend(new.as_ref().filter(|entry| entry.is_held).and_then(|entry| self.unpack(entry)).map(Wake::Held));
+        if let Some(parent) = old.and_then(|entry| entry.parent) {
+            self.by_parent.remove(&(parent, key.clone()));
+        }
+        if let Some(entry) = new {
+            self.by_parent.extend(entry.parent.map(|parent| (parent, key.clone())));
+            self.entries.insert(key.clone(), entry);
+        }
+    }
+
+    /// An event of the watch.
+    pub fn observe(&mut self, arrival: &Arrival, deleted: bool) {
+        let version = arrival.version();
+        self.watermark = self.watermark.max(version);
+        let is_stale = self.entries.get(&arrival.key).is_some_and(|entry| match (deleted, &entry.packed) {
+            (true, Some(_)) => version < entry.version,
+            (true, None) => entry.uid != arrival.uid && version < entry.version,
+            (false, _) => version != 0 && version <= entry.version || entry.deleted && entry.uid == arrival.uid,
+        });
+        if !is_stale {
+            let entry = if deleted { None } else { self.pack(arrival) };
+            self.mark_known(&arrival.key);
+            self.replace(&arrival.key, entry, true, None);
+        }
+    }
+
+    fn mark_known(&mut self, key: &Key) {
+        if self.scope == Scope::Sieve && self.by_name.contains_key(key) {
+            self.known.insert(key.clone());
+        }
+    }
+
+    /// The answer to a request of `writer`. `uid` is what the store held before the request was sent.
+    pub fn absorb(&mut self, key: &Key, answer: Option<&Arrival>, uid: Option<u64>, writer: Digest) {
+        let was_known = self.knows(key);
+        self.mark_known(key);
+        let current = self.entries.get(key);
+        let tombstone = |entry: &Entry, version, deleted| Entry {
+            version,
+            packed: None,
+            deleted,
+            parent: None,
+            labels: PackedLabels::default(),
+            has_finalizer: false,
+            is_held: false,
+            uid: entry.uid,
+        };
+        let new = match (answer, current) {
+            (None, Some(entry)) if Some(entry.uid) == uid => tombstone(entry, entry.version, true),
+            (None, _) => return,
+            // The watch is past this answer, and may have seen the object go since.
+            (Some(arrival), _) if was_known && arrival.version() <= self.watermark => return,
+            (Some(arrival), Some(entry))
+                if arrival.version() <= entry.version || entry.deleted && entry.uid == arrival.uid =>
+            {
+                return;
+            }
+            (Some(arrival), Some(entry)) if !self.keeps(arrival) => tombstone(entry, arrival.version(), false),
+            (Some(arrival), _) => match self.pack(arrival) {
+                Some(entry) => entry,
+                None => return,
+            },
+        };
+        self.replace(key, Some(new), true, Some(writer));
+    }
+
+    pub fn begin_list(&mut self) {
+        self.epoch += 1;
+        self.staged.clear();
+        self.known = self.by_name.keys().filter(|_| self.scope == Scope::Sieve).cloned().collect();
+        // A failure stands until a list succeeds, or each new attempt would flap the parents' status.
+        self.state = self.state.clone().and(Err(Doubt::Pending));
+    }
+
+    pub fn stage(&mut self, arrival: &Arrival) {
+        if let Some(entry) = self.pack(arrival) {
+            self.staged.insert(arrival.key.clone(), entry);
+        }
+    }
+
+    /// Makes the list the truth, and wakes the readers of all that changed or vanished meanwhile.
+    pub fn end_list(&mut self) {
+        let staged = std::mem::take(&mut self.staged);
+        self.watermark = staged.values().map(|entry| entry.version).max().unwrap_or(0);
+        for key in self.entries.keys().filter(|key| !staged.contains_key(key)).cloned().collect::<Vec<_>>() {
+            self.replace(&key, None, false, None);
+        }
+        for (key, entry) in staged {
+            if self
+                .entries
+                .get(&key)
+                .is_none_or(|old| old.version != entry.version || entry.version == 0 || old.packed.is_none())
+            {
+                self.replace(&key, Some(entry), false, None);
+            }
+        }
+        self.epoch += 1;
+        self.has_listed = true;
+        self.set_state(Ok(()));
+    }
+
+    pub fn set_state(&mut self, state: Result<(), Doubt>) {
+        if self.state != state {
+            // A reader that saw doubt asked for `Synced`. Those that saw objects must learn that they cannot now.
+            let everyone = matches!(state, Err(Doubt::Failed(_)));
+            let waiting = self
+                .by_query
+                .iter()
+                .filter(|(query, _)| **query == Query::Synced || everyone && matches!(query, Query::Select(..)));
+            let readers = waiting.map(|(_, readers)| readers).chain(self.by_name.values().filter(|_| everyone));
+            let ids: Vec<_> = readers.flat_map(HashMap::keys).copied().collect();
+            self.wakes.extend(ids.iter().map(|id| Wake::Reader { id: *id, urgent: ids.len() <= MAX_URGENT_READERS }));
+            self.state = state;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::KindName;
+
+    fn store() -> Store {
+        let mut store =
+            Store::new(Arc::new(Kind::guessed(&KindName::new("a.io/v1", "A"))), Scope::Labelled(Selector::default()));
+        store.end_list();
+        store
+    }
+
+    fn at(uid: &str, version: u64) -> Arrival {
+        let object = json!({"metadata": {"name": "a", "uid": uid, "resourceVersion": version.to_string()}});
+        Arrival::parse(object.to_string().into()).unwrap()
+    }
+
+    fn key() -> Key {
+        Key::new(None, "a")
+    }
+
+    fn version(store: &Store) -> Option<String> {
+        store.get(&key()).map(|object| object.resource_version().to_owned())
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_write() {
+        let mut store = store();
+        store.absorb(&key(), Some(&at("new", 9)), None, Digest::default());
+        store.observe(&at("old", 5), false);
+        store.observe(&at("old", 6), true);
+        assert_eq!(version(&store).as_deref(), Some("9"));
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_delete() {
+        let mut store = store();
+        store.observe(&at("one", 5), false);
+        store.absorb(&key(), None, store.uid(&key()), Digest::default());
+        store.observe(&at("one", 6), false);
+        assert_eq!(version(&store), None);
+        store.observe(&at("one", 7), true);
+        assert!(store.entries.is_empty());
+    }
+
+    #[test]
+    fn a_late_answer_neither_revives_nor_buries() {
+        let mut store = store();
+        store.observe(&at("one", 5), false);
+        store.observe(&at("one", 6), true);
+        store.absorb(&key(), Some(&at("one", 5)), None, Digest::default());
+        assert_eq!(version(&store), None);
+        store.observe(&at("two", 7), false);
+        store.absorb(&key(), None, Some(short_uid("one")), Digest::default());
+        assert_eq!(version(&store).as_deref(), Some("7"));
+    }
+
+    #[test]
+    fn a_relist_wakes_the_readers_of_what_vanished() {
+        let (mut store, reader) = (store(), Digest::of(&"reader"));
+        store.observe(&at("one", 5), false);
+        store.subscribe(&Query::Name(key()), reader);
+        store.begin_list();
+        store.end_list();
+        assert_eq!(version(&store), None);
+        assert!(matches!(store.wakes[..], [Wake::Reader { id, .. }] if id == reader));
+    }
+}

@@ -1,0 +1,19 @@
+//! Definitions as people write them: YAML with positions, the typed documents, their schemas, and diagnostics.
+
+mod diagnostic;
+mod encoding;
+mod files;
+mod reconciler;
+mod report;
+mod scalar;
+pub mod schema;
+mod test;
+mod validate;
+pub mod yaml;
+
+pub use diagnostic::{Diagnostic, Finding, Level, Place, did_you_mean};
+pub use files::{Document, Files, Role, Snapshot, Source};
+pub use reconciler::*;
+pub use report::{Format, report};
+pub use test::*;
+pub use validate::typed;

@@ -1,0 +1,73 @@
+//! Diagnostics as text for people, for scripts and for GitHub Actions.
+
+use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
+use serde::Serialize;
+
+use super::{Diagnostic, Level};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Github,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    severity: &'static str,
+    file: &'a str,
+    line: Option<usize>,
+    column: Option<usize>,
+    message: &'a str,
+    hint: Option<&'a str>,
+}
+
+impl<'a> From<&'a Diagnostic> for Entry<'a> {
+    fn from(diagnostic: &'a Diagnostic) -> Self {
+        let (line, column) = diagnostic.position().unzip();
+        Self {
+            severity: if diagnostic.level == Level::Warning { "warning" } else { "error" },
+            file: &diagnostic.source.name,
+            line,
+            column,
+            message: &diagnostic.message,
+            hint: diagnostic.hint.as_deref(),
+        }
+    }
+}
+
+/// Text comes with ANSI colours, which `anstream` strips where they do not belong.
+pub fn report(diagnostics: &[Diagnostic], format: Format) -> String {
+    let entries = diagnostics.iter().map(Entry::from);
+    match format {
+        Format::Text => diagnostics.iter().map(text).collect(),
+        Format::Json => serde_json::to_string_pretty(&entries.collect::<Vec<_>>()).unwrap_or_default() + "\n",
+        Format::Github => entries.map(|entry| github(&entry)).collect(),
+    }
+}
+
+fn text(diagnostic: &Diagnostic) -> String {
+    use annotate_snippets::Level as Severity;
+    let severity = if diagnostic.level == Level::Warning { Severity::WARNING } else { Severity::ERROR };
+    let (name, text) = (diagnostic.source.name.as_str(), diagnostic.source.text.as_str());
+    let group = Group::with_title(severity.primary_title(&diagnostic.message));
+    let group = match diagnostic.span.clone().filter(|span| text.get(span.clone()).is_some()) {
+        Some(span) => {
+            let first_line = text[span.clone()].lines().next().unwrap_or_default();
+            let caret = AnnotationKind::Primary.span(span.start..span.start + first_line.len());
+            group.element(Snippet::source(text).path(name).annotation(caret))
+        }
+        None => group.element(Origin::path(name)),
+    };
+    let group = group.elements(diagnostic.hint.iter().map(|hint| Severity::HELP.message(hint)));
+    Renderer::styled().render(&[group]) + "\n\n"
+}
+
+fn github(entry: &Entry<'_>) -> String {
+    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let file = data(entry.file).replace(':', "%3A").replace(',', "%2C");
+    let position = entry.line.zip(entry.column).map(|(line, column)| format!(",line={line},col={column}"));
+    let message = entry.hint.map_or_else(|| entry.message.to_owned(), |hint| format!("{}\n{hint}", entry.message));
+    format!("::{} file={file}{}::{}\n", entry.severity, position.unwrap_or_default(), data(&message))
+}

@@ -1,0 +1,64 @@
+//! The JSON Schemas for editors, and the structural schema for the API server, all from the same types.
+
+use std::sync::LazyLock;
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Map, Value, json};
+
+use super::{Reconciler, Spec, Test};
+use crate::model::{Shape, items};
+
+pub static RECONCILER: LazyLock<Shape> = LazyLock::new(Shape::of::<Reconciler>);
+pub static TEST: LazyLock<Shape> = LazyLock::new(Shape::of::<Test>);
+
+/// Draft 7, which every editor reads, with each type in place.
+pub fn json_schema<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// The schema of a Reconciler's `spec` for its CRD.
+pub fn structural_spec() -> Value {
+    structural(&json_schema::<Spec>())
+}
+
+/// A structural schema has one type for each field, so a field with alternatives keeps whatever it is given.
+fn structural(schema: &Value) -> Value {
+    let branches = ["anyOf", "oneOf"].into_iter().flat_map(|key| items(&schema[key]));
+    let branches: Vec<_> = branches.filter(|branch| branch["type"] != "null").collect();
+    let mut types = items(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
+    let mut result = match (types.find(|name| *name != "null"), branches.as_slice()) {
+        (Some("object"), _) => object(schema),
+        (Some("array"), _) => json!({"type": "array", "items": structural(&schema["items"])}),
+        (Some(name), _) if schema["enum"].is_array() => {
+            json!({"type": name, "enum": items(&schema["enum"]).iter().filter(|choice| !choice.is_null()).collect::<Vec<_>>()})
+        }
+        (Some(name), _) => json!({"type": name}),
+        (None, [only]) => structural(only),
+        (None, [_, ..]) if branches.iter().all(|branch| branch["const"].is_string()) => {
+            json!({"type": "string", "enum": branches.iter().map(|branch| &branch["const"]).collect::<Vec<_>>()})
+        }
+        (None, _) => json!({"x-kubernetes-preserve-unknown-fields": true}),
+    };
+    if let Some(description) = schema.get("description") {
+        result["description"] = description.clone();
+    }
+    result
+}
+
+fn object(schema: &Value) -> Value {
+    let Some(properties) = schema["properties"].as_object() else {
+        return match &schema["additionalProperties"] {
+            values if values["type"].is_string() => {
+                json!({"type": "object", "additionalProperties": structural(values)})
+            }
+            _ => json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+        };
+    };
+    let properties: Map<_, _> = properties.iter().map(|(key, property)| (key.clone(), structural(property))).collect();
+    let mut result = json!({"type": "object", "properties": properties});
+    if let Some(required) = schema.get("required") {
+        result["required"] = required.clone();
+    }
+    result
+}

@@ -1,0 +1,122 @@
+//! The Prometheus metrics. Labels hold definitions and fixed words, never parents.
+
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use crate::cluster::Stats;
+
+type ByDefinition = [(&'static str, String); 1];
+type ByDefinitionAnd = [(&'static str, String); 2];
+
+pub const RESULTS: [&str; 4] = ["done", "waiting", "retry", "panic"];
+pub const STATES: [&str; 5] = ["ready", "progressing", "error", "stalled", "paused"];
+
+pub struct Metrics {
+    registry: Registry,
+    reconciles: Family<ByDefinitionAnd, Counter>,
+    durations: Family<ByDefinition, Histogram, fn() -> Histogram>,
+    parents: Family<ByDefinitionAnd, Gauge>,
+    pub writes: Family<ByDefinition, Counter>,
+    pub conflicts: Family<ByDefinition, Counter>,
+    pub skipped_writes: Family<ByDefinition, Counter>,
+    pub contested: Family<ByDefinition, Gauge>,
+    pub definition_ready: Family<ByDefinition, Gauge>,
+    pub queue_depth: Gauge,
+    pub leader: Gauge,
+    pub source_errors: Gauge,
+}
+
+pub fn of(definition: &str) -> ByDefinition {
+    [("definition", definition.to_owned())]
+}
+
+fn of_and(definition: &str, label: &'static str, value: &str) -> ByDefinitionAnd {
+    [("definition", definition.to_owned()), (label, value.to_owned())]
+}
+
+impl Metrics {
+    pub fn new(stats: &Stats) -> Self {
+        fn add<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("evenkeel");
+        let into = &mut registry;
+        add(into, "api_requests", "Requests to the API server; code 0 is no answer", stats.requests.clone());
+        add(into, "watches", "Open watches, by whether their caches can be used", stats.watches.clone());
+        add(into, "watch_errors", "Failed lists and broken watches", stats.watch_errors.clone());
+        let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 10));
+        Self {
+            reconciles: add(into, "reconciles", "Passes over a parent", Family::default()),
+            durations: add(
+                into,
+                "reconcile_duration_seconds",
+                "How long a pass took",
+                Family::new_with_constructor(histogram),
+            ),
+            parents: add(into, "parents", "Parents, by the outcome of their last pass", Family::default()),
+            writes: add(into, "writes", "Writes that the server accepted", Family::default()),
+            conflicts: add(
+                into,
+                "conflicts",
+                "Writes that met a newer object, and were planned again",
+                Family::default(),
+            ),
+            skipped_writes: add(
+                into,
+                "skipped_writes",
+                "Children that a pass found as rendered, and sent nothing for",
+                Family::default(),
+            ),
+            contested: add(into, "contested_children", "Objects that another writer keeps changing", Family::default()),
+            definition_ready: add(into, "definition_ready", "1 while the definition runs", Family::default()),
+            queue_depth: add(into, "queue_depth", "Parents that wait for a pass", Gauge::default()),
+            leader: add(into, "leader", "1 while this process may write", Gauge::default()),
+            source_errors: add(into, "source_errors", "Errors in the definitions as last loaded", Gauge::default()),
+            registry,
+        }
+    }
+
+    pub fn record_pass(&self, definition: &str, result: &str, took: std::time::Duration) {
+        self.reconciles.get_or_create(&of_and(definition, "result", result)).inc();
+        self.durations.get_or_create(&of(definition)).observe(took.as_secs_f64());
+    }
+
+    pub fn count_parent(&self, definition: &str, state: &str, by: i64) {
+        self.parents.get_or_create(&of_and(definition, "state", state)).inc_by(by);
+    }
+
+    pub fn forget(&self, definition: &str) {
+        RESULTS.iter().for_each(|result| _ = self.reconciles.remove(&of_and(definition, "result", result)));
+        STATES.iter().for_each(|state| _ = self.parents.remove(&of_and(definition, "state", state)));
+        let labels = of(definition);
+        self.durations.remove(&labels);
+        [&self.writes, &self.conflicts, &self.skipped_writes].iter().for_each(|family| _ = family.remove(&labels));
+        [&self.contested, &self.definition_ready].iter().for_each(|family| _ = family.remove(&labels));
+    }
+
+    /// In Prometheus' own text format, which every scraper and promtool read. It differs from the OpenMetrics that the
+    /// crate writes in one way: a counter's comments name it with its `_total`.
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode_registry(&mut text, &self.registry).ok();
+        let counters: Vec<_> = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"))
+            .map(str::to_owned)
+            .collect();
+        counters.iter().fold(text, |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total ")))
+    }
+}

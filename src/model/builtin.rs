@@ -1,0 +1,103 @@
+//! The kinds that Kubernetes itself serves, for work without a cluster and for their schemas.
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use k8s_openapi::{
+    Resource,
+    api::{
+        admissionregistration::v1 as admission, apps::v1 as apps, autoscaling, batch::v1 as batch,
+        certificates::v1 as certificates, coordination::v1 as coordination, core::v1 as core,
+        discovery::v1 as discovery, flowcontrol::v1 as flowcontrol, networking::v1 as networking, node::v1 as node,
+        policy::v1 as policy, rbac::v1 as rbac, scheduling::v1 as scheduling, storage::v1 as storage,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions,
+    kube_aggregator::pkg::apis::apiregistration::v1 as apiregistration,
+};
+
+use super::{GroupKind, Kind, KindName, Shape};
+
+struct Entry {
+    group: &'static str,
+    version: &'static str,
+    kind: &'static str,
+    plural: &'static str,
+    namespaced: bool,
+    shape: fn() -> Shape,
+    facts: OnceLock<Arc<Kind>>,
+}
+
+fn entry<K: Resource + schemars::JsonSchema>() -> Entry
+where
+    K::Scope: 'static,
+{
+    Entry {
+        group: K::GROUP,
+        version: K::VERSION,
+        kind: K::KIND,
+        plural: K::URL_PATH_SEGMENT,
+        namespaced: std::any::TypeId::of::<K::Scope>() == std::any::TypeId::of::<k8s_openapi::NamespaceResourceScope>(),
+        shape: Shape::of::<K>,
+        facts: OnceLock::new(),
+    }
+}
+
+macro_rules! entries {
+    ($($kind:ty),* $(,)?) => { vec![$(entry::<$kind>()),*] };
+}
+
+/// A kind's preferred version comes first.
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    entries! {
+        core::ConfigMap, core::Endpoints, core::Event, core::LimitRange, core::Namespace, core::Node,
+        core::PersistentVolume, core::PersistentVolumeClaim, core::Pod, core::PodTemplate, core::ReplicationController,
+        core::ResourceQuota, core::Secret, core::Service, core::ServiceAccount,
+        apps::ControllerRevision, apps::DaemonSet, apps::Deployment, apps::ReplicaSet, apps::StatefulSet,
+        batch::CronJob, batch::Job,
+        autoscaling::v2::HorizontalPodAutoscaler, autoscaling::v1::HorizontalPodAutoscaler,
+        networking::Ingress, networking::IngressClass, networking::NetworkPolicy,
+        rbac::ClusterRole, rbac::ClusterRoleBinding, rbac::Role, rbac::RoleBinding,
+        admission::MutatingWebhookConfiguration, admission::ValidatingAdmissionPolicy,
+        admission::ValidatingAdmissionPolicyBinding, admission::ValidatingWebhookConfiguration,
+        storage::CSIDriver, storage::CSINode, storage::StorageClass, storage::VolumeAttachment,
+        flowcontrol::FlowSchema, flowcontrol::PriorityLevelConfiguration,
+        certificates::CertificateSigningRequest, coordination::Lease, discovery::EndpointSlice, node::RuntimeClass,
+        policy::PodDisruptionBudget, scheduling::PriorityClass,
+        apiextensions::CustomResourceDefinition, apiregistration::APIService,
+    }
+});
+
+pub fn find(name: &KindName) -> Option<Arc<Kind>> {
+    let entry = ENTRIES.iter().find(|entry| {
+        name.id.is(entry.group, entry.kind) && name.version.as_ref().is_none_or(|version| version == entry.version)
+    })?;
+    let facts = entry.facts.get_or_init(|| {
+        let shape = (entry.shape)();
+        Arc::new(Kind {
+            id: GroupKind::new(entry.group, entry.kind),
+            version: entry.version.to_owned(),
+            plural: entry.plural.to_owned(),
+            namespaced: entry.namespaced,
+            status_subresource: shape.field("status").is_some(),
+            crd_revision: String::new(),
+            custom: false,
+            shape: Arc::new(shape),
+        })
+    });
+    Some(facts.clone())
+}
+
+/// The facts for a k8s-openapi type.
+pub fn of<K: Resource>() -> Arc<Kind> {
+    let name = KindName::new(K::API_VERSION, K::KIND);
+    find(&name).unwrap_or_else(|| Arc::new(Kind::guessed(&name)))
+}
+
+/// Every built-in `(apiVersion, kind)`.
+pub fn names() -> impl Iterator<Item = (String, &'static str)> {
+    ENTRIES.iter().map(|entry| ([entry.group, entry.version].join("/").trim_start_matches('/').to_owned(), entry.kind))
+}
+
+pub fn metadata() -> Arc<Shape> {
+    static METADATA: LazyLock<Arc<Shape>> = LazyLock::new(|| Arc::new(Shape::of::<kube::core::ObjectMeta>()));
+    METADATA.clone()
+}

@@ -1,0 +1,26 @@
+//! The vocabulary that every layer shares: objects, kinds, paths and the names that the engine stores. No I/O.
+
+pub mod builtin;
+mod crd;
+mod digest;
+mod failure;
+mod kind;
+pub mod kstatus;
+pub mod names;
+mod object;
+mod path;
+pub mod quantity;
+mod selector;
+mod shape;
+mod shard;
+pub mod time;
+
+pub use crd::Crd;
+pub use digest::Digest;
+pub use failure::{Cause, Doubt, Failure, Seen};
+pub use kind::{GroupKind, Kind, KindName, guess_plural};
+pub use object::{Object, ObjectRef, condition, condition_status, is_reason, items};
+pub use path::{FieldPath, Step};
+pub use selector::{Labels, Selector};
+pub use shape::Shape;
+pub use shard::Shard;

@@ -1,0 +1,202 @@
+//! Reads `managedFields`: who owns what.
+
+use serde_json::{Map, Value, json};
+
+use crate::model::{FieldPath, Object, Step, items};
+
+/// The managers' entries at one place of an object.
+#[derive(Clone, Debug, Default)]
+pub struct Owners<'a> {
+    ours: Option<&'a Value>,
+    others: Vec<(&'a str, &'a Value)>,
+}
+
+pub fn entries(object: &Value) -> &[Value] {
+    items(&object["metadata"]["managedFields"])
+}
+
+pub fn manager(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+pub fn is_apply_of(entry: &Value, name: &str) -> bool {
+    manager(entry) == name && entry["operation"] == "Apply" && entry["subresource"].is_null()
+}
+
+fn members(node: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    node.as_object().into_iter().flatten().filter(|(name, _)| *name != ".")
+}
+
+impl<'a> Owners<'a> {
+    pub fn new(object: &'a Value, is_ours: impl Fn(&Value) -> bool) -> Self {
+        let mut owners = Self::default();
+        for entry in entries(object) {
+            if owners.ours.is_none() && is_ours(entry) {
+                owners.ours = Some(&entry["fieldsV1"]);
+            } else {
+                owners.others.push((manager(entry), &entry["fieldsV1"]));
+            }
+        }
+        owners
+    }
+
+    pub fn of_apply(object: &'a Value, name: &str) -> Self {
+        Self::new(object, |entry| is_apply_of(entry, name))
+    }
+
+    fn descend(&self, find: impl Fn(&'a Value) -> Option<&'a Value>) -> Self {
+        Self {
+            ours: self.ours.and_then(&find),
+            others: self.others.iter().filter_map(|(name, node)| Some((*name, find(node)?))).collect(),
+        }
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &'a Value> {
+        self.ours.into_iter().chain(self.others.iter().map(|(_, node)| *node))
+    }
+
+    pub fn field(&self, key: &str) -> Self {
+        let name = format!("f:{key}");
+        self.descend(|node| node.get(&name))
+    }
+
+    /// The fields that identify an item of this list: none for a set of scalars, and `None` for an atomic list.
+    pub fn list_keys(&self) -> Option<Vec<String>> {
+        let (name, _) = self.nodes().flat_map(members).next()?;
+        let key: Option<Map<String, Value>> = name.strip_prefix("k:").and_then(|key| serde_json::from_str(key).ok());
+        Some(key.map_or_else(Vec::new, |key| key.into_iter().map(|(field, _)| field).collect()))
+    }
+
+    pub fn item(&self, keys: &[String], item: &Value) -> Self {
+        let (prefix, key) = match keys {
+            [] => ("v:", item.clone()),
+            _ => ("k:", keys.iter().filter_map(|key| Some((key.clone(), item.get(key)?.clone()))).collect()),
+        };
+        let name = format!("{prefix}{key}");
+        // The server escapes some characters that serde does not, and may know a default that the item lacks.
+        let is_plain =
+            !name.contains(['<', '>', '&']) && name.is_ascii() && keys.iter().all(|key| item.get(key).is_some());
+        let means_key =
+            |text: &str| serde_json::from_str(text).is_ok_and(|parsed: Value| same_item(keys, item, &parsed));
+        self.descend(|node| {
+            let scan = || {
+                members(node).find(|(name, _)| name.strip_prefix(prefix).is_some_and(means_key)).map(|(_, inner)| inner)
+            };
+            node.get(&name).or_else(|| if is_plain { None } else { scan() })
+        })
+    }
+
+    /// Follows a path of the live object. Stops at an atomic value, and then returns true.
+    pub fn follow(&self, live: &Value, path: &FieldPath) -> (Self, bool) {
+        let (mut owners, mut value) = (self.clone(), live);
+        for step in &path.0 {
+            value = step.get(value).unwrap_or(&Value::Null);
+            owners = match (step, owners.list_keys()) {
+                (Step::Key(key), _) if !owners.is_atomic() => owners.field(key),
+                (Step::Index(_), Some(keys)) => owners.item(&keys, value),
+                _ => return (owners, true),
+            };
+        }
+        (owners, false)
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.ours.is_some()
+    }
+
+    /// Whether we made this map or item, rather than only set something in it.
+    pub fn is_ours_as_a_whole(&self) -> bool {
+        self.ours.is_some_and(|node| node.get(".").is_some() || members(node).next().is_none())
+    }
+
+    pub fn is_ours_in_parts(&self) -> bool {
+        self.ours.is_some_and(|node| members(node).next().is_some())
+    }
+
+    /// Whether it is owned only as a whole.
+    pub fn is_atomic(&self) -> bool {
+        self.nodes().next().is_some() && self.nodes().all(|node| node.as_object().is_none_or(Map::is_empty))
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &'a str> + '_ {
+        self.others.iter().map(|(name, _)| *name)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        !self.others.is_empty()
+    }
+
+    /// The part of `live` that we own. With `alone`, only what would be lost if we left it out of an apply.
+    pub fn extract(&self, live: &Value, alone: bool) -> Option<Value> {
+        if !self.is_ours_in_parts() {
+            let whole = self.is_ours() && !(alone && self.is_shared());
+            let is_granular = !self.is_atomic() && live.is_object();
+            return whole.then(|| if is_granular { json!({}) } else { live.clone() });
+        }
+        match live {
+            Value::Object(map) => {
+                let parts: Map<_, _> = map
+                    .iter()
+                    .filter_map(|(key, inner)| Some((key.clone(), self.field(key).extract(inner, alone)?)))
+                    .collect();
+                (!parts.is_empty() || !alone).then(|| parts.into())
+            }
+            Value::Array(list) => {
+                let keys = self.list_keys().unwrap_or_default();
+                let parts = list.iter().filter_map(|item| self.item(&keys, item).extract_item(&keys, item, alone));
+                Some(parts.collect::<Vec<_>>()).filter(|parts| !parts.is_empty()).map(Value::from)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn extract_item(&self, keys: &[String], item: &Value, alone: bool) -> Option<Value> {
+        let mut part = self.extract(item, alone)?;
+        if let Some(part) = part.as_object_mut() {
+            part.extend(keys.iter().filter_map(|key| Some((key.clone(), item.get(key)?.clone()))));
+        }
+        Some(part)
+    }
+}
+
+/// Whether `written` means the item `stored`. A key field that it leaves out has its default.
+pub fn same_item(keys: &[String], written: &Value, stored: &Value) -> bool {
+    let matches = |key: &String| match written.get(key) {
+        Some(value) => stored.get(key) == Some(value),
+        None => key != "protocol" || stored[key].as_str().is_none_or(|protocol| protocol == "TCP"),
+    };
+    if keys.is_empty() { written == stored } else { keys.iter().all(matches) }
+}
+
+/// The `managedFields` in which our apply entry also owns `extra` and all that the `absorbed` entries owned.
+pub fn claim(live: &Object, name: &str, absorbed: impl Fn(&Value) -> bool, extra: Value) -> Value {
+    let (taken, mut rest): (Vec<_>, Vec<_>) =
+        entries(live).iter().cloned().partition(|entry| is_apply_of(entry, name) || absorbed(entry));
+    let mut fields = extra;
+    taken.into_iter().for_each(|mut entry| crate::template::merge_json(&mut fields, entry["fieldsV1"].take()));
+    rest.push(json!({"manager": name, "operation": "Apply", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields}));
+    rest.into()
+}
+
+/// The places that an apply of `body` would remove from `live`: those that only `name` owns and no longer sends.
+pub fn withdrawn_by(live: &Value, name: &str, body: &Value) -> Vec<FieldPath> {
+    fn walk(live: &Value, owners: &Owners<'_>, body: Option<&Value>, at: &FieldPath, found: &mut Vec<FieldPath>) {
+        if body.is_none() && !owners.is_shared() && owners.is_ours_as_a_whole() {
+            return found.push(at.clone());
+        }
+        if !owners.is_ours_in_parts() {
+            return;
+        }
+        for (key, inner) in live.as_object().into_iter().flatten() {
+            walk(inner, &owners.field(key), body.and_then(|body| body.get(key)), &at.join(key), found);
+        }
+        let keys = owners.list_keys().unwrap_or_default();
+        for (index, item) in items(live).iter().enumerate() {
+            let sent = body.map_or(&[][..], items).iter().find(|sent| same_item(&keys, sent, item));
+            walk(item, &owners.item(&keys, item), sent, &at.join(index), found);
+        }
+    }
+    let mut found = vec![];
+    walk(live, &Owners::of_apply(live, name), Some(body), &FieldPath::default(), &mut found);
+    found
+}

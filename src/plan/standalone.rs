@@ -1,0 +1,69 @@
+//! The same quiet rules for what the engine writes outside any parent: CRDs, and the status of a `Reconciler`.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    Op, Problem,
+    conditions::{self, Wish},
+    drift::Comparison,
+    fields::Owners,
+    hash::Hash,
+    status::{merge_patch, status_op},
+};
+use crate::model::{FieldPath, Kind, Object, items, names};
+
+/// The definition that made this CRD.
+pub fn crd_maker(live: &Object) -> Option<names::Slug> {
+    let slug = names::Slug::new(live.label(names::DEFINITION_LABEL)?);
+    Owners::of_apply(live, &slug.manager())
+        .field("metadata")
+        .field("labels")
+        .field(names::DEFINITION_LABEL)
+        .is_ours()
+        .then_some(slug)
+}
+
+/// The next write for the CRD of `parent.crd`, if it needs one.
+pub fn crd(desired: &Value, slug: &names::Slug, kind: &Kind, live: Option<&Object>) -> Option<Op> {
+    let mut body = desired.clone();
+    body["metadata"]["labels"][names::DEFINITION_LABEL] = slug.as_str().into();
+    let hash = Hash::of(&body, kind, &[]);
+    let Some(live) = live else {
+        body["metadata"]["annotations"][names::HASH] = hash.text().into();
+        return Some(Op::create(body));
+    };
+    let comparison = Comparison { kind, by_value: false, ignored: &[] };
+    let is_current = live.annotation(names::HASH).is_some_and(|stored| hash.matches(stored));
+    if is_current && comparison.run(&body, live, &Owners::of_apply(live, &slug.manager())).is_empty() {
+        return None;
+    }
+    body["metadata"]["annotations"][names::HASH] = hash.text().into();
+    Some(Op::apply(body, live))
+}
+
+/// The write that makes a `Reconciler` object tell how its definition is doing, if it does not already.
+pub fn reconciler_status(
+    live: &Object,
+    generation: i64,
+    state: &Result<String, Problem>,
+    now: Timestamp,
+) -> Option<Op> {
+    let mut list = items(&live["status"]["conditions"]).to_vec();
+    let (ready, stalled) = match state {
+        Ok(message) => (Wish::set(true, "Running", message), None),
+        Err(problem) => (
+            Wish::of_problem(false, problem.clone()),
+            (problem.class == super::Class::Stalled).then(|| Wish::of_problem(true, problem.clone())),
+        ),
+    };
+    for (name, wish) in [("Ready", Some(ready)), ("Stalled", stalled)] {
+        match wish {
+            Some(Wish::Set(condition)) => conditions::set(&mut list, name, &condition, Some(generation), now),
+            _ => list.retain(|condition| condition["type"] != name),
+        }
+    }
+    let status = json!({"observedGeneration": generation, "conditions": list});
+    (status != live["status"])
+        .then(|| status_op(live, merge_patch(&live["status"], &status, &FieldPath::default(), &mut vec![])))
+}

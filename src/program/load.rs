@@ -1,0 +1,98 @@
+//! From documents to programs.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Catalog, Program, build::build, crd};
+use crate::{
+    definition::{self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, schema},
+    model::{Digest, FieldPath, KindName},
+};
+
+impl Program {
+    /// The program, unless one of the findings is an error.
+    pub fn compile(document: &Value, catalog: &Catalog) -> (Option<Arc<Self>>, Vec<Finding>) {
+        let mut typed = definition::typed::<Reconciler>(document, &schema::RECONCILER);
+        let built = typed.value.as_ref().map(|definition| build(definition, Digest::of(&document["spec"]), catalog));
+        let (program, findings) = built.unzip();
+        typed.extend(findings.unwrap_or_default());
+        let is_sound = typed.findings.iter().all(|finding| finding.level < Level::Error);
+        (program.filter(|_| is_sound).map(Arc::new), typed.findings)
+    }
+}
+
+pub struct Loaded {
+    pub document: Document,
+    /// `None` if the definition has an error.
+    pub program: Option<Arc<Program>>,
+}
+
+/// Everything among some files.
+pub struct Rules {
+    pub files: Files,
+    pub definitions: Vec<Loaded>,
+    pub catalog: Catalog,
+    /// In the order of the files and their lines.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Rules {
+    pub fn load(snapshot: &Snapshot) -> Self {
+        let files = snapshot.parse();
+        let mut diagnostics = files.diagnostics.clone();
+        let catalog = catalog(&files, &mut diagnostics);
+        let mut definitions: Vec<Loaded> = vec![];
+        for document in files.with_role(Role::Reconciler) {
+            let (mut program, mut findings) = Program::compile(&document.value, &catalog);
+            let is_twin = |known: &&mut Loaded| known.document.name() == document.name() && !document.name().is_empty();
+            if let Some(twin) = definitions.iter_mut().find(is_twin) {
+                let message = format!("{} also defines `{}`", twin.document.source.name, document.name());
+                findings.push(
+                    Finding::error(&FieldPath::keys(&["metadata", "name"]), message).hint("rename or remove one"),
+                );
+                // Neither can be known to be the right one.
+                (program, twin.program) = (None, None);
+            }
+            diagnostics.extend(findings.into_iter().map(|finding| document.locate(finding)));
+            diagnostics.extend(document.scalar_traps());
+            definitions.push(Loaded { document: document.clone(), program });
+        }
+        diagnostics.sort_by_key(|diagnostic| {
+            (diagnostic.source.name.clone(), diagnostic.span.as_ref().map(|span| span.start))
+        });
+        diagnostics.dedup_by(|one, other| {
+            one.source == other.source && one.span == other.span && one.message == other.message
+        });
+        Self { files, definitions, catalog, diagnostics }
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &Arc<Program>> {
+        self.definitions.iter().filter_map(|loaded| loaded.program.as_ref())
+    }
+
+    pub fn has(&self, level: Level) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.level >= level)
+    }
+}
+
+/// The CRDs among the files, and those that the definitions describe.
+fn catalog(files: &Files, diagnostics: &mut Vec<Diagnostic>) -> Catalog {
+    let mut catalog = Catalog::default();
+    // A partial CRD is a kustomize patch.
+    for document in files.with_role(Role::Crd).filter(|document| document.value["spec"]["names"].is_object()) {
+        if let Err(error) = catalog.add(&document.value) {
+            let finding = Finding::error(&FieldPath::keys(&["spec"]), format!("this CRD cannot be read: {error}"));
+            diagnostics.push(document.locate(finding.level(Level::Suspect)));
+        }
+    }
+    for document in files.with_role(Role::Reconciler) {
+        if let Ok(parent) = serde_json::from_value::<definition::Parent>(document.value["spec"]["parent"].clone())
+            && let Some(written) = &parent.crd
+        {
+            // A mistake in it is reported with its definition.
+            catalog.add(&crd::generate(&KindName::new(&parent.api_version, &parent.kind), written)).ok();
+        }
+    }
+    catalog
+}

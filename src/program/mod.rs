@@ -1,0 +1,208 @@
+//! A checked, compiled definition: its templates, their order, and the kinds and rights that it needs.
+
+mod build;
+mod catalog;
+mod crd;
+mod fit;
+mod load;
+mod reads;
+pub mod rights;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+pub use catalog::Catalog;
+pub use crd::{condition_list_schema, ready_column};
+pub use load::Rules;
+
+use crate::{
+    definition::{Builtin, OnDelete, OnImmutable, Ownership, ServiceAccount},
+    model::{Digest, KindName, Object, Selector, names::Slug},
+    template::{Expr, JsonPath, Template},
+};
+
+#[derive(Debug)]
+pub struct Program {
+    pub name: String,
+    pub slug: Slug,
+    /// Of the spec. Equal digests mean the same behaviour.
+    pub digest: Digest,
+    pub parent: Parent,
+    pub inputs: Vec<Input>,
+    pub vars: BTreeMap<String, Var>,
+    pub preconditions: Vec<Precondition>,
+    /// Ordinary and `beforeDelete` entries, each after those that it depends on or reads.
+    pub children: Vec<Child>,
+    /// `None` leaves the parent's status to someone else.
+    pub status: Option<Status>,
+    pub allow_namespaces: Vec<wildmatch::WildMatch>,
+    pub service_account: Option<ServiceAccount>,
+    pub suspend: bool,
+    /// Whether writing status can change what the templates give.
+    pub reads_own_status: bool,
+}
+
+#[derive(Debug)]
+pub struct Parent {
+    pub kind: KindName,
+    pub selector: Selector,
+    pub namespaces: Vec<String>,
+    /// The CustomResourceDefinition to keep.
+    pub crd: Option<Value>,
+    pub delete_when: Option<Expr>,
+}
+
+/// How long a member's value can be reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reuse {
+    #[default]
+    WholePlan,
+    UntilChildrenChange,
+    /// It reads `item` or another name of the place where it is used.
+    Never,
+}
+
+#[derive(Debug)]
+pub struct Var {
+    pub template: Template,
+    pub reuse: Reuse,
+}
+
+#[derive(Debug)]
+pub struct Input {
+    pub id: String,
+    pub api: Api,
+    pub kind: Template,
+    pub namespace: Option<Template>,
+    pub pick: Pick,
+    pub for_each: Option<Expr>,
+    pub optional: bool,
+    pub reuse: Reuse,
+}
+
+#[derive(Debug)]
+pub enum Api {
+    Version(Template),
+    Group(Template),
+}
+
+#[derive(Debug)]
+pub enum Pick {
+    Name(Template),
+    Selector { template: Template, literal: bool },
+}
+
+#[derive(Debug)]
+pub struct Precondition {
+    pub require: Expr,
+    pub reason: Template,
+    pub message: Template,
+    pub hold_status: bool,
+}
+
+#[derive(Debug)]
+pub struct Child {
+    pub id: String,
+    /// Its position in the definition.
+    pub position: usize,
+    pub before_delete: bool,
+    pub kind: KindName,
+    pub object: Template,
+    pub for_each: Option<Expr>,
+    pub when: Option<Expr>,
+    pub delete_when: Option<Expr>,
+    pub ready_when: Option<Expr>,
+    pub depends_on: Vec<String>,
+    pub ignore: Vec<(JsonPath, Option<Expr>)>,
+    pub ownership: Ownership,
+    pub adopt: bool,
+    pub on_delete: OnDelete,
+    pub on_immutable: OnImmutable,
+    pub optional: bool,
+    /// The ids of the children that it reads.
+    pub reads: Vec<String>,
+    /// Whether it reads an input or a child, so that what it lacks may yet arrive.
+    pub reads_cluster: bool,
+    /// A `Patch` that names the parent in so many words.
+    pub patches_parent: bool,
+}
+
+#[derive(Debug)]
+pub struct Status {
+    pub fields: Option<Template>,
+    pub conditions: Vec<Condition>,
+    pub builtin: Vec<Builtin>,
+}
+
+#[derive(Debug)]
+pub struct Condition {
+    pub r#type: String,
+    pub remove_when: Option<Expr>,
+    pub cases: Vec<Case>,
+}
+
+#[derive(Debug)]
+pub struct Case {
+    pub when: Option<Expr>,
+    pub status: Template,
+    pub reason: Template,
+    pub message: Template,
+}
+
+impl Program {
+    pub fn child(&self, id: &str) -> Option<&Child> {
+        self.children.iter().find(|child| child.id == id)
+    }
+
+    /// Whether the object, of the parent's kind, is one of this definition's parents.
+    pub fn selects(&self, object: &Object) -> bool {
+        self.parent.selector.matches(object) && self.covers_namespace(object.namespace())
+    }
+
+    pub fn covers_namespace(&self, namespace: Option<&str>) -> bool {
+        let namespaces = &self.parent.namespaces;
+        namespaces.is_empty() || namespace.is_none_or(|namespace| namespaces.iter().any(|one| one == namespace))
+    }
+
+    /// The kinds of the children that the engine makes.
+    pub fn owned_kinds(&self) -> BTreeSet<&KindName> {
+        self.children.iter().filter(|child| child.ownership != Ownership::Patch).map(|child| &child.kind).collect()
+    }
+
+    /// The kinds that must be served before the definition starts.
+    pub fn required_kinds(&self) -> BTreeSet<KindName> {
+        let children = self.children.iter().filter(|child| !child.optional).map(|child| child.kind.clone());
+        let inputs = self.inputs.iter().filter(|input| !input.optional).filter_map(Input::literal_kind);
+        children.chain(inputs).chain([self.parent.kind.clone()]).collect()
+    }
+
+    /// Whether every parent needs a finalizer, whatever its children turn out to be.
+    pub fn orders_deletion(&self) -> bool {
+        self.children.iter().any(|child| child.before_delete || !child.depends_on.is_empty())
+    }
+}
+
+impl Input {
+    pub fn literal_kind(&self) -> Option<KindName> {
+        let (Api::Version(api) | Api::Group(api)) = &self.api;
+        Some(self.kind_name(api.literal_text()?, self.kind.literal_text()?))
+    }
+
+    /// The kind, given the rendered `apiVersion` or `group`.
+    pub fn kind_name(&self, api: &str, kind: &str) -> KindName {
+        match self.api {
+            Api::Version(_) => KindName::new(api, kind),
+            Api::Group(_) => crate::model::GroupKind::new(api, kind).preferred(),
+        }
+    }
+}
+
+impl Child {
+    pub fn metadata(&self, key: &str) -> Option<&Template> {
+        self.object.entry("metadata")?.entry(key)
+    }
+}

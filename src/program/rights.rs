@@ -1,0 +1,148 @@
+//! The RBAC rules that definitions need.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+
+use super::{Catalog, Child, Program};
+use crate::{
+    definition::{OnDelete, OnImmutable, Ownership, ServiceAccount},
+    model::{Kind, KindName},
+};
+
+pub const READ: [&str; 3] = ["get", "list", "watch"];
+
+/// Verbs by group, resource and, where they apply to one object only, its name.
+#[derive(Debug, Default)]
+pub struct Rights(BTreeMap<(String, String, Option<String>), BTreeSet<&'static str>>);
+
+impl Rights {
+    pub fn grant(&mut self, group: &str, resource: &str, verbs: &[&'static str]) {
+        self.grant_on(group, resource, None, verbs);
+    }
+
+    pub fn grant_on(&mut self, group: &str, resource: &str, name: Option<&str>, verbs: &[&'static str]) {
+        self.0.entry((group.to_owned(), resource.to_owned(), name.map(str::to_owned))).or_default().extend(verbs);
+    }
+
+    fn grant_kind(&mut self, kind: &Kind, verbs: &[&'static str]) {
+        self.grant(&kind.id.group, &kind.plural, verbs);
+    }
+
+    pub fn rules(&self) -> Vec<PolicyRule> {
+        let mut grouped: BTreeMap<_, Vec<String>> = BTreeMap::new();
+        for ((group, resource, name), verbs) in &self.0 {
+            grouped.entry((group, name, verbs)).or_default().push(resource.clone());
+        }
+        let rules = grouped.into_iter().map(|((group, name, verbs), resources)| PolicyRule {
+            api_groups: Some(vec![group.clone()]),
+            resources: Some(resources),
+            resource_names: name.clone().map(|name| vec![name]),
+            verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
+            non_resource_urls: None,
+        });
+        rules.collect()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Needs {
+    pub engine: Rights,
+    /// By the namespace and name of a definition's `serviceAccount`.
+    pub accounts: BTreeMap<(String, String), Rights>,
+    /// What the rules cannot cover, or only by a guess.
+    pub notes: BTreeSet<String>,
+}
+
+impl Needs {
+    pub fn add(&mut self, program: &Program, catalog: &Catalog) {
+        let notes = &mut self.notes;
+        let mut facts = |name: &KindName| {
+            let kind = catalog.find_or_guess(name);
+            if catalog.find(name).is_none() {
+                notes.insert(format!(
+                    "the resource name of {} is guessed as `{}`; add its CRD to be sure",
+                    name.id, kind.plural
+                ));
+            }
+            kind
+        };
+        let parent = facts(&program.parent.kind);
+        let children: Vec<_> = program.children.iter().map(|child| (child, facts(&child.kind))).collect();
+        let inputs: Vec<_> =
+            program.inputs.iter().map(|input| (input, input.literal_kind().map(|name| facts(&name)))).collect();
+
+        let marks_parent =
+            program.orders_deletion() || children.iter().any(|(child, kind)| may_mark_parent(child, kind, &parent));
+        grant_engine(&mut self.engine, program, &parent, marks_parent);
+        let rights = match &program.service_account {
+            Some(ServiceAccount { namespace, name }) => {
+                self.engine.grant_on("", "serviceaccounts", Some(name), &["impersonate"]);
+                self.accounts.entry((namespace.clone(), name.clone())).or_default()
+            }
+            None => &mut self.engine,
+        };
+        for (input, kind) in inputs {
+            match kind {
+                Some(kind) => rights.grant_kind(&kind, &READ),
+                None => _ = self.notes.insert(format!(
+                    "{}: the kind of the input `{}` is a template; add get, list and watch for each kind that it may be",
+                    program.name, input.id
+                )),
+            }
+        }
+        for (child, kind) in children {
+            rights.grant_kind(&kind, &READ);
+            rights.grant_kind(&kind, &["patch"]);
+            if child.ownership != Ownership::Patch {
+                rights.grant_kind(&kind, &["create"]);
+                if child.on_delete == OnDelete::Delete
+                    || child.delete_when.is_some()
+                    || child.on_immutable == OnImmutable::Recreate
+                {
+                    rights.grant_kind(&kind, &["delete"]);
+                }
+            }
+            if kind.id.group == "rbac.authorization.k8s.io" {
+                self.notes.insert(format!(
+                    "{}: to write the {} `{}`, the writer must hold the rights that it grants, or the verbs bind and escalate",
+                    program.name, kind.id.kind, child.id
+                ));
+            }
+        }
+    }
+}
+
+/// Whether the child can lead to a finalizer or a memory annotation on the parent.
+fn may_mark_parent(child: &Child, kind: &Kind, parent: &Kind) -> bool {
+    let may_be_elsewhere = parent.namespaced && (!kind.namespaced || child.metadata("namespace").is_some());
+    match child.ownership {
+        Ownership::Patch => !child.patches_parent,
+        Ownership::Once => true,
+        Ownership::Full | Ownership::CreateOnly => may_be_elsewhere && child.on_delete == OnDelete::Delete,
+    }
+}
+
+fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_parent: bool) {
+    const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
+    engine.grant(CRDS.0, CRDS.1, &READ);
+    if let Some(crd) = &program.parent.crd {
+        engine.grant_on(CRDS.0, CRDS.1, crd["metadata"]["name"].as_str(), &["create", "patch"]);
+    }
+    // Server-side apply names the object, so even `create` can be limited to it.
+    engine.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "create", "patch"]);
+    engine.grant("", "events", &["get", "create"]);
+    engine.grant_kind(parent, &READ);
+    if marks_parent || program.status.is_some() && !parent.status_subresource {
+        engine.grant_kind(parent, &["patch"]);
+    }
+    if program.status.is_some() && parent.status_subresource {
+        engine.grant(&parent.id.group, &format!("{}/status", parent.plural), &["patch"]);
+    }
+    if program.parent.delete_when.is_some() {
+        engine.grant_kind(parent, &["delete"]);
+    }
+    if parent.namespaced && program.children.iter().any(|child| child.before_delete) {
+        engine.grant("", "namespaces", &READ);
+    }
+}

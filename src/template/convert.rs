@@ -1,0 +1,114 @@
+//! Between template values and JSON. Template values can be lazy or shared, so every walk has a budget.
+
+use minijinja::{
+    Value,
+    value::{Serde, ValueKind},
+};
+use serde_json::Value as Json;
+
+use super::{Fault, Run};
+use crate::{definition::yaml, model::Object};
+
+/// In bytes, with 16 for each node.
+const MAX_WEIGHT: usize = 64 << 20;
+const NODE_WEIGHT: usize = 16;
+const MAX_DEPTH: usize = 100;
+
+pub fn from_json(json: &Json) -> Value {
+    Value::from(Serde(json))
+}
+
+/// Leaves out `managedFields`, which is often half of an object and changes with every write.
+pub fn from_object(object: &Object) -> Value {
+    fn without<'a>(map: &'a Json, left_out: &'a str) -> impl Iterator<Item = (&'a str, Value)> {
+        let entries = map.as_object().into_iter().flatten().filter(move |(key, _)| *key != left_out);
+        entries.map(|(key, value)| (key.as_str(), from_json(value)))
+    }
+    let metadata = Value::from_pairs(without(&object["metadata"], "managedFields"));
+    Value::from_pairs(without(object, "metadata").chain([("metadata", metadata)]))
+}
+
+pub(super) fn require_present(value: &Value) -> Result<(), Fault> {
+    match value.kind() {
+        ValueKind::Undefined => Err(Fault::missing("an attribute of a list item")),
+        ValueKind::Invalid => Err(Fault::Invalid("a list item could not be worked out".into())),
+        _ => Ok(()),
+    }
+}
+
+/// How a value prints inside a string.
+pub fn scalar_text(value: &Value) -> Result<String, Fault> {
+    require_present(value)?;
+    match value.kind() {
+        ValueKind::String => Ok(value.to_string()),
+        ValueKind::Bool => Ok(value.is_true().to_string()),
+        ValueKind::Number => Ok(number(value)?.to_string()),
+        ValueKind::None => Err(Fault::Invalid("`none` cannot be part of a string".into())),
+        kind => Err(Fault::Invalid(format!("a {kind} cannot be part of a string; use `tojson`, `toyaml` or `join`"))),
+    }
+}
+
+fn number(value: &Value) -> Result<Json, Fault> {
+    let float = || f64::try_from(value.clone()).ok().filter(|float| float.is_finite() && !value.is_integer());
+    let number = value.as_i64().map(Json::from).or_else(|| u64::try_from(value.clone()).ok().map(Json::from));
+    number
+        .or_else(|| float().map(yaml::from_float))
+        .ok_or_else(|| Fault::Invalid("a number is too large for JSON".into()))
+}
+
+pub fn to_json(value: &Value, run: &Run) -> Result<Json, Fault> {
+    measure(value, run)?;
+    convert(value)
+}
+
+fn convert(value: &Value) -> Result<Json, Fault> {
+    require_present(value)?;
+    let items = || value.try_iter().into_iter().flatten();
+    match value.kind() {
+        ValueKind::None => Ok(Json::Null),
+        ValueKind::Bool => Ok(value.is_true().into()),
+        ValueKind::Number => number(value),
+        ValueKind::String => Ok(value.as_str().unwrap_or_default().into()),
+        ValueKind::Seq | ValueKind::Iterable => items().map(|item| convert(&item)).collect(),
+        ValueKind::Map => {
+            items().map(|key| Ok((scalar_text(&key)?, convert(&value.get_item(&key).unwrap_or_default())?))).collect()
+        }
+        kind => Err(Fault::Invalid(format!("a {kind} has no JSON form"))),
+    }
+}
+
+/// A value's rough size in bytes. Refuses one that is too large or too deep to work with.
+pub fn measure(value: &Value, run: &Run) -> Result<usize, Fault> {
+    let mut weight = 0;
+    let outcome = weigh(value, 0, &mut weight);
+    run.charge((weight / NODE_WEIGHT) as u64)?;
+    outcome.map(|()| weight)
+}
+
+fn weigh(value: &Value, depth: usize, weight: &mut usize) -> Result<(), Fault> {
+    *weight += NODE_WEIGHT + value.as_str().map_or(0, str::len);
+    if *weight > MAX_WEIGHT {
+        return Err(Fault::Invalid(format!("a value exceeds the limit of {} MiB", MAX_WEIGHT >> 20)));
+    }
+    if depth > MAX_DEPTH {
+        return Err(Fault::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep")));
+    }
+    let Some(object) = value.as_object() else { return Ok(()) };
+    if value.kind() == ValueKind::Map {
+        return object.try_iter_pairs().into_iter().flatten().try_for_each(|(key, inner)| {
+            *weight += key.as_str().map_or(0, str::len);
+            weigh(&inner, depth + 1, weight)
+        });
+    }
+    object.try_iter().into_iter().flatten().try_for_each(|item| weigh(&item, depth + 1, weight))
+}
+
+/// Maps merge deeply; anything else in `over` replaces what is in `base`.
+pub fn merge_json(base: &mut Json, over: Json) {
+    match (base, over) {
+        (Json::Object(base), Json::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| merge_json(base.entry(key).or_insert(Json::Null), value));
+        }
+        (base, over) => *base = over,
+    }
+}

@@ -1,0 +1,24 @@
+//! Expressions, template trees, helpers and JSONPaths.
+//!
+//! minijinja parses and evaluates expressions. No mode of it has our rule for missing values, so each expression is
+//! first rewritten from its syntax tree (`rewrite`) to call the functions in `runtime`.
+
+mod compile;
+mod convert;
+mod helpers;
+mod jsonpath;
+mod rewrite;
+mod runtime;
+mod scope;
+mod text;
+mod tree;
+
+#[cfg(test)]
+mod tests;
+
+pub use compile::{Compiled, Compiler, Expr, Read, Uses};
+pub use convert::{from_json, from_object, measure, merge_json, scalar_text, to_json};
+pub use jsonpath::JsonPath;
+pub use minijinja::Value as Dynamic;
+pub use scope::{Fault, Group, MAX_OBJECTS, Names, Run, Scope, loop_items};
+pub use tree::Template;

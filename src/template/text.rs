@@ -1,0 +1,225 @@
+//! Strings with `${{ }}` and `${% %}` in them.
+
+use std::sync::LazyLock;
+
+use minijinja::{
+    Value,
+    machinery::{self, ast},
+    syntax::SyntaxConfig,
+};
+
+use super::{
+    Compiler, Expr, Fault, Scope, Template, compile::Origin, loop_items, measure, rewrite::BLOCK_BODY, scalar_text,
+};
+use crate::definition::{Finding, Level, Place, yaml};
+
+const MAX_TEXT_BYTES: usize = 4 << 20;
+
+static SYNTAX: LazyLock<SyntaxConfig> = LazyLock::new(|| {
+    SyntaxConfig::builder()
+        .variable_delimiters("${{", "}}")
+        .block_delimiters("${%", "%}")
+        // minijinja cannot do without comments, so they get delimiters that no text holds.
+        .comment_delimiters("$\u{0}\u{ffff}", "\u{ffff}\u{0}")
+        .keep_trailing_newline(true)
+        .build()
+        .unwrap_or_default()
+});
+
+#[derive(Debug)]
+pub enum Piece {
+    Raw(String),
+    Emit(Expr),
+    /// `${{ a if b }}`, which prints nothing for `none`.
+    EmitIfAny(Expr),
+    If(Expr, Vec<Piece>, Vec<Piece>),
+    For {
+        names: Vec<String>,
+        list: Expr,
+        filter: Option<Expr>,
+        body: Vec<Piece>,
+        otherwise: Vec<Piece>,
+    },
+    Set(Vec<String>, Expr),
+    /// Renders the body and binds its text.
+    Capture(Vec<String>, Vec<Piece>),
+    Scoped(Vec<Piece>),
+}
+
+impl Compiler {
+    pub(super) fn string(&mut self, text: &str, place: &Place) -> Template {
+        self.look_for_other_syntaxes(text, place);
+        if !text.contains("${{") && !text.contains("${%") {
+            return Template::Literal(text.into());
+        }
+        let origin = Origin { place, source: text, offset: 0 };
+        if !self.is_short_enough(origin, false, SYNTAX.clone()) {
+            return Template::Value(Self::broken(place));
+        }
+        let parsed = match machinery::parse(text, "", SYNTAX.clone()) {
+            Ok(parsed) => parsed,
+            Err(error) => {
+                self.syntax_error(&error, origin);
+                return Template::Value(Self::broken(place));
+            }
+        };
+        let ast::Stmt::Template(parsed) = &parsed else { return Template::Value(Self::broken(place)) };
+        let is_blank =
+            |statement: &&ast::Stmt<'_>| matches!(statement, ast::Stmt::EmitRaw(raw) if raw.raw.trim().is_empty());
+        match parsed.children.iter().filter(|statement| !is_blank(statement)).collect::<Vec<_>>()[..] {
+            [ast::Stmt::EmitExpr(only)] => Template::Value(self.lower(&only.expr, origin)),
+            _ => Template::Text(self.scoped(vec![], &parsed.children, origin)),
+        }
+    }
+
+    /// `{{ $labels.x }}` and `${VAR}` pass through, but not with one of our own names in them.
+    fn look_for_other_syntaxes(&mut self, text: &str, place: &Place) {
+        const NAMES: [&str; 6] = ["parent.", "inputs.", "children.", "vars.", "item.", "schema.spec."];
+        for (start, opening) in text.match_indices("{{").chain(text.match_indices("${")) {
+            let (before, rest) = (&text[..start], text[start + 2..].trim_start_matches([' ', '-']));
+            let in_raw = before.rfind("endraw %}") < before.rfind("${% raw");
+            let is_ours = NAMES.iter().any(|name| rest.trim_start_matches('.').starts_with(name));
+            let is_helms = rest.starts_with(".Values.") || rest.starts_with(".Release.");
+            if (is_ours || is_helms) && !before.ends_with('$') && !in_raw {
+                let finding = Finding::error(place.within(start..start + 2), format!("`{opening}` is left as text"));
+                self.findings.push(finding.level(Level::Suspect).hint(yaml::HELM_HINT));
+            }
+        }
+    }
+
+    fn scoped(&mut self, names: Vec<String>, body: &[ast::Stmt<'_>], origin: Origin<'_>) -> Vec<Piece> {
+        let outer = self.bound.len();
+        self.bound.extend(names);
+        let pieces = self.pieces(body, origin);
+        self.bound.truncate(outer);
+        pieces
+    }
+
+    fn pieces(&mut self, statements: &[ast::Stmt<'_>], origin: Origin<'_>) -> Vec<Piece> {
+        statements.iter().filter_map(|statement| self.piece(statement, origin)).collect()
+    }
+
+    fn piece(&mut self, statement: &ast::Stmt<'_>, origin: Origin<'_>) -> Option<Piece> {
+        Some(match statement {
+            ast::Stmt::EmitRaw(raw) => Piece::Raw(raw.raw.to_owned()),
+            ast::Stmt::EmitExpr(emit) => match &emit.expr {
+                ast::Expr::IfExpr(choice) if choice.false_expr.is_none() => {
+                    Piece::EmitIfAny(self.lower(&emit.expr, origin))
+                }
+                expr => Piece::Emit(self.lower(expr, origin)),
+            },
+            ast::Stmt::IfCond(choice) => Piece::If(
+                self.lower(&choice.expr, origin),
+                self.pieces(&choice.true_body, origin),
+                self.pieces(&choice.false_body, origin),
+            ),
+            ast::Stmt::ForLoop(repeat) if !repeat.recursive => {
+                let (list, outer) = (self.lower(&repeat.iter, origin), self.bound.len());
+                let names = self.declare(&repeat.target, origin);
+                let filter = repeat.filter_expr.as_ref().map(|filter| self.lower(filter, origin));
+                let body = self.scoped(vec!["loop".into()], &repeat.body, origin);
+                self.bound.truncate(outer);
+                Piece::For { names, list, filter, body, otherwise: self.scoped(vec![], &repeat.else_body, origin) }
+            }
+            ast::Stmt::Set(set) => self.assignment(&set.target, &set.expr, origin),
+            ast::Stmt::SetBlock(set) => {
+                let body = self.filtered(&set.body, set.filter.as_ref(), origin);
+                Piece::Capture(self.declare(&set.target, origin), body)
+            }
+            ast::Stmt::FilterBlock(block) => Piece::Scoped(self.filtered(&block.body, Some(&block.filter), origin)),
+            ast::Stmt::WithBlock(block) => {
+                let outer = self.bound.len();
+                let mut pieces: Vec<_> =
+                    block.assignments.iter().map(|(target, value)| self.assignment(target, value, origin)).collect();
+                pieces.extend(self.pieces(&block.body, origin));
+                self.bound.truncate(outer);
+                Piece::Scoped(pieces)
+            }
+            _ => {
+                let finding = Finding::error(origin.place.clone(), "this statement is not supported");
+                self.findings.push(finding.hint("the statements are `if`, `for`, `set`, `with`, `filter` and `raw`"));
+                return None;
+            }
+        })
+    }
+
+    fn assignment(&mut self, target: &ast::Expr<'_>, value: &ast::Expr<'_>, origin: Origin<'_>) -> Piece {
+        let value = self.lower(value, origin);
+        Piece::Set(self.declare(target, origin), value)
+    }
+
+    fn filtered(&mut self, body: &[ast::Stmt<'_>], filter: Option<&ast::Expr<'_>>, origin: Origin<'_>) -> Vec<Piece> {
+        let body = self.scoped(vec![], body, origin);
+        let Some(filter) = filter else { return body };
+        vec![Piece::Capture(vec![BLOCK_BODY.into()], body), Piece::Emit(self.lower(filter, origin))]
+    }
+
+    fn declare(&mut self, target: &ast::Expr<'_>, origin: Origin<'_>) -> Vec<String> {
+        let parts = match target {
+            ast::Expr::List(list) => &list.items[..],
+            ast::Expr::Tuple(tuple) => &tuple.items[..],
+            single => std::slice::from_ref(single),
+        };
+        let mut names = vec![];
+        for part in parts {
+            match part {
+                ast::Expr::Var(var) => names.push(var.id.to_owned()),
+                other => self.findings.push(Finding::error(origin.span(other.span()), "only a plain name can be set")),
+            }
+        }
+        self.bound.extend(names.iter().cloned());
+        names
+    }
+}
+
+pub fn render<'a>(pieces: &'a [Piece], scope: &Scope<'a>) -> Result<String, Fault> {
+    let mut text = String::new();
+    write(pieces, &mut scope.clone(), &mut text)?;
+    scope.run.charge(text.len() as u64 / 64)?;
+    Ok(text)
+}
+
+fn write<'a>(pieces: &'a [Piece], scope: &mut Scope<'a>, text: &mut String) -> Result<(), Fault> {
+    for piece in pieces {
+        match piece {
+            Piece::Raw(raw) => text.push_str(raw),
+            Piece::Emit(expr) | Piece::EmitIfAny(expr) => {
+                let value = expr.evaluate(scope)?;
+                if !(value.is_none() && matches!(piece, Piece::EmitIfAny(_))) {
+                    text.push_str(&scalar_text(&value).map_err(|fault| expr.blame(fault))?);
+                }
+            }
+            Piece::If(test, yes, no) => write(if test.evaluate(scope)?.is_true() { yes } else { no }, scope, text)?,
+            Piece::For { names, list, filter, body, otherwise } => {
+                let mut items = vec![];
+                for item in loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))? {
+                    let mut inner = scope.clone();
+                    inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault))?;
+                    if filter.as_ref().map_or(Ok(true), |filter| filter.evaluate(&inner).map(|keep| keep.is_true()))? {
+                        items.push(item);
+                    }
+                }
+                for (index, item) in items.iter().enumerate() {
+                    let mut inner = scope.in_loop(index, &items);
+                    inner.unpack(names, item.clone())?;
+                    write(body, &mut inner, text)?;
+                }
+                if items.is_empty() {
+                    write(otherwise, &mut scope.clone(), text)?;
+                }
+            }
+            Piece::Set(names, expr) => {
+                let value = expr.evaluate(scope)?;
+                measure(&value, scope.run)
+                    .and_then(|_| scope.unpack(names, value))
+                    .map_err(|fault| expr.blame(fault))?;
+            }
+            Piece::Capture(names, body) => scope.unpack(names, Value::from(render(body, scope)?))?,
+            Piece::Scoped(body) => write(body, &mut scope.clone(), text)?,
+        }
+        if text.len() > MAX_TEXT_BYTES {
+            return Err(Fault::Invalid(format!("a string exceeds the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
+        }
+    }
+    Ok(())
+}

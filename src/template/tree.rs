@@ -1,0 +1,302 @@
+//! Template trees. They are YAML trees, never YAML text, so a value cannot add keys or be evaluated twice.
+
+use std::collections::BTreeMap;
+
+use minijinja::{Value, value::ValueKind};
+use serde_json::{Map, Value as Json};
+
+use super::{
+    Compiled, Compiler, Expr, Fault, Scope, from_json, loop_items, merge_json, scalar_text,
+    text::{self, Piece},
+    to_json,
+};
+use crate::{
+    definition::{Finding, Place, did_you_mean},
+    model::{FieldPath, names},
+};
+
+const DIRECTIVES: [&str; 6] = ["$if", "$then", "$else", "$for", "$do", "$merge"];
+
+#[derive(Debug)]
+pub enum Template {
+    Literal(Json),
+    /// A string that is exactly one `${{ }}`, which keeps the value's type.
+    Value(Expr),
+    Text(Vec<Piece>),
+    List(Vec<Template>),
+    /// `bases` are the maps from `$merge`, `$for` and `$if`. The written entries win over them.
+    Map {
+        bases: Vec<Template>,
+        entries: Vec<Entry>,
+    },
+    If {
+        test: Expr,
+        then: Box<Template>,
+        otherwise: Box<Template>,
+    },
+    For {
+        names: Vec<String>,
+        list: Expr,
+        body: Box<Template>,
+    },
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub written_key: String,
+    pub key: Template,
+    pub value: Template,
+}
+
+impl Compiler {
+    pub fn template(&mut self, value: &Json, at: &FieldPath) -> Compiled<Template> {
+        let template = self.node(value, at);
+        self.finish(template)
+    }
+
+    fn node(&mut self, value: &Json, at: &FieldPath) -> Template {
+        match value {
+            Json::String(text) => self.string(text, &Place::value(at)),
+            Json::Array(list) => {
+                Template::List(list.iter().enumerate().map(|(index, item)| self.node(item, &at.join(index))).collect())
+            }
+            Json::Object(map) => self.map(map, at),
+            other => Template::Literal(other.clone()),
+        }
+    }
+
+    fn map(&mut self, map: &Map<String, Json>, at: &FieldPath) -> Template {
+        for (key, needs) in [("$if", "$then"), ("$then", "$if"), ("$else", "$if"), ("$for", "$do"), ("$do", "$for")] {
+            if map.contains_key(key) && !map.contains_key(needs) {
+                let finding = Finding::error(Place::key(&at.join(key)), format!("`{key}` needs `{needs}` beside it"));
+                self.findings.push(finding.hint(format!("add `{needs}:` at the same indentation")));
+            }
+        }
+        let mut bases = vec![];
+        bases.extend(map.get("$merge").map(|merged| match merged {
+            Json::Object(_) => self.node(merged, &at.join("$merge")),
+            _ => Template::Value(self.directive(merged, &at.join("$merge"))),
+        }));
+        bases.extend(map.get("$for").map(|header| self.repetition(header, map, at)));
+        bases.extend(map.get("$if").map(|test| Template::If {
+            test: self.directive(test, &at.join("$if")),
+            then: self.branch(map, "$then", at),
+            otherwise: self.branch(map, "$else", at),
+        }));
+        let mut entries = vec![];
+        for (key, value) in map.iter().filter(|(key, _)| !DIRECTIVES.contains(&key.as_str())) {
+            let at = at.join(key);
+            // `$ref`, `$schema` and `$id` are real keys in JSON Schemas.
+            if let Some(meant) = did_you_mean(key, &DIRECTIVES).filter(|_| key.starts_with('$') && key != "$id") {
+                self.findings
+                    .push(Finding::error(Place::key(&at), format!("unknown directive `{key}`")).suggest(key, [meant]));
+            }
+            entries.push(Entry {
+                written_key: key.clone(),
+                key: self.string(key, &Place::key(&at)),
+                value: self.node(value, &at),
+            });
+        }
+        let stands_alone = entries.is_empty() && bases.len() == 1 && !map.contains_key("$merge");
+        bases.pop_if(|_| stands_alone).unwrap_or(Template::Map { bases, entries })
+    }
+
+    fn branch(&mut self, map: &Map<String, Json>, key: &str, at: &FieldPath) -> Box<Template> {
+        Box::new(self.node(map.get(key).unwrap_or(&Json::Null), &at.join(key)))
+    }
+
+    fn directive(&mut self, value: &Json, at: &FieldPath) -> Expr {
+        match value {
+            Json::String(text) => self.bare(text, 0, &Place::value(at)),
+            Json::Bool(constant) => self.bare(&constant.to_string(), 0, &Place::value(at)),
+            _ => {
+                self.findings
+                    .push(Finding::error(at, "expected an expression").hint("quote one that starts with `[` or `{`"));
+                Self::broken(&Place::value(at))
+            }
+        }
+    }
+
+    fn repetition(&mut self, header: &Json, map: &Map<String, Json>, at: &FieldPath) -> Template {
+        let (header, place) = (header.as_str().unwrap_or_default(), Place::value(&at.join("$for")));
+        let targets = header.split_once(" in ").map_or("", |(targets, _)| targets);
+        let names: Vec<_> = targets.split(',').map(|name| name.trim().to_owned()).collect();
+        if !names.iter().all(|name| names::is_identifier(name)) {
+            let finding = Finding::error(place.clone(), "expected `name in expression`");
+            self.findings
+                .push(finding.hint("for example `port in parent.spec.ports` or `k, v in parent.spec.env | items`"));
+            return Template::Value(Self::broken(&place));
+        }
+        let (list, outer) = (self.bare(header, targets.len() + " in ".len(), &place), self.bound.len());
+        self.bound.extend(names.iter().cloned().chain(["loop".to_owned()]));
+        let body = self.branch(map, "$do", at);
+        self.bound.truncate(outer);
+        Template::For { names, list, body }
+    }
+}
+
+impl Template {
+    pub fn evaluate<'a>(&'a self, scope: &Scope<'a>) -> Result<Value, Fault> {
+        scope.run.charge(1)?;
+        match self {
+            Self::Literal(json) => Ok(from_json(json)),
+            Self::Value(expr) => expr.evaluate(scope),
+            Self::Text(pieces) => text::render(pieces, scope).map(Value::from),
+            Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.evaluate(scope),
+            Self::List(items) => {
+                let mut list = vec![];
+                items.iter().try_for_each(|item| item.splice(scope, &mut list))?;
+                Ok(list.into())
+            }
+            // On its own, a `$for` gives a map if its body is one.
+            Self::For { .. } if self.gives_entries() => self.merged(scope),
+            Self::For { .. } => {
+                let mut list = vec![];
+                self.splice(scope, &mut list)?;
+                Ok(list.into())
+            }
+            Self::Map { bases, .. } if !bases.is_empty() => self.merged(scope),
+            Self::Map { entries, .. } => {
+                let mut map = BTreeMap::new();
+                for entry in entries {
+                    if let Some(key) = entry.name(scope)? {
+                        map.insert(key, entry.value.evaluate(scope)?);
+                    }
+                }
+                Ok(Value::from_pairs(map))
+            }
+        }
+    }
+
+    pub fn text<'a>(&'a self, scope: &Scope<'a>) -> Result<String, Fault> {
+        scalar_text(&self.evaluate(scope)?).map_err(|fault| self.blame(fault))
+    }
+
+    /// The text, unless the value is `none`.
+    pub fn optional_text<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<String>, Fault> {
+        let value = Some(self.evaluate(scope)?).filter(|value| !value.is_none());
+        value.map(|value| scalar_text(&value).map_err(|fault| self.blame(fault))).transpose()
+    }
+
+    fn blame(&self, fault: Fault) -> Fault {
+        if let Self::Value(expr) = self { expr.blame(fault) } else { fault }
+    }
+
+    /// The JSON, without the keys and items that are `none`.
+    pub fn render<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
+        let mut json = to_json(&self.evaluate(scope)?, scope.run)?;
+        drop_nulls(&mut json);
+        Ok(json)
+    }
+
+    /// As [`Self::render`], for one of a map's `bases`.
+    pub fn render_as_map<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
+        let mut map = Json::Object(Map::new());
+        self.merge_into(scope, &mut map)?;
+        drop_nulls(&mut map);
+        Ok(map)
+    }
+
+    /// Whether a loop's body has a computed key, so that its rounds add entries to one map rather than items to a list.
+    pub fn gives_entries(&self) -> bool {
+        match self {
+            Self::Map { entries, .. } => entries.iter().any(|entry| !matches!(entry.key, Self::Literal(_))),
+            Self::For { body, .. } => body.gives_entries(),
+            Self::If { then, otherwise, .. } => then.gives_entries() || otherwise.gives_entries(),
+            _ => false,
+        }
+    }
+
+    /// The template of a written key.
+    pub fn entry(&self, key: &str) -> Option<&Self> {
+        let Self::Map { entries, .. } = self else { return None };
+        entries.iter().find(|entry| entry.written_key == key).map(|entry| &entry.value)
+    }
+
+    pub fn literal_text(&self) -> Option<&str> {
+        if let Self::Literal(json) = self { json.as_str() } else { None }
+    }
+
+    fn rounds<'a>(
+        &'a self,
+        scope: &Scope<'a>,
+        mut each: impl FnMut(&'a Self, &Scope<'a>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let Self::For { names, list, body } = self else { return Ok(()) };
+        let items = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?;
+        items.iter().enumerate().try_for_each(|(index, item)| {
+            let mut inner = scope.in_loop(index, &items);
+            inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault))?;
+            each(body, &inner)
+        })
+    }
+
+    fn splice<'a>(&'a self, scope: &Scope<'a>, list: &mut Vec<Value>) -> Result<(), Fault> {
+        match self {
+            Self::For { .. } => self.rounds(scope, |body, inner| match body {
+                Self::List(items) => items.iter().try_for_each(|item| item.splice(inner, list)),
+                single => single.splice(inner, list),
+            }),
+            Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.splice(scope, list),
+            other => {
+                list.extend(Some(other.evaluate(scope)?).filter(|item| !item.is_none()));
+                Ok(())
+            }
+        }
+    }
+
+    fn merged<'a>(&'a self, scope: &Scope<'a>) -> Result<Value, Fault> {
+        let mut map = Json::Object(Map::new());
+        self.merge_into(scope, &mut map)?;
+        Ok(from_json(&map))
+    }
+
+    fn merge_into<'a>(&'a self, scope: &Scope<'a>, map: &mut Json) -> Result<(), Fault> {
+        match self {
+            Self::For { .. } => self.rounds(scope, |body, inner| body.merge_into(inner, map)),
+            Self::If { test, then, otherwise } => {
+                if test.test(scope)? { then } else { otherwise }.merge_into(scope, map)
+            }
+            Self::Map { bases, entries } => {
+                bases.iter().try_for_each(|base| base.merge_into(scope, map))?;
+                for entry in entries {
+                    if let Some(key) = entry.name(scope)? {
+                        merge_json(&mut map[key], to_json(&entry.value.evaluate(scope)?, scope.run)?);
+                    }
+                }
+                Ok(())
+            }
+            other => {
+                let value = other.evaluate(scope)?;
+                match value.kind() {
+                    ValueKind::None => Ok(()),
+                    ValueKind::Map => to_json(&value, scope.run).map(|json| merge_json(map, json)),
+                    kind => {
+                        Err(other.blame(Fault::Invalid(format!("only a map can be merged into a map, not {kind}"))))
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Entry {
+    /// `None` drops the entry.
+    pub fn name<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<String>, Fault> {
+        self.key.literal_text().map_or_else(|| self.key.optional_text(scope), |key| Ok(Some(key.to_owned())))
+    }
+}
+
+fn drop_nulls(json: &mut Json) {
+    match json {
+        Json::Object(map) => {
+            map.retain(|_, value| !value.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+        Json::Array(list) => {
+            list.retain(|item| !item.is_null());
+            list.iter_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}

@@ -16,12 +16,15 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit code: 0 without differences, 1 with some, 2 on an error. With --namespace, only the parents in it count."
+    after_help = "Exit code: 0 without differences, 1 with some, 2 on an error."
 )]
 pub struct Args {
     /// The definitions to compare with the cluster
     #[arg(required = true)]
     rules: Vec<PathBuf>,
+    /// Look only at the parents in this namespace
+    #[arg(long, value_name = "NAMESPACE")]
+    parents_in: Option<String>,
     #[command(flatten)]
     target: Target,
 }
@@ -57,7 +60,7 @@ pub async fn run(args: Args) -> Outcome {
         changes.extend(crd);
         let Some(prepared) = prepared else { continue };
         let is_wanted = |namespace: &Option<String>| {
-            args.target.namespace.is_none() || namespace.is_none() || *namespace == args.target.namespace
+            args.parents_in.is_none() || *namespace == args.parents_in
         };
         for parent in preview.parents(&prepared).into_iter().filter(|parent| is_wanted(&parent.namespace)) {
             let (found, plan) = preview.simulate(&prepared, &parent).await?;

@@ -1,0 +1,71 @@
+# yaml-language-server: $schema=../../schemas/test.json
+apiVersion: evenkeel.dev/v1alpha1
+kind: Test
+metadata:
+  name: life
+spec:
+  steps:
+    - name: the migration waits for the server
+      apply:
+        - apiVersion: example.com/v1
+          kind: Database
+          metadata: {name: orders}
+          spec: {version: "1.0", image: "postgres:failing", backupImage: "postgres:pending"}
+      expect:
+        - {apiVersion: v1, kind: Secret, metadata: {name: orders}, data: {}}
+        - &server {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: orders, deletionTimestamp: null}}
+        - &volume {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: orders, deletionTimestamp: null}}
+      expectAbsent:
+        - &first {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-0}}
+    - name: the password is set to a known value, so that a new one would show
+      patch:
+        - &password {apiVersion: v1, kind: Secret, metadata: {name: orders}, stringData: {password: known}}
+        - {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {image: "postgres:17"}}
+      expect:
+        - *password
+        - {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: orders}, status: {observedGeneration: 2}}
+    - name: the migration runs once the server is ready
+      # A StatefulSet does not replace a pod that has never been ready.
+      delete:
+        - {apiVersion: v1, kind: Pod, metadata: {name: orders-0}}
+      expect:
+        - {<<: *first, status: {succeeded: 1}}
+        - &ready
+          apiVersion: example.com/v1
+          kind: Database
+          metadata: {name: orders}
+          status: {conditions: [{type: Ready, status: "True"}]}
+    - name: a new version gets a new migration
+      patch:
+        - {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {version: "1.1", jobTTLSeconds: 8}}
+      expect:
+        - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-1}, status: {succeeded: 1}}
+        - *ready
+      expectAbsent: [*first]
+    - name: its TTL removes it, and it does not run again
+      expect: [*ready, *password]
+      expectAbsent:
+        - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-1}}
+    - name: deletion waits for the backup
+      delete:
+        - &database {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}}
+      expect:
+        - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-backup}, status: {active: 1}}
+        - *database
+        - *server
+    - name: after the backup, only the volume and the password are left
+      # The pod's name is generated, so the Job is run again with an image that completes.
+      patch:
+        - {<<: *database, spec: {backupImage: "postgres:17"}}
+      delete:
+        - &backup {apiVersion: batch/v1, kind: Job, metadata: {name: orders-backup}}
+      expect: [*volume, *password]
+      expectAbsent:
+        - *database
+        - *backup
+        - {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: orders}}
+        - {apiVersion: v1, kind: Service, metadata: {name: orders}}
+    - name: a Database of the same name takes them up again
+      apply:
+        - {<<: *database, spec: {version: "1.1"}}
+      expect: [*ready, *volume, *password]

@@ -35,7 +35,7 @@ spec:
       colour: ${{ item }}
   children:
     - id: deployments
-      forEach: "['blue', 'green']"
+      forEach: [blue, green]
       when: item == vars.target or item in vars.live
       object:
         apiVersion: apps/v1

@@ -14,7 +14,6 @@ spec:
         properties:
           version: {type: string, description: The tag of the migrations image.}
           image: {type: string, default: "postgres:17"}
-          backupImage: {type: string, default: "postgres:17"}
           storage: {type: string, default: 1Gi}
           jobTTLSeconds: {type: integer, default: 600}
       columns:
@@ -132,7 +131,7 @@ spec:
                         matchLabels: ${{ vars.labels }}
               containers:
                 - name: backup
-                  image: ${{ parent.spec.backupImage }}
+                  image: ${{ parent.spec.image }}
                   command: [pg_dumpall, --file, /volume/final.sql]
                   env: ${{ vars.clientEnv }}
                   volumeMounts:

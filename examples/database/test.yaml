@@ -10,19 +10,19 @@ spec:
         - apiVersion: example.com/v1
           kind: Database
           metadata: {name: orders}
-          spec: {version: "1.0", image: "postgres:failing", backupImage: "postgres:pending"}
+          spec: {version: "1.0", image: "postgres:failing"}
       expect:
-        - {apiVersion: v1, kind: Secret, metadata: {name: orders}, data: {}}
+        - {apiVersion: v1, kind: Secret, metadata: {name: orders}, $assert: self.data.password is defined}
         - &server {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: orders, deletionTimestamp: null}}
         - &volume {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: orders, deletionTimestamp: null}}
       expectAbsent:
         - &first {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-0}}
-    - name: the password is set to a known value, so that a new one would show
+    - name: the password outlasts a restart and a change
+      restart: true
       patch:
-        - &password {apiVersion: v1, kind: Secret, metadata: {name: orders}, stringData: {password: known}}
         - {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {image: "postgres:17"}}
       expect:
-        - *password
+        - &password {apiVersion: v1, kind: Secret, metadata: {name: orders}, $assert: self.data == before.data}
         - {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: orders}, status: {observedGeneration: 2}}
     - name: the migration runs once the server is ready
       # A StatefulSet does not replace a pod that has never been ready.
@@ -47,6 +47,9 @@ spec:
       expectAbsent:
         - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-1}}
     - name: deletion waits for the backup
+      # The sandbox holds a pod with this tag.
+      patch:
+        - {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {image: "postgres:pending"}}
       delete:
         - &database {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}}
       expect:
@@ -54,15 +57,12 @@ spec:
         - *database
         - *server
     - name: after the backup, only the volume and the password are left
-      # The pod's name is generated, so the Job is run again with an image that completes.
-      patch:
-        - {<<: *database, spec: {backupImage: "postgres:17"}}
-      delete:
-        - &backup {apiVersion: batch/v1, kind: Job, metadata: {name: orders-backup}}
+      patchStatus:
+        - {apiVersion: v1, kind: Pod, metadata: {name: orders-backup-*}, status: {phase: Succeeded}}
       expect: [*volume, *password]
       expectAbsent:
         - *database
-        - *backup
+        - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-backup}}
         - {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: orders}}
         - {apiVersion: v1, kind: Service, metadata: {name: orders}}
     - name: a Database of the same name takes them up again

@@ -16,13 +16,12 @@ spec:
         properties:
           image: {type: string}
           ttl: {type: string, default: 24h, pattern: "^([0-9]+[smhd])+$"}
-          renewedAt: {type: string, format: date-time, description: The ttl counts from here instead of from creation.}
       columns:
         - {name: URL, type: string, jsonPath: .status.url}
         - {name: Expires, type: string, jsonPath: .status.expiresAt}
   allowNamespaces: [preview-*]
   vars:
-    start: ${{ parent.spec.renewedAt | default(parent.metadata.creationTimestamp) }}
+    start: ${{ parent.metadata.creationTimestamp }}
     namespace: ${{ dnsname('preview-' ~ parent.metadata.name) }}
   children:
     - id: namespace

@@ -18,6 +18,7 @@ spec:
           status:
             url: http://app.preview-checkout.svc
             conditions: [{type: Ready, status: "True"}]
+          $assert: self.status.expiresAt == timeadd(self.metadata.creationTimestamp, self.spec.ttl)
     - name: it stays until it expires
       advance: 1h50m
       expect: [*alive, *deployment]
@@ -34,11 +35,3 @@ spec:
       expectAbsent:
         - {apiVersion: example.com/v1, kind: Preview, metadata: {name: checkout}}
         - {apiVersion: v1, kind: Namespace, metadata: {name: preview-checkout}}
-    - name: the status shows when a Preview expires
-      apply:
-        - apiVersion: example.com/v1
-          kind: Preview
-          metadata: {name: search}
-          spec: {image: nginx, ttl: 2h, renewedAt: "2100-01-01T00:00:00Z"}
-      expect:
-        - {apiVersion: example.com/v1, kind: Preview, metadata: {name: search}, status: {expiresAt: "2100-01-01T02:00:00Z"}}

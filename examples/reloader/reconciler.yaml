@@ -7,8 +7,8 @@ spec:
   parent:
     apiVersion: apps/v1
     kind: Deployment
+    when: parent.metadata.annotations['example.com/reload'] == 'true'
   vars:
-    enabled: ${{ parent.metadata.annotations['example.com/reload'] | default('') == 'true' }}
     # The ConfigMaps that envFrom, env, volumes and projected volumes name.
     used: >-
       ${{ parent.spec.template.spec
@@ -25,14 +25,11 @@ spec:
     - id: configs
       apiVersion: v1
       kind: ConfigMap
-      forEach: vars.used if vars.enabled else []
+      forEach: vars.used
       name: ${{ item }}
   children:
     - id: stamp
       ownership: Patch
-      when: vars.enabled
-      # Withdrawing the pod template's annotation would roll the pods.
-      onDelete: Orphan
       object:
         apiVersion: apps/v1
         kind: Deployment

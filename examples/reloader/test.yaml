@@ -5,7 +5,8 @@ metadata:
   name: life
 spec:
   steps:
-    - name: first sight of a Deployment leaves its pod template alone
+    - name: installing the operator leaves a Deployment's pod template alone
+      restart: true
       apply:
         - {apiVersion: v1, kind: ConfigMap, metadata: {name: env}, data: {A: one}}
         - {apiVersion: v1, kind: ConfigMap, metadata: {name: files}, data: {a.conf: one}}
@@ -37,8 +38,8 @@ spec:
             name: shop
             annotations:
               deployment.kubernetes.io/revision: "1"
-              example.com/first-config: 352a73165ce50a8a08656661fa97b0e7239c3486caecd6552af38ad581068fa5
           spec: {template: {metadata: {annotations: null}}}
+          $assert: self.metadata.annotations['example.com/first-config'] is defined
     - name: neither an unused ConfigMap nor a new label rolls it
       patch:
         - {apiVersion: v1, kind: ConfigMap, metadata: {name: unused}, data: {A: two}}

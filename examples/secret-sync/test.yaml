@@ -30,7 +30,7 @@ spec:
       patch:
         - {apiVersion: v1, kind: Secret, metadata: {name: api, namespace: platform}, data: {token: null}}
       expect:
-        - {apiVersion: v1, kind: Secret, metadata: {name: api, namespace: shop}, data: null}
+        - {apiVersion: v1, kind: Secret, metadata: {name: api, namespace: shop}, data: {token: null}}
     - name: a rotation reaches the copy
       patch:
         - {apiVersion: v1, kind: Secret, metadata: {name: api, namespace: platform}, stringData: {token: two}}

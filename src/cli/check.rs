@@ -1,7 +1,10 @@
 use std::path::PathBuf;
 
 use super::{Outcome, exit_code, output, rules};
-use crate::definition::{self, Format, Level, Role, Snapshot, Test};
+use crate::{
+    definition::{self, Format, Level, Role, Snapshot},
+    program::scenario,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let mut rules = rules::inspect(&args.rules, &Snapshot::read(&args.rules));
-    rules.diagnostics.extend(rules.files.with_role(Role::Test).flat_map(|document| Test::read(document).1));
+    rules.diagnostics.extend(rules.files.with_role(Role::Test).flat_map(|document| scenario::read(document).1));
     output::styled(&definition::report(&rules.diagnostics, args.format))?;
     let warnings = rules.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Warning).count();
     if args.format == Format::Text {

@@ -15,9 +15,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Exit code: 0 without differences, 1 with some, 2 on an error."
-)]
+#[command(after_help = "Exit code: 0 without differences, 1 with some, 2 on an error.")]
 pub struct Args {
     /// The definitions to compare with the cluster
     #[arg(required = true)]
@@ -59,12 +57,10 @@ pub async fn run(args: Args) -> Outcome {
         }
         changes.extend(crd);
         let Some(prepared) = prepared else { continue };
-        let is_wanted = |namespace: &Option<String>| {
-            args.parents_in.is_none() || *namespace == args.parents_in
-        };
+        let is_wanted = |namespace: &Option<String>| args.parents_in.is_none() || *namespace == args.parents_in;
         for parent in preview.parents(&prepared).into_iter().filter(|parent| is_wanted(&parent.namespace)) {
             let (found, plan) = preview.simulate(&prepared, &parent).await?;
-            parents += 1;
+            parents += usize::from(plan.is_selected);
             changes.extend(found);
             errors += plan
                 .problems

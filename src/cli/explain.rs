@@ -69,8 +69,8 @@ pub async fn run(args: Args) -> Outcome {
     for program in &programs {
         text += &format!("\ndefinition {}\n", paint(BOLD, &program.name));
         let lines = match preview.prepare(program, None).await? {
-            Some(prepared) if program.selects(&parent) => planned(&preview.plan(&prepared, &reference).await?),
-            _ => vec![paint(YELLOW, "it does not select this object: see parent.selector and parent.namespaces")],
+            Some(prepared) => planned(&preview.plan(&prepared, &reference).await?),
+            None => vec![paint(YELLOW, format!("{} is not served", program.parent.kind))],
         };
         text += &tree(&lines);
     }
@@ -116,6 +116,12 @@ fn tree(lines: &[String]) -> String {
 }
 
 fn planned(plan: &Plan) -> Vec<String> {
+    if !plan.is_selected {
+        return vec![paint(
+            YELLOW,
+            "it does not select this object: see `selector`, `namespaces` and `when` under `parent`",
+        )];
+    }
     if plan.paused {
         return vec![paint(YELLOW, format!("paused, by spec.suspend or the annotation {}", names::PAUSED))];
     }

@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> Outcome {
     let (mut rendered, mut parents, mut sound) = (vec![], 0, true);
     for program in rules.programs() {
         for reference in references.iter().filter(|reference| reference.kind == program.parent.kind.id) {
-            if !world.object(reference).is_some_and(|parent| program.selects(parent)) {
+            if !world.plan(program, reference, clock).is_selected {
                 continue;
             }
             parents += 1;

@@ -86,7 +86,7 @@ pub async fn run_engine(
         let mut samples: Vec<_> = rules.files.with_role(Role::Object).collect();
         samples.sort_by_key(|sample| sample.value["kind"] != "Namespace");
         for sample in samples {
-            match user.apply(&sample.value, "sample").await {
+            match user.apply_with_status(&sample.value).await {
                 Ok(object) => tracing::info!(%object, "sample applied"),
                 Err(error) => tracing::error!(file = sample.source.name, %error, "cannot apply a sample"),
             }
@@ -150,6 +150,15 @@ impl User {
             .await
             .map_err(|failure| format!("{reference}: {failure}"))?;
         Ok(reference)
+    }
+
+    /// A sample may carry the status that another controller would write.
+    async fn apply_with_status(&self, object: &Value) -> Result<ObjectRef, Error> {
+        let reference = self.apply(object, "sample").await?;
+        if object["status"].is_null() {
+            return Ok(reference);
+        }
+        self.write(object, "sample", Write::PatchStatus(&serde_json::json!({"status": object["status"]}))).await
     }
 
     /// What `kubectl get -o yaml` adds is left out, so that its output can serve as a sample.

@@ -119,8 +119,8 @@ impl Kinds {
     }
 
     /// Asks again. An aggregated API can arrive without any CRD changing.
-    pub fn recheck(self: &Arc<Self>, name: &KindName) {
-        self.look_up(&mut self.state.lock(), |asked| asked == name);
+    pub fn recheck(self: &Arc<Self>, id: &GroupKind) {
+        self.look_up(&mut self.state.lock(), |asked| asked.id == *id);
     }
 
     pub fn crd_revision(&self, id: &GroupKind) -> Option<String> {

@@ -364,6 +364,14 @@ impl Store {
         });
         if !is_stale {
             let entry = if deleted { None } else { self.pack(arrival) };
+            // A reader of a sieve may know the object only from its own request.
+            let unaware = self
+                .by_name
+                .get(&arrival.key)
+                .filter(|_| !self.knows(&arrival.key))
+                .into_iter()
+                .flat_map(HashMap::keys);
+            self.wakes.extend(unaware.map(|id| Wake::Reader { id: *id, urgent: true }));
             self.mark_known(&arrival.key);
             self.replace(&arrival.key, entry, true, None);
         }

@@ -135,6 +135,11 @@ impl Watch {
         store.state.clone().map(|()| read(&store))
     }
 
+    /// Also during a relist, which will announce only what changed.
+    pub fn keys(&self, selector: &crate::model::Selector) -> Vec<super::Key> {
+        self.store.store.lock().keys(selector)
+    }
+
     pub(super) fn with<T>(&self, change: impl FnOnce(&mut Store) -> T) -> T {
         self.store.with(change)
     }

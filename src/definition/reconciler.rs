@@ -90,6 +90,8 @@ pub struct Parent {
     /// Only objects in these namespaces are parents.
     #[serde(default)]
     pub namespaces: Vec<String>,
+    /// Only objects for which this is true are parents. It may read nothing but `parent`.
+    pub when: Option<Expression>,
     /// The engine makes and updates this CRD. It never deletes it, nor takes over one that it did not make.
     pub crd: Option<ParentCrd>,
     /// Deletes the parent itself once this is true.
@@ -148,6 +150,15 @@ pub enum ColumnType {
     Date,
 }
 
+/// An expression that gives a list or a map, or a list written out.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub enum Items {
+    Text(String),
+    List(Vec<Value>),
+}
+
 /// A map whose values may be templates, or one template that gives the whole map.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
@@ -184,7 +195,7 @@ pub struct Input {
     /// Reads a list, sorted by namespace and name: `matchLabels` and `matchExpressions`, or `{}` for all.
     pub selector: Option<MapTemplate>,
     /// Gives one entry for each `item`, with `none` where the object or its kind is missing.
-    pub for_each: Option<Expression>,
+    pub for_each: Option<Items>,
     /// Lets the definition start while the kind is not served. The input is then undefined.
     #[serde(default)]
     pub optional: bool,
@@ -212,7 +223,7 @@ pub struct Child {
     /// The object's template. `apiVersion` and `kind` are literal; the namespace defaults to the parent's own.
     pub object: Map<String, Value>,
     /// Makes one object for each `item` of a list or a map. The other keys are judged for each item.
-    pub for_each: Option<Expression>,
+    pub for_each: Option<Items>,
     /// The child exists only while this is true.
     pub when: Option<Expression>,
     /// Retires the child: it is deleted in the foreground, and the parent stays Ready.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{ApiVersion, Diagnostic, Document, Finding, schema, typed};
+use super::{ApiVersion, Expression, Finding};
 use crate::model::{FieldPath, time};
 
 /// Steps to run against the definitions beside it, on a real API server.
@@ -59,6 +59,9 @@ pub struct TestStep {
     pub delete: Vec<TestObject>,
     /// The field manager of this step's writes. The default is `test`.
     pub manager: Option<String>,
+    /// Stops the engine before this step's writes, and starts it again after them.
+    #[serde(default)]
+    pub restart: bool,
     /// Moves the engine's clock forward, as in `2h`.
     pub advance: Option<String>,
     /// Objects that must exist with at least these fields. Conditions match by type, and `null` means absent.
@@ -79,13 +82,16 @@ pub struct TestObject {
     pub kind: String,
     /// At least the name.
     pub metadata: TestMetadata,
+    /// In `expect`: an expression that must be true of `self`, the object, and `before`, the object before this step.
+    #[serde(rename = "$assert", skip_serializing)]
+    pub assert: Option<Expression>,
     #[serde(flatten)]
     pub rest: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, Deserialize, serde::Serialize, JsonSchema)]
 pub struct TestMetadata {
-    /// The object's name.
+    /// The object's name. Except in `apply`, it may be a glob such as `backup-*`.
     pub name: String,
     /// The default is `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -95,15 +101,7 @@ pub struct TestMetadata {
 }
 
 impl Test {
-    /// The test, unless there is a diagnostic.
-    pub fn read(document: &Document) -> (Option<Self>, Vec<Diagnostic>) {
-        let mut typed = typed::<Self>(&document.value, &schema::TEST);
-        typed.extend(typed.value.as_ref().map(Self::mistakes).unwrap_or_default());
-        let test = typed.value.filter(|_| typed.findings.is_empty());
-        (test, typed.findings.into_iter().map(|finding| document.locate(finding)).collect())
-    }
-
-    fn mistakes(&self) -> Vec<Finding> {
+    pub fn mistakes(&self) -> Vec<Finding> {
         let (at, steps) = (FieldPath::keys(&["spec", "steps"]), &self.spec.steps);
         let advances = steps.iter().enumerate().map(|(index, step)| (at.join(index).join("advance"), &step.advance));
         let durations = advances.chain([(FieldPath::keys(&["spec", "timeout"]), &self.spec.timeout)]);

@@ -73,21 +73,17 @@ impl Active {
     }
 
     pub fn parent_keys(&self) -> Vec<Key> {
-        let listed = self
-            .parents
-            .iter()
-            .filter_map(|interest| interest.watch.read(|store| store.keys(&self.program.parent.selector)).ok());
-        listed.flatten().collect()
+        self.parents.iter().flat_map(|interest| interest.watch.keys(&self.program.parent.selector)).collect()
     }
 
     /// The watches that have failed, or `None` while one is still on its way.
-    pub fn failing_watches(&self) -> Option<Vec<(String, Failure)>> {
+    pub fn failing_watches(&self) -> Option<Vec<(Arc<Kind>, Failure)>> {
         let watches = self.parents.iter().map(|interest| &interest.watch).chain(self.children.values().flatten());
-        let doubts = watches.filter_map(|watch| Some((watch.kind.resource(), watch.read(|_| ()).err()?)));
+        let doubts = watches.filter_map(|watch| Some((watch.kind.clone(), watch.read(|_| ()).err()?)));
         let mut failing = doubts
-            .map(|(resource, doubt)| if let Doubt::Failed(failure) = doubt { Some((resource, failure)) } else { None })
+            .map(|(kind, doubt)| if let Doubt::Failed(failure) = doubt { Some((kind, failure)) } else { None })
             .collect::<Option<Vec<_>>>()?;
-        failing.sort_by(|a, b| a.0.cmp(&b.0));
+        failing.sort_by(|a, b| a.0.id.cmp(&b.0.id));
         Some(failing)
     }
 }

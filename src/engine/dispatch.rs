@@ -323,8 +323,7 @@ impl Dispatcher {
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
         definition.running += 1;
         self.passes.spawn(async move {
-            let pass =
-                AssertUnwindSafe(pass::run(&shared, &active, id, &reference, &mut state, due)).catch_unwind().await;
+            let pass = AssertUnwindSafe(pass::run(&shared, &active, &reference, &mut state, due)).catch_unwind().await;
             let outcome = pass.unwrap_or_else(|_| {
                 tracing::error!(
                     definition = active.program.name,

@@ -33,7 +33,7 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 fn answer(path: &str, shared: &Shared) -> Response<String> {
     let (status, body) = match path {
         "/healthz" => (StatusCode::OK, "ok\n".to_owned()),
-        "/readyz" if shared.is_ready() => (StatusCode::OK, "ok\n".to_owned()),
+        "/readyz" if Shared::all_reported(&shared.reports.borrow()) => (StatusCode::OK, "ok\n".to_owned()),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "the definitions are still starting\n".to_owned()),
         "/metrics" => {
             shared.metrics.leader.set(shared.is_leading().into());

@@ -84,6 +84,9 @@ pub struct Report {
     pub state: Result<String, Problem>,
 }
 
+/// `None` until the definitions are loaded. Then each has an entry, which is `None` until it has a report.
+pub type Reports = Option<BTreeMap<String, Option<Report>>>;
+
 /// What the engine is doing, for those who wait for it to go quiet.
 #[derive(Clone, Debug, Default)]
 pub struct Activity {
@@ -106,8 +109,7 @@ pub struct Shared {
     event_limiter: events::Limiter,
     gate: Gate,
     leading: watch::Sender<bool>,
-    /// `None` until the definitions are loaded. Then each has an entry, which is `None` until it has a report.
-    pub reports: watch::Sender<Option<BTreeMap<String, Option<Report>>>>,
+    pub reports: watch::Sender<Reports>,
     /// The definitions of this process, running or not, and those that it has released.
     known: Mutex<BTreeMap<Slug, bool>>,
     pub activity: Mutex<Activity>,
@@ -123,9 +125,9 @@ impl Shared {
 
     /// Moves the time that templates see, for tests of definitions.
     #[cfg(feature = "sandbox")]
-    pub fn advance_clock(&self, by: Duration) {
+    pub fn set_clock_ahead(&self, by: Duration) {
         self.activity.lock().busy = true;
-        self.clock_offset.send_modify(|offset| *offset = offset.saturating_add(by));
+        self.clock_offset.send_replace(by);
     }
 
     fn is_leading(&self) -> bool {
@@ -133,8 +135,8 @@ impl Shared {
     }
 
     /// Every definition is running, or has said why not.
-    pub fn is_ready(&self) -> bool {
-        self.reports.borrow().as_ref().is_some_and(|reports| reports.values().all(Option::is_some))
+    pub fn all_reported(reports: &Reports) -> bool {
+        reports.as_ref().is_some_and(|reports| reports.values().all(Option::is_some))
     }
 
     /// The namespaces to watch one by one, or a single `None` for the whole cluster.

@@ -35,6 +35,8 @@ pub struct Parent {
     seen: Option<Digest>,
     failures: u32,
     read_failures: u32,
+    /// Since when every plan has lacked an answer.
+    pending_since: Option<Instant>,
     retry_at: Option<Instant>,
     /// Of what was last logged.
     told: Digest,
@@ -84,7 +86,6 @@ struct Pass<'a> {
 pub async fn run(
     shared: &Arc<Shared>,
     active: &Arc<Active>,
-    id: Digest,
     reference: &ObjectRef,
     state: &mut Parent,
     due: bool,
@@ -94,7 +95,7 @@ pub async fn run(
         (state.program, state.history, state.fingerprint, state.seen) =
             (active.program.digest, History::default(), None, None);
     }
-    let view = View::new(shared.clone(), active.clone(), id, std::mem::take(&mut state.interests));
+    let view = View::new(shared.clone(), active.clone(), reference, std::mem::take(&mut state.interests));
     let deadline = started + shared.settings.reconcile_timeout;
     let mut pass =
         Pass { view, shared, active, reference, state, deadline, read_failures: vec![], asked: false, throttled: None };
@@ -115,7 +116,10 @@ impl Pass<'_> {
     /// The last plan, or `None` if the parent could not be planned.
     async fn converge(&mut self, due: bool) -> Option<Plan> {
         let cached = self.view.parent(self.reference).ok()?;
-        let may_retry = due || self.state.again || self.state.seen != Some(fingerprint(cached.as_ref()));
+        let may_retry = due
+            || self.state.again
+            || self.state.retry_at.is_none()
+            || self.state.seen != Some(fingerprint(cached.as_ref()));
         if may_retry {
             self.fetch(self.state.doubts.values().cloned().collect()).await;
         }
@@ -126,7 +130,8 @@ impl Pass<'_> {
         let seen = Some(fingerprint(parent.as_ref()));
         let changed = std::mem::replace(&mut self.state.seen, seen) != seen;
         self.state.history.begin_pass(changed, due, self.state.fingerprint == seen, self.shared.clock().uptime);
-        let mut first = true;
+        let (mut first, pending_since) = (true, self.state.pending_since.take());
+        self.state.history.timed_out &= pending_since.is_none();
         loop {
             let parent = self.view.parent(self.reference).ok()?;
             let subject = Subject {
@@ -145,6 +150,14 @@ impl Pass<'_> {
                 held.into_iter().for_each(|need| self.view.learn(need.object, need.identity, Err(Doubt::Pending)));
                 self.fetch(free).await;
                 continue;
+            }
+            if plan.pending {
+                let since = *self.state.pending_since.insert(pending_since.unwrap_or_else(Instant::now));
+                plan.wake = self.shared.settings.reconcile_timeout.checked_sub(since.elapsed());
+                if plan.wake.is_none() {
+                    self.state.history.timed_out = true;
+                    continue;
+                }
             }
             if std::mem::take(&mut first) {
                 let unchanged = plan
@@ -320,7 +333,7 @@ impl Pass<'_> {
         let retry = self.next_retry(due, now);
         self.state.again = plan.as_ref().is_some_and(|plan| plan.again);
         let selected =
-            parent.as_ref().ok().and_then(Option::as_ref).filter(|parent| self.active.program.selects(parent));
+            parent.as_ref().ok().and_then(Option::as_ref).filter(|_| complete.is_some_and(|plan| plan.is_selected));
         if let Some((plan, parent)) = complete.zip(selected) {
             tell(self.shared, self.active, self.state, plan, parent).await;
         }
@@ -374,7 +387,7 @@ fn state_of(plan: &Plan) -> &'static str {
 /// Logs how the parent is doing, when that changes. What its status cannot say becomes an Event too.
 async fn tell(shared: &Shared, active: &Active, state: &mut Parent, plan: &Plan, parent: &Object) {
     let (problem, label) = (plan.worst(), state_of(plan));
-    let mut warnings: Vec<_> = plan.warnings.iter().map(|warning| ("StatusNotWritten", warning.as_str())).collect();
+    let mut warnings: Vec<_> = plan.warnings.iter().map(|warning| ("NotWritten", warning.as_str())).collect();
     warnings.extend(plan.contested.iter().map(|contest| ("Contested", contest.as_str())));
     warnings.sort_unstable();
     warnings.dedup();

@@ -84,7 +84,9 @@ impl Preview {
             .map_err(|_| timed_out())?
             .ok();
         match active.failing_watches().into_iter().flatten().next() {
-            Some((resource, failure)) => Err(Failure::new(failure.cause, format!("cannot list {resource}: {failure}"))),
+            Some((kind, failure)) => {
+                Err(Failure::new(failure.cause, format!("cannot list {}: {failure}", kind.resource())))
+            }
             None => Ok(Some(Prepared(active))),
         }
     }
@@ -94,12 +96,7 @@ impl Preview {
     }
 
     fn view(&self, Prepared(active): &Prepared, reference: &ObjectRef) -> View {
-        let mut view = View::new(
-            self.engine.shared.clone(),
-            active.clone(),
-            active.program.slug.parent_id(reference),
-            Interests::default(),
-        );
+        let mut view = View::new(self.engine.shared.clone(), active.clone(), reference, Interests::default());
         if let Ok(Some(parent)) = view.parent(reference) {
             // A coming schema may add defaults.
             let mut parent = parent.to_value();

@@ -203,9 +203,13 @@ impl Supervisor {
             self.events.send(Event::Activated(active.clone())).ok();
         }
         let failing = self.active.as_ref().and_then(|active| active.failing_watches());
+        // No CRD event tells of an aggregated API that went, or of anything where CRDs are not watched.
+        for (kind, _) in failing.iter().flatten().filter(|(_, failure)| failure.cause == Cause::NotServed) {
+            shared.kinds.recheck(&kind.id);
+        }
         Ok(waiting.map(Err).or_else(|| {
             Some(match failing?.first() {
-                Some((resource, failure)) => Err(setback_problem(&format!("watch {resource}"), failure)),
+                Some((kind, failure)) => Err(setback_problem(&format!("watch {}", kind.resource()), failure)),
                 None if program.suspend => Ok("suspended".to_owned()),
                 None => Ok(format!("reconciling {}", program.parent.kind.id)),
             })
@@ -255,7 +259,7 @@ impl Supervisor {
         self.missing_since = (!missing.is_empty()).then(|| self.missing_since.unwrap_or_else(Instant::now));
         let (since, timeout) = (self.missing_since?, self.shared.settings.crd_timeout);
         if self.next_recheck <= Instant::now() {
-            missing.iter().for_each(|name| self.shared.kinds.recheck(name));
+            missing.iter().for_each(|name| self.shared.kinds.recheck(&name.id));
             self.next_recheck = Instant::now() + RECHECK;
         }
         let names = missing.iter().map(KindName::to_string).collect::<Vec<_>>().join(", ");

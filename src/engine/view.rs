@@ -47,6 +47,7 @@ pub struct View {
     pub shared: Arc<Shared>,
     pub active: Arc<Active>,
     pub id: Digest,
+    home: Option<String>,
     pub earlier: Interests,
     /// Looks for strangers before every create, since no refused write will show them.
     pub thorough: bool,
@@ -66,11 +67,13 @@ fn id_of(watch: &Arc<Watch>) -> WatchId {
 }
 
 impl View {
-    pub fn new(shared: Arc<Shared>, active: Arc<Active>, id: Digest, earlier: Interests) -> Self {
+    pub fn new(shared: Arc<Shared>, active: Arc<Active>, parent: &ObjectRef, earlier: Interests) -> Self {
+        let (id, home) = (active.program.slug.parent_id(parent), parent.home().map(str::to_owned));
         Self {
             shared,
             active,
             id,
+            home,
             earlier,
             thorough: false,
             interests: RefCell::default(),
@@ -218,9 +221,19 @@ impl World for View {
     }
 
     fn labelled(&self, kind: &Arc<Kind>) -> Seen<Vec<Object>> {
-        let lists: Vec<_> = self
-            .children_watches(kind)
+        // A namespace that is lost, with its RoleBinding, must not hold back the parents in the others.
+        let matters = |watch: &&Arc<Watch>| {
+            watch
+                .key
+                .namespace
+                .as_deref()
+                .is_none_or(|namespace| self.active.program.may_write_in(namespace, self.home.as_deref()))
+                || !matches!(watch.read(|_| ()), Err(Doubt::Failed(_)))
+        };
+        let watches = self.children_watches(kind);
+        let lists: Vec<_> = watches
             .iter()
+            .filter(matters)
             .map(|watch| self.read_once(watch, None, |store| store.of_parent(self.id)))
             .collect();
         self.overlaid(kind, lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat(), |object| {

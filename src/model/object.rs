@@ -16,6 +16,11 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    /// The namespace that its children and inputs have by default. A Namespace's is itself.
+    pub fn home(&self) -> Option<&str> {
+        if self.kind.is("", "Namespace") { Some(&self.name) } else { self.namespace.as_deref() }
+    }
+
     /// `namespace/name`, or the name alone.
     pub fn qualified_name(&self) -> String {
         self.namespace.as_ref().map_or_else(|| self.name.clone(), |namespace| format!("{namespace}/{}", self.name))

@@ -38,6 +38,9 @@ impl<'a> Planner<'a> {
         for child in self.cx.program.children.iter().filter(|child| child.before_delete == before_delete) {
             let first = self.plan.children.len();
             let in_doubt = self.plan_entry(child, scope);
+            // An object that cannot be read must not look missing to the entries that read this one.
+            let unreadable = self.unreadable.take().map(|fault| self.cx.set_planned(&child.id, Err(fault)));
+            let in_doubt = in_doubt || unreadable.is_some();
             let reports = &self.plan.children[first..];
             let any = |state: ChildState| reports.iter().any(|report| report.state == state);
             let progress = Progress {
@@ -71,7 +74,7 @@ impl<'a> Planner<'a> {
                 .filter(|one| one.marker.child == child.id && !self.kept.contains_key(&one.object.reference()));
             live.extend(leaving.map(|one| one.object.clone()));
         }
-        self.cx.set_planned(&child.id, live);
+        self.cx.set_planned(&child.id, Ok(live));
     }
 
     pub(super) fn report(&mut self, problem: Problem) {
@@ -102,6 +105,10 @@ impl<'a> Planner<'a> {
 
     fn fault(child: &Child, fault: &Fault) -> Problem {
         Problem::of_fault(&format!("child {}", child.id), fault, child.reads_cluster)
+    }
+
+    pub(super) fn cannot_read(&mut self, child: &Child, fault: Fault) -> Problem {
+        Self::fault(child, self.unreadable.insert(fault))
     }
 
     /// Returns whether it is in doubt which objects the entry wants.
@@ -255,7 +262,7 @@ impl<'a> Planner<'a> {
         let outcome = self.remembered.outcome(object).filter(|_| child.ownership == Ownership::Once);
         self.unrecorded.extend((child.ownership == Ownership::Once && outcome.is_none()).then(|| object.clone()));
 
-        let (action, desired) = match self.look_for(wanted).map_err(|fault| Self::fault(child, &fault))? {
+        let (action, desired) = match self.look_for(wanted).map_err(|fault| self.cannot_read(child, fault))? {
             None if outcome.is_some() => return Ok(Step::Done),
             None => {
                 let (action, desired) = self.creation(wanted, &writer);

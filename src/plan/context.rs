@@ -34,15 +34,17 @@ pub struct Context<'a> {
     pub manager: String,
     pub parent_id: String,
     pub secrets: Secrets,
+    /// False once the pass has timed out, so that its status can say so.
+    can_wait: bool,
     pending: Cell<bool>,
     owned: RefCell<HashMap<GroupKind, Result<Rc<[Owned]>, Fault>>>,
     /// The live objects of the entries that are planned, in the order of their items.
-    planned: RefCell<HashMap<&'a str, Vec<Object>>>,
+    planned: RefCell<HashMap<&'a str, Result<Vec<Object>, Fault>>>,
     values: RefCell<HashMap<(Group, String), (Reuse, Result<Dynamic, Fault>)>>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(subject: Subject<'a>, parent: &'a Object, world: &'a dyn World, clock: Clock) -> Self {
+    pub fn new(subject: Subject<'a>, parent: &'a Object, world: &'a dyn World, clock: Clock, can_wait: bool) -> Self {
         let secrets = Secrets::default();
         secrets.note(parent);
         Self {
@@ -56,6 +58,7 @@ impl<'a> Context<'a> {
             manager: subject.program.slug.manager(),
             parent_id: subject.program.slug.parent_id(subject.reference).to_string(),
             secrets,
+            can_wait,
             pending: Cell::new(false),
             owned: RefCell::default(),
             planned: RefCell::default(),
@@ -74,7 +77,7 @@ impl<'a> Context<'a> {
     /// Turns doubt into a fault that no guard catches.
     pub fn known<T>(&self, what: impl std::fmt::Display, seen: Seen<T>) -> Result<Option<T>, Fault> {
         seen.map_err(|doubt| {
-            self.pending.set(self.pending.get() || doubt == Doubt::Pending);
+            self.pending.set(self.pending.get() || self.can_wait && doubt == Doubt::Pending);
             unreadable(what, &doubt)
         })
     }
@@ -124,19 +127,10 @@ impl<'a> Context<'a> {
         marker.definition == self.program.name && marker.parent == *self.parent_ref
     }
 
-    /// The namespace that a child or an input has by default.
-    pub fn own_namespace(&self) -> Option<&'a str> {
-        if self.parent_ref.kind.is("", "Namespace") {
-            Some(&self.parent_ref.name)
-        } else {
-            self.parent_ref.namespace.as_deref()
-        }
-    }
-
     /// Checks a rendered namespace. A literal one is the definition's choice; a templated one may be a tenant's.
     pub fn namespace(&self, rendered: Option<String>, is_literal: bool) -> Result<String, Fault> {
         let Some(namespace) = rendered.filter(|namespace| !namespace.is_empty()) else {
-            let own = self.own_namespace().map(str::to_owned);
+            let own = self.parent_ref.home().map(str::to_owned);
             return own
                 .ok_or_else(|| Fault::Invalid("the parent is cluster-scoped, so a namespace must be given".into()));
         };
@@ -144,7 +138,7 @@ impl<'a> Context<'a> {
             return Err(Fault::Invalid(format!("`{namespace}` is not a namespace's name")));
         }
         if is_literal
-            || self.own_namespace() == Some(&namespace)
+            || self.parent_ref.home() == Some(&namespace)
             || self.program.allow_namespaces.iter().any(|glob| glob.matches(&namespace))
         {
             return Ok(namespace);
@@ -159,7 +153,7 @@ impl<'a> Context<'a> {
         self.parent_ref.namespace.is_none() || self.parent_ref.namespace == child.namespace
     }
 
-    pub fn set_planned(&self, id: &'a str, live: Vec<Object>) {
+    pub fn set_planned(&self, id: &'a str, live: Result<Vec<Object>, Fault>) {
         self.planned.borrow_mut().insert(id, live);
         self.values.borrow_mut().retain(|(group, name), (reuse, _)| match group {
             Group::Children => name != id,
@@ -198,7 +192,7 @@ impl<'a> Context<'a> {
         let planned = self.planned.borrow().get(child.id.as_str()).cloned();
         let missing = Fault::missing(format!("children.{}", child.id));
         let live = match planned {
-            Some(live) => live,
+            Some(live) => live?,
             None => {
                 // A Patch's name may read the Patch itself.
                 self.values

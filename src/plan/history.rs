@@ -208,9 +208,13 @@ impl History {
         match outcome {
             Ok(()) => {
                 if action.op.deletes() {
-                    self.fights.retain(|(object, ..), _| *object != action.object);
+                    self.fights.retain(|(object, ..), fight| *object != action.object || fight.echoes > 0);
                     self.refusals.retain(|(object, ..), _| *object != action.object);
                     self.written.retain(|(object, ..), _| *object != action.object);
+                }
+                if target.1 == Lane::Delete {
+                    // Wanting it back in this same pass is the definition undoing its own work.
+                    self.written.insert((action.object.clone(), Lane::Body, action.manager.clone()), Digest::default());
                 }
                 if target.1 == Lane::Status {
                     self.last_status = Some(action.wanted);
@@ -269,12 +273,8 @@ impl Fight {
     }
 }
 
-fn first_path(action: &Action) -> FieldPath {
-    action.paths.first().cloned().unwrap_or_default()
-}
-
 fn describe_fight(action: &Action) -> String {
-    let (object, path) = (&action.object, first_path(action));
+    let (object, path) = (&action.object, action.paths.first().cloned().unwrap_or_default());
     let rivals = action.rivals.as_ref().filter(|rivals| !rivals.is_empty());
     let who =
         rivals.map_or_else(|| "another writer".to_owned(), |rivals| format!("the manager {}", rivals.join(" and ")));
@@ -294,7 +294,8 @@ fn describe_fight(action: &Action) -> String {
 }
 
 fn describe_echo(action: &Action) -> String {
-    let (object, path) = (&action.object, first_path(action));
+    let object = &action.object;
+    let path = action.paths.first().map_or_else(|| "whether it is wanted".to_owned(), ToString::to_string);
     format!(
         "the definition feeds on its own output: each write of {object} changes {path} again; it is written once a minute"
     )

@@ -65,20 +65,26 @@ pub struct Subject<'a> {
 
 pub fn plan(subject: Subject<'_>, world: &dyn World, history: &mut History, clock: Clock) -> Plan {
     let Subject { program, parent, .. } = subject;
-    let is_paused = program.suspend || parent.is_some_and(|parent| parent.annotation(names::PAUSED) == Some("true"));
-    let selected = parent.filter(|parent| program.selects(parent));
-    if is_paused && selected.is_some() {
-        return Plan { paused: true, ..Plan::default() };
-    }
     let stand_in = Object::from(serde_json::Value::Null);
-    let context = Context::new(subject, parent.unwrap_or(&stand_in), world, clock);
-    let mut planner = Planner::new(&context, history);
-    match selected {
-        None => planner.let_go(),
-        Some(parent) if parent.is_terminating() => planner.tear_down(),
-        Some(_) => planner.reconcile(),
+    let context = Context::new(subject, parent.unwrap_or(&stand_in), world, clock, !history.timed_out);
+    let selection = match (parent.filter(|parent| program.selects(parent)), &program.parent.when) {
+        (Some(_), Some(when)) => when.test(&context.scope()),
+        (selected, _) => Ok(selected.is_some()),
+    };
+    let is_selected = selection.as_ref().map_or_else(|fault| !fault.is_missing(), |selected| *selected);
+    if selection != Ok(false) && (program.suspend || context.parent.annotation(names::PAUSED) == Some("true")) {
+        return Plan { paused: true, is_selected, ..Plan::default() };
     }
-    planner.finish()
+    let mut planner = Planner::new(&context, history);
+    match selection {
+        Ok(false) => planner.let_go(),
+        _ if context.parent.is_terminating() => planner.tear_down(),
+        Ok(true) => planner.reconcile(),
+        // In doubt, it is neither reconciled nor released.
+        Err(Fault::Missing { .. }) => {}
+        Err(fault) => planner.plan.warnings.push(fault.to_string()),
+    }
+    Plan { is_selected, ..planner.finish() }
 }
 
 struct Planner<'a> {
@@ -97,6 +103,8 @@ struct Planner<'a> {
     patches: BTreeSet<(ObjectRef, String)>,
     /// The `Once` children that must keep their finalizer.
     unrecorded: BTreeSet<ObjectRef>,
+    /// Why an object of the entry that is being planned could not be read.
+    unreadable: Option<Fault>,
     touched: BTreeSet<ObjectRef>,
     /// A precondition fails, so children are only looked at.
     held: bool,
@@ -116,6 +124,7 @@ impl<'a> Planner<'a> {
             kept: HashMap::new(),
             patches: BTreeSet::new(),
             unrecorded: BTreeSet::new(),
+            unreadable: None,
             touched: BTreeSet::new(),
             held: false,
         }

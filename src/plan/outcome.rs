@@ -22,6 +22,8 @@ pub struct Plan {
     pub again: bool,
     /// A write waits for its backoff, and is not reported yet.
     pub retrying: bool,
+    /// Whether the object exists and is one of the definition's parents.
+    pub is_selected: bool,
     pub paused: bool,
     pub contested: Vec<String>,
     pub wake: Option<Duration>,

@@ -39,9 +39,7 @@ impl<'a> Planner<'a> {
                 format!("child {}: {object} is patched twice", child.id),
             ));
         }
-        let found = cx
-            .get(&wanted.kind, object)
-            .map_err(|fault| Problem::of_fault(&format!("child {}", child.id), &fault, true))?;
+        let found = cx.get(&wanted.kind, object).map_err(|fault| self.cannot_read(child, fault))?;
         let live = report
             .live
             .insert(found.ok_or_else(|| Problem::waiting(format!("child {}: {object} does not exist", child.id)))?);
@@ -101,17 +99,16 @@ impl<'a> Planner<'a> {
         }
         let (prefix, mut remains) = (slug.patch_manager_prefix(cx.parent_ref), Some(false));
         for manager in managers.filter(|name| name.starts_with(&prefix)) {
-            let entries = cx.program.children.iter().filter(|child| child.ownership == Ownership::Patch);
-            let child = entries.into_iter().find(|child| slug.patch_manager(cx.parent_ref, &child.id) == manager);
-            let stays = child.is_some_and(|child| {
-                child.on_delete == OnDelete::Orphan
-                    || self.entries.get(child.id.as_str()).is_some_and(|entry| entry.in_doubt)
-            });
+            let mut entries = cx.program.children.iter().filter(|child| child.ownership == Ownership::Patch);
+            let child = entries.find(|child| slug.patch_manager(cx.parent_ref, &child.id) == manager);
             // An entry that was renamed, and does not render yet, may still want these fields.
-            let may_have_moved = child.is_none() && self.is_kind_in_doubt(&object.kind);
-            if !cx.parent.is_terminating()
-                && (stays || may_have_moved || self.patches.contains(&(object.clone(), manager.to_owned())))
-            {
+            let in_doubt = child.map_or_else(
+                || self.is_kind_in_doubt(&object.kind),
+                |child| self.entries.get(child.id.as_str()).is_some_and(|entry| entry.in_doubt),
+            );
+            let is_wanted = !cx.parent.is_terminating()
+                && (in_doubt || self.patches.contains(&(object.clone(), manager.to_owned())));
+            if is_wanted || child.is_some_and(|child| child.on_delete == OnDelete::Orphan) {
                 remains = remains.and(Some(true));
                 continue;
             }

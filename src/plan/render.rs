@@ -148,15 +148,16 @@ pub fn fold_string_data(body: &mut Value) -> Result<(), Fault> {
     }
     // The server would quote a mistyped value in its error.
     for field in ["data", "stringData"] {
-        let is_text_map =
-            body[field].as_object().map_or(body[field].is_null(), |map| map.values().all(Value::is_string));
+        let is_text_map = body[field]
+            .as_object()
+            .map_or(body[field].is_null(), |map| map.values().all(|value| value.is_string() || value.is_null()));
         if !is_text_map {
             return Err(Fault::Invalid(format!("{field} is not a map of strings")));
         }
     }
     let plain = FieldPath::keys(&["stringData"]).remove(body).unwrap_or_default();
     for (key, value) in plain.as_object().into_iter().flatten() {
-        FieldPath::keys(&["data", key]).set(body, BASE64_STANDARD.encode(value.as_str().unwrap_or_default()).into());
+        FieldPath::keys(&["data", key]).set(body, value.as_str().map(|text| BASE64_STANDARD.encode(text)).into());
     }
     Ok(())
 }

@@ -56,6 +56,10 @@ impl Secrets {
                 }
             }
         }
+        // A server's message is put on one line before it gets here.
+        spellings.extend(
+            spellings.iter().map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>(),
+        );
         spellings.retain(|spelling| !spelling.is_empty());
         spellings.sort_by(|a, b| (b.len(), a).cmp(&(a.len(), b)));
         spellings.dedup();

@@ -240,8 +240,16 @@ impl Builder {
                 Finding::error(&at.join("namespaces").join(index), format!("`{namespace}` is not a namespace's name"));
             self.report(finding.hint("list names, not globs; leave the key out for all"));
         }
+        let when = self.optional_expr(&parent.when, at, "when");
+        // Nothing is watched on behalf of an object that is no parent.
+        let reads = self.sites.last().filter(|_| when.is_some()).into_iter().flat_map(|site| &site.uses.reads);
+        let others = reads.filter(|read| Group::named(&read.root).is_some());
+        self.compiler.findings.extend(others.map(|read| {
+            Finding::error(read.place.clone(), "`parent.when` can read only `parent`")
+                .hint("use a precondition, or a child's `when`")
+        }));
         let delete_when = self.optional_expr(&parent.delete_when, at, "deleteWhen");
-        Parent { kind, selector, namespaces: parent.namespaces.clone(), crd, delete_when }
+        Parent { kind, selector, namespaces: parent.namespaces.clone(), when, crd, delete_when }
     }
 
     fn input(&mut self, input: &written::Input, at: &FieldPath, parent: Option<&Kind>) -> Input {
@@ -307,8 +315,13 @@ impl Builder {
     }
 
     /// Compiles `forEach`, and offers `item` and `loop` to what follows.
-    fn for_each(&mut self, written: &Option<Expression>, at: &FieldPath) -> Option<Expr> {
-        self.optional_expr(written, at, "forEach").inspect(|_| self.names = vec!["item", "loop"])
+    fn for_each(&mut self, written: &Option<written::Items>, at: &FieldPath) -> Option<Template> {
+        let items = match written.clone()? {
+            written::Items::Text(text) => Template::Value(self.expr(&Expression::Text(text), &at.join("forEach"))),
+            written::Items::List(list) => self.template(&list.into(), &at.join("forEach")),
+        };
+        self.names = vec!["item", "loop"];
+        Some(items)
     }
 
     fn reason(&mut self, written: &str, at: &FieldPath) -> Template {

@@ -7,6 +7,7 @@ mod fit;
 mod load;
 mod reads;
 pub mod rights;
+pub mod scenario;
 
 #[cfg(test)]
 mod tests;
@@ -51,6 +52,7 @@ pub struct Parent {
     pub kind: KindName,
     pub selector: Selector,
     pub namespaces: Vec<String>,
+    pub when: Option<Expr>,
     /// The CustomResourceDefinition to keep.
     pub crd: Option<Value>,
     pub delete_when: Option<Expr>,
@@ -79,7 +81,7 @@ pub struct Input {
     pub kind: Template,
     pub namespace: Option<Template>,
     pub pick: Pick,
-    pub for_each: Option<Expr>,
+    pub for_each: Option<Template>,
     pub optional: bool,
     pub reuse: Reuse,
 }
@@ -112,7 +114,7 @@ pub struct Child {
     pub before_delete: bool,
     pub kind: KindName,
     pub object: Template,
-    pub for_each: Option<Expr>,
+    pub for_each: Option<Template>,
     pub when: Option<Expr>,
     pub delete_when: Option<Expr>,
     pub ready_when: Option<Expr>,
@@ -166,6 +168,14 @@ impl Program {
     pub fn covers_namespace(&self, namespace: Option<&str>) -> bool {
         let namespaces = &self.parent.namespaces;
         namespaces.is_empty() || namespace.is_none_or(|namespace| namespaces.iter().any(|one| one == namespace))
+    }
+
+    /// Whether a parent at home in one namespace can have children in another.
+    pub fn may_write_in(&self, namespace: &str, home: Option<&str>) -> bool {
+        let mut literal = self.children.iter().filter_map(|child| child.metadata("namespace")?.literal_text());
+        home == Some(namespace)
+            || literal.any(|one| one == namespace)
+            || self.allow_namespaces.iter().any(|glob| glob.matches(namespace))
     }
 
     /// The kinds of the children that the engine makes.

@@ -43,6 +43,7 @@ pub struct Request {
     /// The server's own answer. `None` while there is none, and if the request never got there.
     pub code: Option<u16>,
     pub fault: Option<Fault>,
+    pub at: Instant,
 }
 
 impl Request {
@@ -189,7 +190,8 @@ async fn handle(state: Arc<State>, request: http::Request<Incoming>) -> io::Resu
     let (mut head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let (path, query) = (head.uri.path().to_owned(), head.uri.query().unwrap_or_default().to_owned());
-    let mut record = Request { method: head.method.clone(), path: path.clone(), query, code: None, fault: None };
+    let mut record =
+        Request { method: head.method.clone(), path: path.clone(), query, code: None, fault: None, at: Instant::now() };
     record.fault = state.rule.lock()(&record);
     let (fault, is_watch, mut position) = (record.fault, record.is_watch(), 0);
     state.requests.send_modify(|requests| {

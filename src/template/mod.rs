@@ -20,5 +20,7 @@ pub use compile::{Compiled, Compiler, Expr, Read, Uses};
 pub use convert::{from_json, from_object, measure, merge_json, scalar_text, to_json};
 pub use jsonpath::JsonPath;
 pub use minijinja::Value as Dynamic;
+#[cfg(any(test, feature = "sandbox"))]
+pub use scope::NoMembers;
 pub use scope::{Fault, Group, MAX_OBJECTS, Names, Run, Scope, loop_items};
 pub use tree::Template;

@@ -87,6 +87,21 @@ pub trait Names {
     fn member(&self, group: Group, id: &str, scope: &Scope<'_>) -> Result<Value, Fault>;
 }
 
+/// For expressions outside a definition.
+#[cfg(any(test, feature = "sandbox"))]
+pub struct NoMembers;
+
+#[cfg(any(test, feature = "sandbox"))]
+impl Names for NoMembers {
+    fn ids(&self, _: Group) -> Vec<&str> {
+        vec![]
+    }
+
+    fn member(&self, group: Group, id: &str, _: &Scope<'_>) -> Result<Value, Fault> {
+        Err(Fault::missing(format!("{}.{id}", group.name())))
+    }
+}
+
 /// What all evaluations of one plan share: the time, the next wake-up and the work done.
 #[derive(Debug)]
 pub struct Run {
@@ -187,7 +202,7 @@ impl<'a> Scope<'a> {
     }
 
     /// One scope for each item of a `forEach`, or just this one without it. A map's items have `key` and `value`.
-    pub fn for_each(&self, list: Option<&super::Expr>) -> Result<Vec<Self>, Fault> {
+    pub fn for_each(&self, list: Option<&'a super::Template>) -> Result<Vec<Self>, Fault> {
         let Some(list) = list else { return Ok(vec![self.clone()]) };
         let value = list.evaluate(self)?;
         let mut items = loop_items(&value, self.run).map_err(|fault| list.blame(fault))?;

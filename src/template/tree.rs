@@ -178,7 +178,7 @@ impl Template {
         value.map(|value| scalar_text(&value).map_err(|fault| self.blame(fault))).transpose()
     }
 
-    fn blame(&self, fault: Fault) -> Fault {
+    pub(super) fn blame(&self, fault: Fault) -> Fault {
         if let Self::Value(expr) = self { expr.blame(fault) } else { fault }
     }
 

@@ -1,8 +1,10 @@
 //! `test`: runs `Test` documents, each on a control plane of its own.
 
+mod account;
 mod junit;
 mod matching;
 mod session;
+mod step;
 
 use std::{
     num::NonZeroUsize,
@@ -12,6 +14,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use tracing::level_filters::LevelFilter;
 
 use super::{
@@ -21,7 +24,7 @@ use super::{
 };
 use crate::{
     definition::{Document, Role, Test},
-    program::{Program, Rules},
+    program::{Program, Rules, rights::Needs, scenario},
 };
 
 #[derive(clap::Args)]
@@ -35,6 +38,9 @@ pub struct Args {
     /// The seed of those faults [default: random]
     #[arg(long, requires = "chaos")]
     seed: Option<u64>,
+    /// Give the engine only the role that `rbac` prints, as the service account default/evenkeel
+    #[arg(long)]
+    rbac: bool,
     /// Run only the tests whose name holds this
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
@@ -57,6 +63,8 @@ struct Case {
     programs: Vec<Arc<Program>>,
     crds: Vec<serde_json::Value>,
     chaos: Option<u64>,
+    /// The engine's rights, if it is not to have them all.
+    role: Option<Vec<PolicyRule>>,
 }
 
 struct Verdict {
@@ -106,7 +114,7 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 fn cases(rules: &Rules, args: &Args) -> Result<Vec<Case>, Error> {
-    let (tests, diagnostics): (Vec<_>, Vec<_>) = rules.files.with_role(Role::Test).map(Test::read).unzip();
+    let (tests, diagnostics): (Vec<_>, Vec<_>) = rules.files.with_role(Role::Test).map(scenario::read).unzip();
     rules::accept(&diagnostics.concat())?;
     let (seed, mut cases) = (args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)), vec![]);
     for (document, test) in rules.files.with_role(Role::Test).zip(tests.into_iter().flatten()) {
@@ -139,6 +147,9 @@ fn cases(rules: &Rules, args: &Args) -> Result<Vec<Case>, Error> {
         if args.filter.as_ref().is_some_and(|filter| !name.contains(filter)) {
             continue;
         }
+        let mut needs = Needs::default();
+        programs.iter().for_each(|program| needs.add(program, &rules.catalog));
+        let role = args.rbac.then(|| needs.engine.rules());
         for chaos in [None].into_iter().chain(args.chaos.then_some(Some(seed))) {
             let name = chaos.map_or_else(|| name.clone(), |seed| format!("{name} --chaos --seed {seed}"));
             cases.push(Case {
@@ -148,6 +159,7 @@ fn cases(rules: &Rules, args: &Args) -> Result<Vec<Case>, Error> {
                 programs: programs.clone(),
                 crds: crds.clone(),
                 chaos,
+                role: role.clone(),
             });
         }
     }

@@ -121,11 +121,10 @@ async fn resource_group_writes_exactly_once_for_each_real_change() {
     world.patch(GROUP, "{metadata: {annotations: null}}").await;
     one_write(json!("Failed")).await;
 
-    world.fail("secrets", Fault::Hang, usize::MAX);
+    world.fail("GET secrets", Fault::Delay(Duration::from_secs(12)), 1);
     world.patch(GROUP, "{spec: {resources: [{kind: Secret, name: x}]}}").await;
     world.patch(GROUP, "{status: {observedGeneration: 2}}").await;
     world.is(GROUP, "Reconciling=False/ExceedTimeout").await;
-    world.proxy.heal();
     world.is(GROUP, "Reconciling=False/FinishReconciling").await;
 }
 

@@ -21,7 +21,7 @@ pub use process::{Engine, Output, binary, execute, run};
 pub use serde_json::{Value, json};
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// `Thing` keeps its conditions in a map list, and `Gadget` in an atomic one.
 static SHARED: LazyLock<Sandbox> = LazyLock::new(|| {

@@ -36,6 +36,7 @@ fn answer(path: &str, shared: &Shared) -> Response<String> {
         "/readyz" if Shared::all_reported(&shared.reports.borrow()) => (StatusCode::OK, "ok\n".to_owned()),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "the definitions are still starting\n".to_owned()),
         "/metrics" => {
+            shared.metrics.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
             shared.metrics.leader.set(shared.is_leading().into());
             (StatusCode::OK, shared.metrics.text())
         }

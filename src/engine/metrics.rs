@@ -30,6 +30,7 @@ pub struct Metrics {
     pub definition_ready: Family<ByDefinition, Gauge>,
     pub queue_depth: Gauge,
     pub leader: Gauge,
+    pub tasks: Gauge,
     pub source_errors: Gauge,
 }
 
@@ -83,6 +84,7 @@ impl Metrics {
             contested: add(into, "contested_children", "Objects that another writer keeps changing", Family::default()),
             definition_ready: add(into, "definition_ready", "1 while the definition runs", Family::default()),
             queue_depth: add(into, "queue_depth", "Parents that wait for a pass", Gauge::default()),
+            tasks: add(into, "tasks", "Live tasks: watches, passes and connections", Gauge::default()),
             leader: add(into, "leader", "1 while this process may write", Gauge::default()),
             source_errors: add(into, "source_errors", "Errors in the definitions as last loaded", Gauge::default()),
             registry,

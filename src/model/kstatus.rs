@@ -212,3 +212,22 @@ fn crd(object: &Value) -> Check {
     )?;
     wait_if(condition_is(object, "Established", "True").is_none(), || "not established".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_fixture_gets_its_verdict() {
+        let fixtures: Vec<(String, String, String, Value)> =
+            serde_saphyr::from_str(include_str!("kstatus-fixtures.yaml")).unwrap();
+        for (expected, api_version, kind, mut object) in fixtures {
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            assert_eq!(
+                format!("{:?}", judge(&object, "2030-01-01T00:00:20Z".parse().unwrap()).status),
+                expected,
+                "{object}"
+            );
+        }
+    }
+}

@@ -1,1 +1,170 @@
+use super::*;
+use crate::definition::{Level, Snapshot};
 
+const HEAD: &str = "\
+apiVersion: evenkeel.dev/v1alpha1
+kind: Reconciler
+metadata: {name: a}
+spec:
+  parent: {apiVersion: example.com/v1, kind: App, crd: {spec: {properties: {image: {type: string}}}}}
+";
+
+fn load(text: &str) -> Rules {
+    Rules::load(&Snapshot::of_text("f", text))
+}
+
+/// A Deployment child with more keys, and more of its `spec`.
+fn child(keys: &str, spec: &str) -> String {
+    format!(
+        "  children:\n  - id: app\n    {keys}\n    object:\n      apiVersion: apps/v1\n      kind: Deployment\n      metadata: {{name: a}}\n      spec:\n        {spec}\n"
+    )
+}
+
+#[test]
+fn each_mistake_is_found_at_its_place_with_a_hint() {
+    let var = |value: &str| format!("  vars:\n    a: {value}\n  status: {{fields: {{a: '${{{{ vars.a }}}}'}}}}\n");
+    let config = |id: &str, keys: &str| {
+        format!("  - {{id: {id}, {keys} object: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: x}}}}}}\n")
+    };
+    // The text, what the caret is under, and a piece of the message or the hint.
+    for (spec, caret, says) in [
+        ("  childrn: []\n".to_owned(), "childrn", "did you mean `children`?"),
+        (child("ownership: Onec", ""), "Onec", "did you mean `Once`?"),
+        (child("dependsOn: base", ""), "base", "expected a list"),
+        (child("dependsOn: [ap]", ""), "ap", "did you mean `app`?"),
+        (child("dependsOn: [app]", ""), "app", "a cycle: app -> app"),
+        (child("when: parent.spec.imag == 'x'", ""), "imag", "did you mean `image`?"),
+        (child("when: self.spec.paused", ""), "self", "only in `readyWhen`"),
+        (child("when: a && b", ""), "&", "write `and`"),
+        (child("when: parent.spec.image || b", ""), "|", "write `or`"),
+        (child("when: ! parent.spec.image", ""), "parent.spec.image", "write `not`"),
+        (child("when: 'k' in parent.spec", ""), "i", "quote the whole value"),
+        (child("readyWhen: self.status.readyReplica > 0", ""), "readyReplica", "did you mean `readyReplicas`?"),
+        (child("ignore: [$.spec.replica]", ""), "$.spec.replica", "can match nothing"),
+        (child("ignore: [$.metadata.labels.my-key]", ""), "$.metadata.labels.my-key", "['my-key']"),
+        (child("ignore: [$.metadata.annotations.a.b]", ""), "$.metadata.annotations.a.b", "key with dots"),
+        (child("ignore: [$]", ""), "$", "cannot be ignored"),
+        (child("ignore: [$.webhooks[*].x]", ""), "*", "quote the whole value"),
+        (child("", "replica: 1"), "replica", "did you mean `replicas`?"),
+        (child("", "replicas: '3'"), "'3'", "expected an integer, found a string"),
+        (child("", "replicas: {{ parent.spec.image }}"), "{", "with a dollar sign"),
+        (child("", "paused: ${{ random_string(1) == 'a' }}"), "random_string", "CreateOnly"),
+        (child("", "selector: {a: ${{ x }}}"), "{", "quote the whole value"),
+        (var("${{ children.ap }}"), "ap", "`children` has no `ap`"),
+        (var("${{ vars.a }}"), "vars", "a cycle: vars.a -> vars.a"),
+        (var("${{ item }}"), "item", "only under `forEach`"),
+        (var("${{ parent | toYaml }}"), "toYaml", "did you mean `toyaml`?"),
+        (var("${{ now() }}"), "now", "no clock"),
+        (var("${{ parent.metadata.labels.my-key }}"), "my-key", "['my-key']"),
+        (var("${{ parent.metadata.resourceVersion }}"), "resourceVersion", "loop for ever"),
+        (var("${{ parent.metadata.managedFields }}"), "managedFields", "never see it"),
+        (var("${{ true ? 1 }}"), "?", "a if condition else b"),
+        (var("${{ 'a' | regex_match('(') }}"), "'('", "invalid regular expression"),
+        (var("${{ elapsed('x', '1 fortnight') }}"), "'1 fortnight'", "a duration"),
+        (var("${{ parent.kind }} see #12"), "${{ parent.kind }} see", "cuts this value"),
+        (var("'{{ .Values.x }}'"), "{{", "left as text"),
+        (var("x-${parent.spec.image}"), "${", "left as text"),
+        (var(r#""tab\t, \"uper\" ${{ 'uper' | uper }}""#), "uper", "unknown filter"),
+        (var("|\n      first\n        ${{ parnt.x }}"), "parnt", "did you mean `parent`?"),
+        (var(">-\n      ${{ parent.kind\n        | lowr }}"), "lowr", "did you mean `lower`?"),
+        (var("{$if: true, $then: 1, $els: 2}"), "$els", "did you mean `$else`?"),
+        (var("{x: 1, x: 2}"), "x", "appears twice"),
+        ("\tvars: {}\n".to_owned(), "v", "indented with a tab"),
+        (format!("  children:\n{}{}", config("a", "when: true,"), config("a", "")), "a", "used twice"),
+        (format!("  children:\n{}{}", config("a", ""), config("b", "")), "x", "the same object"),
+        (
+            format!(
+                "  children:\n{}{}",
+                config("a", "when: children.b.immutable,"),
+                config("b", "when: children.a.immutable,")
+            ),
+            "a",
+            "a cycle: a -> b -> a",
+        ),
+        (
+            "  inputs: [{id: a, apiVersion: v1, kind: Deployment, name: x}]\n".to_owned(),
+            "Deployment",
+            "apiVersion: apps/v1",
+        ),
+        ("  inputs: [{id: a, apiVersion: v1, kind: Pod, selector: {app: x}}]\n".to_owned(), "app", "matchLabels"),
+    ] {
+        let text = format!("{HEAD}{spec}");
+        let rules = load(&text);
+        let found: Vec<_> =
+            rules.diagnostics.iter().map(|one| (&text[one.span.clone().unwrap()], one.to_string())).collect();
+        assert!(
+            rules.has(Level::Suspect)
+                && matches!(&found[..], [(under, message)] if *under == caret && message.contains(says)),
+            "{spec}{found:#?}"
+        );
+    }
+}
+
+#[test]
+fn the_caret_finds_the_right_one_of_several_equal_words() {
+    let rules = load(&format!("{HEAD}  vars:\n    a: \"uper\\t${{{{ 'uper' | uper }}}}\"\n"));
+    assert_eq!(rules.diagnostics[0].position(), Some((7, 28)));
+}
+
+#[test]
+fn every_mistake_is_reported_at_once() {
+    let text = format!("{HEAD}  suspend: maybe\n{}", child("whn: true\n    when: parent.spec.x | nope", "replica: 1"));
+    assert_eq!(load(&text).diagnostics.len(), 5);
+}
+
+#[test]
+fn a_near_miss_is_an_error_and_a_stranger_is_skipped() {
+    for (from, to) in [
+        ("Reconciler", "reconciler"),
+        ("Reconciler", "Reconcilier"),
+        ("v1alpha1", "v1"),
+        ("evenkeel.dev", "evenkeel.io"),
+        ("apiVersion: even", "apiversion: even"),
+    ] {
+        assert!(load(&HEAD.replace(from, to)).has(Level::Error), "{to}");
+    }
+    let strangers = "---\nresources: [a.yaml]\n---\n---\n{apiVersion: other.io/v1, kind: Reconciler, metadata: {name: a}}\n---\n- 1\n";
+    let rules = load(&format!("{HEAD}{strangers}"));
+    assert!(rules.diagnostics.is_empty() && rules.programs().count() == 1);
+    assert_eq!(load(&format!("{HEAD}---\n{HEAD}")).programs().count(), 0);
+}
+
+#[test]
+fn scalars_read_as_kubectl_reads_them() {
+    let written = "[yes, n, Off, yEs, 0644, 089, 0o644, 0x1F, 1_000, 1e3, 1.0, 1.10, -7, 12:30, 2001-01-01, '0644', !!str 1, ~, {on: 1}, 1.2.3]";
+    let expected = serde_json::json!([true, false, false, "yEs", 420, 89, 420, 31, 1000, 1000, 1, 1.1, -7, "12:30", "2001-01-01", "0644", "1", null, {"true": 1}, "1.2.3"]);
+    let read = |text: &str| load(text).files.documents[0].value["a"].clone();
+    assert_eq!(read(&format!("a: {written}")), expected);
+    let awkward = [
+        "yes", "y", "On", "0644", "089", "1_000", "1e3", "0x1F", "0b1", "+1", ".5", "", "~", " a", "a: b", "a #b",
+        "a\n", "\ta\n b", "<<", "\u{1b}", "a\r\nb", "\u{85}",
+    ];
+    let strings = serde_json::json!({"a": {"list": awkward, "keys": awkward.iter().map(|key| (*key, 1)).collect::<BTreeMap<_, _>>()}});
+    assert_eq!(
+        read(&crate::definition::yaml::to_string(&strings)),
+        strings["a"],
+        "what is written reads back the same"
+    );
+}
+
+#[test]
+fn arbitrary_edits_of_a_definition_never_panic_the_loader() {
+    let original = include_str!("../../examples/webapp/reconciler.yaml");
+    let pieces = [
+        "", "\n", "  ", "- ", ": ", "&a ", "*a", "<<: ", "[", "}", "${{", "${%", "é", "\u{0}", "'", "!", "---\n", "|",
+        "7", "null", "[]", "{}",
+    ];
+    let (mut random, mut loaded) = (fastrand::Rng::with_seed(3), 0);
+    for _ in 0..1500 {
+        let mut text = original.to_owned();
+        for _ in 0..random.usize(1..3) {
+            let start = text.floor_char_boundary(random.usize(..text.len()));
+            let end = if random.bool() { text[start..].find('\n').map_or(start, |rest| start + rest) } else { start };
+            text.replace_range(start..end, pieces[random.usize(..pieces.len())]);
+        }
+        let rules = load(&text);
+        crate::definition::report(&rules.diagnostics, crate::definition::Format::Text);
+        loaded += rules.programs().count();
+    }
+    assert!(loaded > 50, "only {loaded} loaded, so little was tried");
+}

@@ -20,7 +20,7 @@ use crate::{
 };
 
 const FUNCTIONS: &str = "range dict";
-const FILTERS: &str = "abs attr batch bool capitalize chain count d default dictsort e escape first float format groupby \
+pub const FILTERS: &str = "abs attr batch bool capitalize chain count d default dictsort e escape first float format groupby \
     indent int items join last length lines list lower map max min reject rejectattr replace reverse round safe select \
     selectattr slice sort split string sum title trim unique upper zip";
 const TESTS: &str = "boolean defined divisibleby endingwith eq equalto escaped even false filter float ge greaterthan gt \
@@ -88,6 +88,7 @@ impl Rewriter<'_> {
                     self.expr(&choice.test_expr, false)
                 )
             }
+            Expr::Filter(filter) if filter.name == "map" => format!("_each({})", self.filter(filter, guarded)),
             Expr::Filter(filter) => self.filter(filter, guarded),
             Expr::Test(test) => {
                 self.require_known("test", test.name, TESTS, &[], self.leading(test.span(), test.name));
@@ -283,7 +284,16 @@ impl Rewriter<'_> {
         self.require_known("filter", name, FILTERS, helpers::NAMES, place.clone());
         self.check_arguments(name, &filter.args, 0, place);
         let is_guard = matches!(name, "default" | "d");
+        let names = |position, wanted: &[&str]| {
+            text_argument(&filter.args, position).is_some_and(|(text, _)| wanted.contains(&text.as_str()))
+        };
+        let guards_items = match name {
+            "select" | "reject" => names(0, &["defined", "undefined"]),
+            "selectattr" | "rejectattr" => names(1, &["defined", "undefined"]),
+            _ => name == "map" && names(0, &["default", "d"]),
+        };
         let subject = match &filter.expr {
+            Some(Expr::Filter(inner)) if inner.name == "map" && guards_items => self.filter(inner, guarded),
             Some(subject) => self.expr(subject, guarded || is_guard),
             None => self.slot(Slot::Local(BLOCK_BODY.into())),
         };
@@ -292,6 +302,14 @@ impl Rewriter<'_> {
             return format!("({subject}|default({}))", self.arguments_guarding_first(&filter.args, guarded));
         }
         let arguments = self.arguments(&filter.args);
+        // minijinja would take an attribute that an item lacks as false.
+        let subject = match filter.args.first().filter(|_| matches!(name, "selectattr" | "rejectattr") && !guards_items)
+        {
+            Some(CallArg::Pos(attribute)) if let Some(path) = constant(attribute) => {
+                format!("_each({subject}, {})", quoted(&path.to_string()))
+            }
+            _ => subject,
+        };
         if guarded {
             return format!("_filter('{name}', {subject}, {arguments})");
         }

@@ -34,6 +34,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     });
     environment.add_function("_get", get);
     environment.add_function("_try", try_get);
+    environment.add_function("_each", require_each);
     environment.add_function("_filter", filter_if_present);
     environment.add_function("_method", method_if_present);
     environment.add_function("_concat", concat);
@@ -129,6 +130,17 @@ fn get(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Error> {
 
 fn try_get(base: &Value, keys: &[Value]) -> Result<Value, Error> {
     Ok(follow("", base, keys).or_else(|fault| if fault.is_missing() { Ok(Value::UNDEFINED) } else { Err(fault) })?)
+}
+
+/// Passes a list on if none of its items is missing, or lacks the dotted path.
+fn require_each(state: &State, list: Value, path: Option<&str>) -> Result<Value, Error> {
+    let key = |key: &str| key.parse::<usize>().map_or_else(|_| Value::from(key), Value::from);
+    let keys: Vec<_> = path.into_iter().flat_map(|path| path.split('.')).map(key).collect();
+    for item in list.try_iter().into_iter().flatten() {
+        state.consume_fuel(1)?;
+        follow("a list's item", &item, &keys)?;
+    }
+    Ok(list)
 }
 
 fn filter_if_present(state: &mut State, name: &str, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {

@@ -1,1 +1,201 @@
+use serde_json::{Value, json};
 
+use super::*;
+use crate::{
+    definition::{Level, Snapshot},
+    model::FieldPath,
+};
+
+const NOW: &str = "2030-01-01T12:00:00Z";
+
+fn parent() -> Value {
+    json!({"spec": {
+        "count": 3, "flag": true, "text": "false", "list": [1, 2], "map": {"a": 1, "b": {"c": 2}},
+        "hostile": "x: y\n---\n${{ 1 + 1 }}", "pods": [{"name": "a", "up": true}, {"name": "b"}],
+    }})
+}
+
+fn evaluate(template: &Value) -> Result<Value, Fault> {
+    let (mut compiler, run) = (Compiler::default(), Run::new(NOW.parse().unwrap()));
+    let compiled = compiler.template(template, &FieldPath::keys(&["t"])).value;
+    match compiler.findings.iter().find(|finding| finding.level == Level::Error) {
+        Some(finding) => Err(Fault::Invalid(finding.to_string())),
+        None => compiled.render(&Scope::new(&NoMembers, &run).with("parent", from_json(&parent()))),
+    }
+}
+
+fn expression(source: &str) -> Result<Value, Fault> {
+    evaluate(&format!("${{{{ {source} }}}}").into())
+}
+
+fn yaml(text: &str) -> Value {
+    Snapshot::of_text("t", &format!("t:\n{text}")).parse().documents.remove(0).value["t"].take()
+}
+
+#[test]
+fn a_lone_expression_keeps_its_type_and_any_other_string_is_text() {
+    for (template, expected) in [
+        (" ${{ parent.spec.count }}\n", json!(3)),
+        ("${{ parent.spec.map }}", json!({"a": 1, "b": {"c": 2}})),
+        ("${{ parent.spec.count / 1 }}", json!(3)),
+        ("n=${{ parent.spec.count }} ${{ parent.spec.flag }}\n", json!("n=3 true\n")),
+        ("${{ 'is ' ~ parent.spec.flag ~ [false, 1.5] | join('/') }}", json!("is truefalse/1.5")),
+        ("${{ parent.spec.hostile }}", parent()["spec"]["hostile"].clone()),
+        (
+            "{{ $labels.x }} ${VAR} ${#a[@]} {%-5level} {# x #}",
+            json!("{{ $labels.x }} ${VAR} ${#a[@]} {%-5level} {# x #}"),
+        ),
+        ("${% raw %}${{ kept }}${% endraw %}", json!("${{ kept }}")),
+        (
+            "${% for k, v in parent.spec.map | items if k != 'b' %}${{ loop.index }}${{ k }}${{ v }}${% endfor %}",
+            json!("1a1"),
+        ),
+        ("${% set x = 2 %}${% filter upper %}a${{ x }}${{ 'b' if false }}${% endfilter %}", json!("A2")),
+    ] {
+        assert_eq!(evaluate(&template.into()), Ok(expected), "{template}");
+    }
+    for template in ["a ${{ none }}", "a ${{ parent.spec.list }}", "${{ 'a' ~ parent.spec.map }}", "${{ 3 > '2' }}"] {
+        assert!(matches!(evaluate(&template.into()), Err(Fault::Invalid(_))), "{template}");
+    }
+}
+
+#[test]
+fn directives_build_trees() {
+    let template = yaml(
+        "  dropped: ${{ null }}
+  ${{ 'key-' ~ parent.spec.count }}: [1, '${{ none }}', {$if: false, $then: 2}, {$for: x in parent.spec.list, $do: ['${{ x }}', '${{ loop.last }}']}]
+  chosen: {$if: parent.spec.count > 5, $then: big, $else: small}
+  merged: {$merge: parent.spec.map, b: {d: 3}, a: '${{ none }}'}
+  entries: {$for: 'k, v in parent.spec.map | items', $do: {'x-${{ k }}': 1}}
+  empty: {$for: 'k in []', $do: {'${{ k }}': 1}}",
+    );
+    let expected = json!({"key-3": [1, 1, false, 2, true], "chosen": "small", "merged": {"b": {"c": 2, "d": 3}}, "entries": {"x-a": 1, "x-b": 1}, "empty": {}});
+    assert_eq!(evaluate(&template), Ok(expected));
+    assert!(
+        evaluate(&yaml("  {$if: parent.spec.text, $then: 1}")).unwrap_err().to_string().contains("expected a boolean")
+    );
+}
+
+#[test]
+fn something_missing_is_caught_only_by_a_guard() {
+    for source in [
+        "parent.spec.no",
+        "parent.spec.no == 1",
+        "not parent.spec.no",
+        "parent.spec.no or 2",
+        "[parent.spec.no]",
+        "{'a': parent.spec.no}",
+        "parent.spec.no is none",
+        "parent.spec.list[5]",
+        "parent.spec.no | length",
+        "1 in parent.spec.no",
+        "[] | first",
+        "condition(parent, 'Ready')",
+        "kstatus(parent.spec.no)",
+        "parent.spec.pods | map(attribute='up')",
+        "parent.spec.pods | map(attribute='up') | join",
+        "parent.spec.pods | selectattr('up') | length",
+        "parent.spec.pods | selectattr('up', 'eq', true) | length",
+        "parent.spec.pods | rejectattr('up', 'none') | length",
+        "true in parent.spec.pods | map(attribute='up')",
+        "parent.spec.map[parent.spec.no] | default(1)",
+    ] {
+        assert!(expression(source).is_err_and(|fault| fault.is_missing()), "{source}: {:?}", expression(source));
+    }
+    assert_eq!(expression("parent.spec.no['a.b'][0]").unwrap_err().to_string(), "parent.spec.no['a.b'][0] is missing");
+    for source in [
+        "parent.no.such[0].thing | default(7)",
+        "parent.no | b64decode | default(7)",
+        "parent.no.split(',') | first | default(parent.neither) | default(7)",
+        "condition(parent.no, 'Ready').status | default(7)",
+        "parent.spec.pods | map(attribute='up') | select('defined') | length + 6",
+        "parent.spec.pods | map(attribute='up', default=7) | last",
+        "parent.no | selectattr('up') | map(attribute='up') | first | default(7)",
+        "7 if parent.no.such is not defined else 0",
+        "parent.spec.pods | selectattr('up', 'defined') | length + 6",
+    ] {
+        assert_eq!(expression(source), Ok(json!(7)), "{source}");
+    }
+}
+
+#[test]
+fn helpers_give_what_the_manual_says() {
+    for (source, expected) in [
+        ("{'a': 'yes', 'b': ['1_000']} | toyaml | fromyaml", json!({"a": "yes", "b": ["1_000"]})),
+        ("tojson({'b': '<&>', 'a': none})", json!(r#"{"a":null,"b":"<&>"}"#)),
+        ("[1] | tojson(indent=1)", json!("[\n 1\n]")),
+        ("fromjson('[1.5]')", json!([1.5])),
+        ("'é' | b64encode ~ b64decode('YQ==')", json!("w6k=a")),
+        ("sha256('abc')[:16]", json!("ba7816bf8f01cfea")),
+        ("parent | jsonpath('.spec.pods[?@.up].name')", json!(["a"])),
+        ("['ab' | regex_match('^a'), regex_replace('a1b2', '([0-9])', '<$1>')]", json!([true, "a<1>b<2>"])),
+        ("['100m', '1.5Gi', 2, '1e3'] | map('quantity')", json!([0.1, 1_610_612_736, 2, 1000])),
+        ("merge({'a': {'x': 1}, 'l': [1]}, {'a': {'y': 2}, 'l': [2]})", json!({"a": {"x": 1, "y": 2}, "l": [2]})),
+        ("[[1, [2]], 3] | flatten + flatten([[[4]]], 1)", json!([1, 2, 3, [4]])),
+        (
+            "[dnsname('My App/v1.2'), dnsname('x' * 70) | length, dnsname('x' * 70) != dnsname('x' * 71)]",
+            json!(["my-app-v1-2", 63, true]),
+        ),
+        ("['v1.30.2-gke.1', '1.28', '3.1.0'] | map('semver_compare', '>= 1.29 <2 || ^3')", json!([true, false, true])),
+        ("semver_compare('1.2.4', '1.2.3')", json!(false)),
+        ("timeadd('2030-01-01T00:00:00+01:00', '1d2h')", json!("2030-01-02T01:00:00Z")),
+        ("[elapsed('2030-01-01T11:50:00Z', '10m'), elapsed('2030-01-01T11:50:01Z', '10m')]", json!([true, false])),
+        ("kstatus(none).status", json!("NotFound")),
+        ("condition({'status': {'conditions': [{'type': 'A', 'status': 'True'}] } }, 'A').status", json!("True")),
+        (
+            "random_string(30) | regex_match('^[A-Za-z0-9]{30}$') and random_string(30) != random_string(30)",
+            json!(true),
+        ),
+        ("['false' | bool, 'A,b'.lower().split(','), parent.spec.map.get('z', 0)]", json!([false, ["a", "b"], 0])),
+    ] {
+        assert_eq!(expression(source), Ok(expected), "{source}");
+    }
+}
+
+#[test]
+fn one_more_item_changes_one_group_unless_that_splits() {
+    let groups =
+        |count: usize| expression(&format!("range({count}) | partition(10)")).unwrap().as_object().unwrap().clone();
+    for count in 1..150 {
+        let (before, after) = (groups(count), groups(count + 1));
+        assert!(after.values().all(|group| group.as_array().unwrap().len() <= 10));
+        assert_eq!(after.values().map(|group| group.as_array().unwrap().len()).sum::<usize>(), count + 1);
+        assert!(before.iter().filter(|(name, group)| after.get(*name) != Some(group)).count() <= 1);
+    }
+}
+
+fn jumble(random: &mut fastrand::Rng, pieces: &str, longest: usize) -> String {
+    let pieces: Vec<_> = pieces.split('·').collect();
+    (0..random.usize(1..longest)).map(|_| pieces[random.usize(..pieces.len())]).collect()
+}
+
+#[test]
+fn arbitrary_templates_never_panic() {
+    const PIECES: &str = "parent·.spec·.list·.map·.text·[·]·(·)·{·}·,·:· | ·~·+·-·*·**·/·%·//· if · else · is · not · in · and ·<·==·0·-1·\
+        9999999999999999999999·1e400·''·'é'·none·default·first·batch·slice·indent·round·partition·dnsname·timeadd·range·sort·}} ${{·${% for x in ·%}·${% endfor %}·.split·[::";
+    let mut random = fastrand::Rng::with_seed(1);
+    let values = (0..20_000).filter(|_| expression(&jumble(&mut random, PIECES, 7)).is_ok()).count();
+    assert!(values > 100, "only {values} were valid, so little was tried");
+    let arguments =
+        ["0", "-1", "10**30", "''", "'é'", "none", "[]", "[[1]]", "{}", "parent", "1.5", "9223372036854775807"];
+    for name in helpers::NAMES.iter().copied().chain(rewrite::FILTERS.split_whitespace()) {
+        for _ in 0..60 {
+            let mut any = || arguments[random.usize(..arguments.len())];
+            let (subject, rest) = (any(), [any(), any()]);
+            expression(&format!("({subject}) | {name}({})", rest[..random.usize(..3)].join(", "))).ok();
+        }
+    }
+}
+
+#[test]
+fn arbitrary_paths_never_panic_and_locate_what_they_select() {
+    const PIECES: &str = "$·.·..·spec·.pods·.map·[·]·[*]·[0]·[-1]·[::0]·[9999999999999999999]·?·@·(·)·'·\"·\\·é·==·,·length(·match(·{·}·*";
+    let (mut random, root, mut valid) = (fastrand::Rng::with_seed(2), parent(), 0);
+    for _ in 0..20_000 {
+        if let Ok(path) = JsonPath::parse(&jumble(&mut random, PIECES, 8)) {
+            valid += 1;
+            assert!(path.locate(&root).iter().all(|place| path.select(&root).contains(&place.get(&root).unwrap())));
+        }
+    }
+    assert!(valid > 100);
+}

@@ -187,12 +187,8 @@ async fn populate(world: &World) {
     }
     world.patch("ResourceGroup/shop", "{status: {observedGeneration: 1}}").await;
     world.apply("{apiVersion: example.com/v1, kind: Endpoint, metadata: {name: first}, spec: {address: a}}").await;
-    settle(world).await;
-}
-
-async fn settle(world: &World) {
     for parent in ["WebApp/shop", "Mesh/main", "Workload/login", "Workload/tokens"] {
-        world.wait(parent, |parent| parent.is_null() || has_condition(parent, "Ready")).await;
+        world.is(parent, "Ready").await;
     }
     world.quiet().await;
 }
@@ -256,23 +252,25 @@ async fn perform(world: &World, (target, edit): &(&str, String)) {
 
 async fn without_faults(seed: u64) -> BTreeMap<String, Value> {
     let world = world_of_examples().await;
-    let _engine = world.start().await;
+    let engine = world.start().await;
     populate(&world).await;
     for edit in &edits(seed).0 {
         perform(&world, edit).await;
     }
-    // A loaded machine can be quiet for a second while work is still on its way.
-    let mut last = BTreeMap::new();
-    loop {
-        settle(&world).await;
+    // On a loaded machine a second of quiet proves little. A new engine lists, and so has seen every edit.
+    drop(engine);
+    let engine = world.start().await;
+    let state = eventually("the run without faults settles", async || {
         let state = snapshot(&world, &KINDS).await;
-        let is_whole = ["Service/shop", "Slice/ID-p"].iter().all(|name| state.contains_key(*name))
-            && state.values().all(|object| object["metadata"][1] == false);
-        if std::mem::replace(&mut last, state) == last && is_whole {
-            clear(&world).await;
-            return last;
-        }
-    }
+        let parents = 1 + state.values().filter(|object| KINDS[..4].iter().any(|kind| object["kind"] == *kind)).count();
+        let is_settled = state.values().all(|object| object["metadata"][1] == false)
+            && engine.metric("evenkeel_parents ready", |_| true).await == parents as f64;
+        world.quiet().await;
+        (is_settled && state == snapshot(&world, &KINDS).await).then_some(state)
+    })
+    .await;
+    clear(&world).await;
+    state
 }
 
 async fn clear(world: &World) {

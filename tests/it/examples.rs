@@ -15,24 +15,13 @@ async fn example(name: &str, files: &[&str], with_crds: bool) -> World {
     world
 }
 
-async fn kubectl(world: &World, arguments: &str) -> Output {
-    let mut command = std::process::Command::new(evenkeel::sandbox::locate("kubectl").unwrap());
-    command
-        .arg("--kubeconfig")
-        .arg(world.sandbox.kubeconfig())
-        .arg("--cache-dir")
-        .arg(world.directory.path().join(".kube"));
-    command.args(["-n", &world.id]).args(world.localise(arguments).split(' '));
-    execute(command).await
-}
-
 #[tokio::test]
 async fn webapp_is_ready_for_kubectl() {
     let world = example("webapp", &["reconciler.yaml"], false).await;
     let _engine = world.start().await;
     world.apply(&read("examples/webapp/sample.yaml")).await;
-    kubectl(&world, "wait --for=condition=Ready --timeout=120s webapps.example.com/shop").await.exits(0);
-    let table = kubectl(&world, "get webapps.example.com").await.exits(0).stdout;
+    world.kubectl("wait --for=condition=Ready --timeout=120s webapps.example.com/shop").await.exits(0);
+    let table = world.kubectl("get webapps.example.com").await.exits(0).stdout;
     let cells: Vec<_> = table.split_whitespace().take(7).collect();
     assert_eq!(cells, ["NAME", "READY", "REPLICAS", "AGE", "shop", "True", "2"]);
 }

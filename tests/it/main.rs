@@ -2,9 +2,18 @@
 
 mod api_server;
 mod chaos;
+mod chart;
 mod children;
+mod commands;
+mod docs;
 mod examples;
+mod identity;
+mod leadership;
+mod limits;
 mod never_stuck;
+mod own_sandbox;
+mod previews;
 mod quiet;
 mod safe;
+mod sources;
 mod support;

@@ -156,6 +156,23 @@ impl World {
         run(&[arguments, &target].concat()).await
     }
 
+    pub async fn kubectl(&self, arguments: &str) -> Output {
+        let mut command = std::process::Command::new(evenkeel::sandbox::locate("kubectl").unwrap());
+        command
+            .arg("--kubeconfig")
+            .arg(self.sandbox.kubeconfig())
+            .arg("--cache-dir")
+            .arg(self.directory.path().join(".kube"));
+        command.args(["-n", &self.id]).args(self.localise(arguments).split(' '));
+        execute(command).await
+    }
+
+    /// From now on, the binary gets the token of this service account.
+    pub async fn act_as(&self, account: &str) {
+        fs::write(&self.proxy.kubeconfig, self.sandbox.kubeconfig_for(&self.proxy.url, &self.token(account).await))
+            .unwrap();
+    }
+
     pub async fn thing(&self, name: &str, spec: &str) {
         self.apply(&format!("{{apiVersion: tests.io/v1, kind: Thing, metadata: {{name: {name}}}, spec: {spec}}}"))
             .await;

@@ -1,0 +1,453 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reconcilers.evenkeel.dev
+spec:
+  group: evenkeel.dev
+  names:
+    kind: Reconciler
+    plural: reconcilers
+    singular: reconciler
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.parent.kind
+      name: Parent
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "Describes one operator: the kind to watch, the children to own, and how to compute status."
+        properties:
+          spec:
+            properties:
+              allowNamespaces:
+                description: Globs. A templated namespace must be the parent's own or match one of these.
+                items:
+                  type: string
+                type: array
+              beforeDelete:
+                description: Children that are made when the parent is deleted, and must be ready before any other child goes.
+                items:
+                  properties:
+                    adopt:
+                      description: Takes over an existing object that has no controller, with the fields that kubectl or Helm left.
+                      type: boolean
+                    deleteWhen:
+                      description: "Retires the child: it is deleted in the foreground, and the parent stays Ready."
+                      x-kubernetes-preserve-unknown-fields: true
+                    dependsOn:
+                      description: The ids of children that must be ready before this one is created or changed. It is deleted before them.
+                      items:
+                        type: string
+                      type: array
+                    forEach:
+                      description: Makes one object for each `item` of a list or a map. The other keys are judged for each item.
+                      x-kubernetes-preserve-unknown-fields: true
+                    id:
+                      description: Templates read the live child as `children.<id>`.
+                      type: string
+                    ignore:
+                      description: JSONPaths of fields that take the template's value at creation, and are left to the cluster afterwards.
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    object:
+                      description: The object's template. `apiVersion` and `kind` are literal; the namespace defaults to the parent's own.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    onDelete:
+                      description: What happens when the child is no longer wanted or its parent goes. The default is `Delete`.
+                      enum:
+                      - Delete
+                      - Orphan
+                      type: string
+                    onImmutable:
+                      description: What happens when a change touches an immutable field. The default is `Fail`.
+                      enum:
+                      - Fail
+                      - Recreate
+                      type: string
+                    optional:
+                      description: Skips the child while the cluster does not serve its kind.
+                      type: boolean
+                    ownership:
+                      description: How much of the object's life the engine manages. The default is `Full`.
+                      enum:
+                      - Full
+                      - CreateOnly
+                      - Once
+                      - Patch
+                      type: string
+                    readyWhen:
+                      description: When the child, read as `self`, is ready. The default is kstatus, with a Job ready only when complete.
+                      x-kubernetes-preserve-unknown-fields: true
+                    when:
+                      description: The child exists only while this is true.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - id
+                  - object
+                  type: object
+                type: array
+              children:
+                description: The objects that each parent owns. Templates read the live ones as `children.<id>`.
+                items:
+                  properties:
+                    adopt:
+                      description: Takes over an existing object that has no controller, with the fields that kubectl or Helm left.
+                      type: boolean
+                    deleteWhen:
+                      description: "Retires the child: it is deleted in the foreground, and the parent stays Ready."
+                      x-kubernetes-preserve-unknown-fields: true
+                    dependsOn:
+                      description: The ids of children that must be ready before this one is created or changed. It is deleted before them.
+                      items:
+                        type: string
+                      type: array
+                    forEach:
+                      description: Makes one object for each `item` of a list or a map. The other keys are judged for each item.
+                      x-kubernetes-preserve-unknown-fields: true
+                    id:
+                      description: Templates read the live child as `children.<id>`.
+                      type: string
+                    ignore:
+                      description: JSONPaths of fields that take the template's value at creation, and are left to the cluster afterwards.
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
+                    object:
+                      description: The object's template. `apiVersion` and `kind` are literal; the namespace defaults to the parent's own.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    onDelete:
+                      description: What happens when the child is no longer wanted or its parent goes. The default is `Delete`.
+                      enum:
+                      - Delete
+                      - Orphan
+                      type: string
+                    onImmutable:
+                      description: What happens when a change touches an immutable field. The default is `Fail`.
+                      enum:
+                      - Fail
+                      - Recreate
+                      type: string
+                    optional:
+                      description: Skips the child while the cluster does not serve its kind.
+                      type: boolean
+                    ownership:
+                      description: How much of the object's life the engine manages. The default is `Full`.
+                      enum:
+                      - Full
+                      - CreateOnly
+                      - Once
+                      - Patch
+                      type: string
+                    readyWhen:
+                      description: When the child, read as `self`, is ready. The default is kstatus, with a Job ready only when complete.
+                      x-kubernetes-preserve-unknown-fields: true
+                    when:
+                      description: The child exists only while this is true.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - id
+                  - object
+                  type: object
+                type: array
+              inputs:
+                description: Objects that are watched and never written. Templates read them as `inputs.<id>`.
+                items:
+                  properties:
+                    apiVersion:
+                      description: The group and version. It may be a template.
+                      type: string
+                    forEach:
+                      description: Gives one entry for each `item`, with `none` where the object or its kind is missing.
+                      x-kubernetes-preserve-unknown-fields: true
+                    group:
+                      description: "Instead of `apiVersion`: the group, at its preferred version. The core group is `\"\"`."
+                      type: string
+                    id:
+                      description: Templates read the input as `inputs.<id>`.
+                      type: string
+                    kind:
+                      description: The kind. It may be a template.
+                      type: string
+                    name:
+                      description: Reads one object. It is undefined while the object is missing.
+                      type: string
+                    namespace:
+                      description: The default is the parent's own. A literal `'*'` is every namespace.
+                      type: string
+                    optional:
+                      description: Lets the definition start while the kind is not served. The input is then undefined.
+                      type: boolean
+                    selector:
+                      description: "Reads a list, sorted by namespace and name: `matchLabels` and `matchExpressions`, or `{}` for all."
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - id
+                  - kind
+                  type: object
+                type: array
+              parent:
+                description: The objects to reconcile. Templates read each one as `parent`.
+                properties:
+                  apiVersion:
+                    description: The group and version, such as `example.com/v1`.
+                    type: string
+                  crd:
+                    description: The engine makes and updates this CRD. It never deletes it, nor takes over one that it did not make.
+                    properties:
+                      columns:
+                        description: Columns for `kubectl get`, between Ready and Age.
+                        items:
+                          properties:
+                            description:
+                              description: What the column means.
+                              type: string
+                            format:
+                              description: An OpenAPI format, such as `int32`.
+                              type: string
+                            jsonPath:
+                              description: Where the value is, such as `.status.readyReplicas`.
+                              type: string
+                            name:
+                              description: The heading. `Ready` or `Age` replaces the default column of that name.
+                              type: string
+                            priority:
+                              description: Above 0, the column shows only with `-o wide`.
+                              type: integer
+                            type:
+                              description: How kubectl prints the value. The default is `string`.
+                              enum:
+                              - string
+                              - integer
+                              - number
+                              - boolean
+                              - date
+                              type: string
+                          required:
+                          - name
+                          - jsonPath
+                          type: object
+                        type: array
+                      plural:
+                        description: The resource name. The default is the kind's English plural in lower case.
+                        type: string
+                      scope:
+                        description: Whether parents live in namespaces. The default is `Namespaced`.
+                        enum:
+                        - Namespaced
+                        - Cluster
+                        type: string
+                      shortNames:
+                        description: Other names for kubectl.
+                        items:
+                          type: string
+                        type: array
+                      spec:
+                        description: The OpenAPI v3 schema of `spec`. Without it, any spec is accepted.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      status:
+                        description: The OpenAPI v3 schema of `status`, to which conditions are added. Without it, any field is kept.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  deleteWhen:
+                    description: Deletes the parent itself once this is true.
+                    x-kubernetes-preserve-unknown-fields: true
+                  kind:
+                    description: "Any kind: built in or custom, namespaced or not."
+                    type: string
+                  namespaces:
+                    description: Only objects in these namespaces are parents.
+                    items:
+                      type: string
+                    type: array
+                  selector:
+                    description: Only objects with these labels are parents. One that stops matching is released, and its children stay.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                        items:
+                          description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                  when:
+                    description: Only objects for which this is true are parents. It may read nothing but `parent`.
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - apiVersion
+                - kind
+                type: object
+              preconditions:
+                description: While one of these fails, no child is created, changed or deleted.
+                items:
+                  properties:
+                    holdStatus:
+                      description: Leaves status unwritten too.
+                      type: boolean
+                    message:
+                      description: The message of `Reconciled=False`. It may be a template.
+                      type: string
+                    reason:
+                      description: The CamelCase reason of `Reconciled=False`. The default is `PreconditionFailed`.
+                      type: string
+                    require:
+                      description: What must be true. A missing value counts as not met.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - require
+                  type: object
+                type: array
+              serviceAccount:
+                description: Inputs and children are read and written as this account.
+                properties:
+                  name:
+                    description: The account's name.
+                    type: string
+                  namespace:
+                    description: The account's namespace.
+                    type: string
+                required:
+                - namespace
+                - name
+                type: object
+              status:
+                description: How to compute the parent's status. Without this key or `parent.crd`, status is left to someone else.
+                properties:
+                  builtin:
+                    description: Which built-in parts to write. The default is all.
+                    items:
+                      enum:
+                      - observedGeneration
+                      - Reconciled
+                      - Ready
+                      - Stalled
+                      - Contested
+                      type: string
+                    type: array
+                  conditions:
+                    description: Conditions to compute. A type here replaces the built-in one.
+                    items:
+                      properties:
+                        cases:
+                          description: The first case that matches wins. No match gives `Unknown`.
+                          items:
+                            properties:
+                              message:
+                                description: Text for people. It may be a template.
+                                type: string
+                              reason:
+                                description: A CamelCase word. It may be a template. The default is the condition's type.
+                                type: string
+                              status:
+                                description: "`True`, `False`, `Unknown`, a boolean, or a template that gives one of them."
+                                x-kubernetes-preserve-unknown-fields: true
+                              when:
+                                description: When the case matches. Without it, it always does.
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - status
+                            type: object
+                          type: array
+                        removeWhen:
+                          description: Removes the condition while this is true.
+                          x-kubernetes-preserve-unknown-fields: true
+                        type:
+                          description: The condition's type, such as `Available`.
+                          type: string
+                      required:
+                      - type
+                      - cases
+                      type: object
+                    type: array
+                  fields:
+                    description: A template of fields under `.status`. A field that reads something missing is left out.
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              suspend:
+                description: "Stops reconciling every parent. For one parent, annotate it with `evenkeel.dev/paused: \"true\"`."
+                type: boolean
+              vars:
+                description: Named templates, read as `vars.<name>`. They can read anything that is visible where they are used.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - parent
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Whether the definition runs, and if not, why.
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

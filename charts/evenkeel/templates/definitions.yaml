@@ -1,0 +1,12 @@
+{{- if .Values.definitions }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "evenkeel.metadata" . | nindent 2 }}
+data:
+  {{- range $name, $spec := .Values.definitions }}
+  {{- $definition := dict "apiVersion" "evenkeel.dev/v1alpha1" "kind" "Reconciler" "metadata" (dict "name" $name) "spec" $spec }}
+  {{ printf "%s.json" $name | quote }}: {{ toPrettyJson $definition | toJson }}
+  {{- end }}
+{{- else if .Values.watchNamespaces }}
+{{- fail "watchNamespaces needs definitions: Reconciler objects are cluster-scoped, so Roles cannot grant them" }}
+{{- end }}

@@ -1,0 +1,47 @@
+image:
+  # No image is published: build one from the Dockerfile, and name it here.
+  repository: evenkeel
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# One leads, and the others stand by.
+replicas: 2
+# Above 1, a StatefulSet with one pod for each shard replaces the Deployment.
+shards: 1
+
+# The spec of each definition, by its name. With any here, the engine runs these and not the cluster's Reconciler objects.
+definitions: {}
+
+# Watch only these namespaces, on Roles alone. Needs `definitions`.
+watchNamespaces: []
+requireServiceAccount: false
+logFormat: json
+extraArgs: []
+
+crd:
+  install: true
+
+rbac:
+  # Rights beyond the base, as `evenkeel rbac` prints them. A ClusterRole that it prints also joins by its label.
+  rules: []
+
+serviceAccount:
+  annotations: {}
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+# These need the CRDs of the Prometheus operator.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # For Prometheus' selectors.
+  labels: {}

@@ -144,6 +144,12 @@ impl Kinds {
         }
     }
 
+    /// A receiver may ask for a kind while it holds the channel's lock, so ours goes first.
+    fn announce(&self, state: parking_lot::MutexGuard<'_, State>) {
+        drop(state);
+        self.changed.send_replace(());
+    }
+
     fn publish(&self, name: &KindName, answer: Seen<Arc<Kind>>) {
         let mut state = self.state.lock();
         let is_current =
@@ -151,7 +157,7 @@ impl Kinds {
         if let Some(slot) = state.slots.get_mut(name).filter(is_current).filter(|slot| slot.answer != answer) {
             slot.answer = answer;
             self.wake(slot);
-            self.changed.send_replace(());
+            self.announce(state);
         }
     }
 
@@ -169,7 +175,7 @@ impl Kinds {
             .collect();
         if all || !changed.is_empty() {
             self.look_up(&mut state, |name| all || changed.contains(&name.id));
-            self.changed.send_replace(());
+            self.announce(state);
         }
     }
 }

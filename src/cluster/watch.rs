@@ -67,9 +67,12 @@ impl Shared {
             // The engine is gone only when the process is ending.
             self.waker.send(wake).ok();
         }
-        if before != state_label(&store.state) {
+        let after = state_label(&store.state);
+        // A receiver may read the store while it holds the channel's lock.
+        drop(store);
+        if before != after {
             self.stats.watches.get_or_create(&before).dec();
-            self.stats.watches.get_or_create(&state_label(&store.state)).inc();
+            self.stats.watches.get_or_create(&after).inc();
             self.health.send_replace(());
         }
         result

@@ -26,7 +26,7 @@ impl Replica {
     fn writes(&self) -> Vec<(String, Instant)> {
         let requests = self.proxy.requests().borrow().clone();
         let writes = requests.iter().filter(|request| {
-            request.is_write() && !request.path.contains("/leases") && !request.path.contains("/evenkeel.")
+            request.is_write() && !request.path.contains("/leases") && !request.path.contains("configmaps/evenkeel.")
         });
         writes.map(|request| (describe(request), request.at)).collect()
     }

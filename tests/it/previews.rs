@@ -66,7 +66,7 @@ async fn diff_stores_nothing_and_agrees_with_what_a_run_then_does() {
     world.exists("ConfigMap/added").await;
     world.gone("ServiceAccount/pruned").await;
     let written: std::collections::BTreeSet<_> =
-        world.take_writes().await.iter().map(|write| write.split(['/', ' ']).nth(2).unwrap().to_owned()).collect();
+        world.take_writes().await.iter().filter_map(|write| Some(write.split('/').nth(1)?.to_owned())).collect();
     assert_eq!(Vec::from_iter(written), ["a", "added", "adopted", "changed", "fixed", "pruned", "secret"]);
     diff().await.exits(0);
     run(&["diff", world.rules()]).await.exits(2);

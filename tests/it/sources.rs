@@ -24,7 +24,7 @@ async fn an_edit_writes_only_what_changed_and_an_invalid_one_keeps_the_last_good
     let watches = || world.proxy.requests().borrow().iter().filter(|request| request.is_watch()).count();
     let opened = watches();
 
-    world.define(&format!("{ONE_CHILD}{FAR_CHILD}").replace("data: {", "data: {added: key, "));
+    world.define(&format!("{ONE_CHILD}{FAR_CHILD}").replace("{value:", "{added: key, value:"));
     world.field("ConfigMap/a", "/data/added", "key").await;
     assert_eq!(world.take_writes().await, ["PATCH configmaps/a"]);
     assert_eq!(watches(), opened);

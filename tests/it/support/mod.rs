@@ -196,7 +196,7 @@ impl World {
         self.quiet().await;
         self.take_requests()
             .iter()
-            .filter(|request| request.is_write() && !request.path.contains("/evenkeel."))
+            .filter(|request| request.is_write() && !request.path.contains("configmaps/evenkeel."))
             .map(describe)
             .collect()
     }

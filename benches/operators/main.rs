@@ -1,0 +1,55 @@
+//! Compares evenkeel with other operators on a real API server. docs/performance.md has the method.
+//!
+//! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth`, `churn [MINUTES]` or `authoring`.
+
+mod compare;
+mod floor;
+mod growth;
+mod hand_written;
+mod plot;
+mod rig;
+
+use std::{process::Command, time::Instant};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Parents in flight, for every contender.
+const CONCURRENCY: usize = 16;
+const EVENKEEL: &str = env!("CARGO_BIN_EXE_evenkeel");
+
+#[tokio::main]
+async fn main() -> Result {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] | ["compare"] => compare::run(1000, &[]).await,
+        ["compare", parents, ref chosen @ ..] => compare::run(parents.parse()?, chosen).await,
+        ["growth"] => growth::run().await,
+        ["churn"] => growth::churn(15).await,
+        ["churn", minutes] => growth::churn(minutes.parse()?).await,
+        ["authoring"] => authoring(),
+        // The contenders that are written in Rust are this same program.
+        ["as-floor"] => floor::run().await,
+        ["as-kube-rs"] => hand_written::run().await,
+        _ => Err("expected compare [PARENTS] [CONTENDER]..., growth, churn [MINUTES] or authoring".into()),
+    }
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+fn authoring() -> Result {
+    for arguments in ["check examples", "render examples/webapp/reconciler.yaml -f examples/webapp/sample.yaml"] {
+        let mut samples = vec![];
+        for _ in 0..31 {
+            let started = Instant::now();
+            if !Command::new(EVENKEEL).args(arguments.split(' ')).output()?.status.success() {
+                return Err(format!("evenkeel {arguments} failed").into());
+            }
+            samples.push(started.elapsed().as_secs_f64() * 1000.0);
+        }
+        println!("evenkeel {arguments}: {:.1} ms", median(samples));
+    }
+    Ok(())
+}

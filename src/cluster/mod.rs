@@ -1,6 +1,7 @@
 //! All I/O with Kubernetes: the connection, kinds, shared watches with their caches, and writes.
 
 mod api;
+mod arrival;
 mod backoff;
 mod connect;
 mod errors;
@@ -12,12 +13,13 @@ mod watch;
 mod watches;
 
 pub use api::{Answer, Api, Write};
+pub use arrival::Key;
 pub use backoff::backoff;
 pub use connect::{Connection, Target};
 pub use gate::Gate;
 pub use kinds::Kinds;
 pub use stats::Stats;
-pub use store::{Key, Query, Scope, Store};
+pub use store::{Query, Scope, Store};
 pub use watch::{Interest, Watch, WatchKey, follow};
 pub use watches::Watches;
 

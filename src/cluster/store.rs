@@ -6,37 +6,20 @@
 //! The answers to our own requests go in too, ordered by resourceVersion, so that a lagging watch cannot undo them.
 
 use std::{
-    borrow::Cow,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
-use serde::Deserialize;
-
-use super::{Wake, api::with_type};
+use super::{
+    Wake,
+    api::with_type,
+    arrival::{Arrival, Key},
+};
 use crate::model::{Digest, Doubt, Kind, Labels, Object, Selector, Shard, names};
 
 const MAX_DICTIONARY_BYTES: usize = 8 << 10;
 /// One change that wakes more readers than this is a batch, and must not get ahead of someone's edit.
 const MAX_URGENT_READERS: usize = 20;
-
-/// A namespace and a name, sorting in that order.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key(Arc<str>);
-
-impl Key {
-    pub fn new(namespace: Option<&str>, name: &str) -> Self {
-        Self([namespace.unwrap_or_default(), name].join("\0").into())
-    }
-
-    pub fn namespace(&self) -> Option<&str> {
-        self.0.split('\0').next().filter(|namespace| !namespace.is_empty())
-    }
-
-    pub fn name(&self) -> &str {
-        self.0.split_once('\0').map_or("", |(_, name)| name)
-    }
-}
 
 /// Which objects of a kind a watch keeps.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -60,65 +43,6 @@ pub enum Query {
     Select(Option<String>, Selector),
     /// Each matching object by its key.
     Every(Selector),
-}
-
-/// The little that the store reads of an object.
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Header<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    namespace: Option<String>,
-    #[serde(borrow)]
-    uid: Cow<'a, str>,
-    #[serde(borrow)]
-    resource_version: Cow<'a, str>,
-    labels: Option<BTreeMap<String, String>>,
-    finalizers: Option<Vec<String>>,
-    deletion_timestamp: Option<serde::de::IgnoredAny>,
-}
-
-/// An object on its way into stores.
-#[derive(Clone, Debug)]
-pub struct Arrival {
-    pub key: Key,
-    pub resource_version: String,
-    uid: u64,
-    labels: BTreeMap<String, String>,
-    has_finalizer: bool,
-    is_held: bool,
-    json: bytes::Bytes,
-}
-
-impl Arrival {
-    pub fn parse(json: bytes::Bytes) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Outer<'a> {
-            #[serde(borrow, default)]
-            metadata: Header<'a>,
-        }
-        let header = serde_json::from_slice::<Outer<'_>>(&json)?.metadata;
-        let finalizers = header.finalizers.unwrap_or_default();
-        Ok(Self {
-            key: Key::new(header.namespace.as_deref(), &header.name),
-            resource_version: header.resource_version.into_owned(),
-            uid: short_uid(&header.uid),
-            labels: header.labels.unwrap_or_default(),
-            has_finalizer: finalizers.iter().any(|name| name.starts_with(names::PREFIX)),
-            is_held: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == names::ONCE_FINALIZER),
-            json: json.clone(),
-        })
-    }
-
-    /// 0 where a server's versions are not numbers. Then the watch alone counts.
-    fn version(&self) -> u64 {
-        self.resource_version.parse().unwrap_or(0)
-    }
-}
-
-pub fn short_uid(uid: &str) -> u64 {
-    use std::hash::BuildHasher;
-    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(uid)
 }
 
 #[derive(Debug)]
@@ -244,7 +168,7 @@ impl Store {
     }
 
     pub fn of_parent(&self, parent: Digest) -> Vec<Object> {
-        let keys = self.by_parent.range((parent, Key("".into()))..).take_while(|(of, _)| *of == parent);
+        let keys = self.by_parent.range((parent, Key::new(None, ""))..).take_while(|(of, _)| *of == parent);
         keys.filter_map(|(_, key)| self.get(key)).collect()
     }
 
@@ -473,7 +397,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::KindName;
+    use crate::{cluster::arrival::short_uid, model::KindName};
 
     fn store() -> Store {
         let mut store =

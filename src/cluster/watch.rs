@@ -13,10 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
-use super::{
-    Api, Query, Scope, Stats, Waker, backoff, errors,
-    store::{Arrival, Store},
-};
+use super::{Api, Query, Scope, Stats, Waker, arrival::Arrival, backoff, errors, store::Store};
 use crate::model::{Cause, Digest, Doubt, Failure, Kind};
 
 const PAGE_DEADLINE: Duration = Duration::from_secs(65);

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Api, Key, Scope, Stats, Waker, Watch, WatchKey, api::Answer, store::Arrival};
+use super::{Api, Key, Scope, Stats, Waker, Watch, WatchKey, api::Answer, arrival::Arrival};
 use crate::model::{Digest, GroupKind, Kind, ObjectRef};
 
 /// Each watch is a connection. Beyond this many by name, the objects of a kind share a sieve.

@@ -11,6 +11,7 @@ mod pass;
 pub mod perform;
 pub mod preview;
 mod queue;
+mod report;
 mod retry;
 pub mod source;
 mod supervisor;

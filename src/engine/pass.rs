@@ -8,14 +8,15 @@ use tokio::time::Instant;
 use super::{
     Shared,
     active::Active,
-    events, metrics,
+    metrics,
     perform::perform,
+    report::{state_of, tell},
     retry,
     view::{Interests, Need, View},
 };
 use crate::{
     model::{Cause, Digest, Doubt, Failure, Object, ObjectRef},
-    plan::{self, Action, ChildState, Class, History, Identity, Op, Plan, Subject},
+    plan::{self, Action, ChildState, History, Identity, Op, Plan, Subject},
 };
 
 /// How many requests one parent has in flight.
@@ -335,7 +336,7 @@ impl Pass<'_> {
         let selected =
             parent.as_ref().ok().and_then(Option::as_ref).filter(|_| complete.is_some_and(|plan| plan.is_selected));
         if let Some((plan, parent)) = complete.zip(selected) {
-            tell(self.shared, self.active, self.state, plan, parent).await;
+            tell(self.shared, self.active, &mut self.state.told, plan, parent).await;
         }
         let mut interests = self.view.interests.into_inner();
         if looked.is_none() {
@@ -370,72 +371,5 @@ impl Pass<'_> {
             Some(delay) => (state.failures, state.retry_at) = (state.failures + 1, Some(now + delay)),
         }
         state.retry_at
-    }
-}
-
-fn state_of(plan: &Plan) -> &'static str {
-    match plan.problems.iter().map(|problem| problem.class).max() {
-        _ if plan.paused => "paused",
-        Some(Class::Stalled) => "stalled",
-        Some(Class::Error) => "error",
-        _ if plan.children.iter().any(|child| child.state == ChildState::Failed) => "stalled",
-        _ if plan.is_ready() => "ready",
-        _ => "progressing",
-    }
-}
-
-/// Logs how the parent is doing, when that changes. What its status cannot say becomes an Event too.
-async fn tell(shared: &Shared, active: &Active, state: &mut Parent, plan: &Plan, parent: &Object) {
-    let (problem, label) = (plan.worst(), state_of(plan));
-    let mut warnings: Vec<_> = plan.warnings.iter().map(|warning| ("NotWritten", warning.as_str())).collect();
-    warnings.extend(plan.contested.iter().map(|contest| ("Contested", contest.as_str())));
-    warnings.sort_unstable();
-    warnings.dedup();
-    let told = Digest::of(&(label, problem.as_ref().map(|problem| &problem.message), &warnings));
-    let is_first = state.told == Digest::default();
-    if std::mem::replace(&mut state.told, told) == told {
-        return;
-    }
-    let (definition, name) = (active.program.name.as_str(), parent.reference().qualified_name());
-    let id = active.program.slug.parent_id(&parent.reference());
-    match &problem {
-        Some(problem) => {
-            _ = shared
-                .activity
-                .lock()
-                .troubles
-                .insert(id, format!("{}: {}: {}", parent.reference(), problem.reason, problem.message))
-        }
-        None => _ = shared.activity.lock().troubles.remove(&id),
-    }
-    match &problem {
-        Some(problem) if problem.class == Class::Blocked => {
-            tracing::info!(definition, parent = name, reason = problem.reason, detail = problem.message, "waiting")
-        }
-        Some(problem) => tracing::warn!(
-            definition,
-            parent = name,
-            reason = problem.reason,
-            detail = problem.message,
-            "not reconciled"
-        ),
-        // After a restart, a line for every parent that was ready all along would bury the rest.
-        None if is_first && label == "ready" || parent.is_terminating() => {}
-        None => tracing::info!(definition, parent = name, "parent is {label}"),
-    }
-    warnings
-        .iter()
-        .for_each(|(reason, detail)| tracing::warn!(definition, parent = name, reason, detail, "needs attention"));
-    let has_status = active.program.status.is_some();
-    warnings.retain(|(reason, _)| !has_status || *reason != "Contested");
-    let unreported = problem
-        .as_ref()
-        .filter(|problem| !has_status && !matches!(problem.reason.as_str(), "Contested" | "Terminating"));
-    for (reason, message) in
-        warnings.into_iter().chain(unreported.map(|problem| (problem.reason.as_str(), problem.message.as_str())))
-    {
-        if let Err(failure) = events::warn(shared, definition, parent, reason, message).await {
-            tracing::debug!(definition, parent = name, error = %failure, "cannot record an Event");
-        }
     }
 }

@@ -16,6 +16,8 @@ use crate::{
 
 /// A watch by its address, which its `Interest` keeps valid.
 type WatchId = usize;
+/// Without a query, it is the parent's own children.
+type Reading = (WatchId, Option<cluster::Query>);
 
 /// What a parent depends on.
 #[derive(Default)]
@@ -55,7 +57,7 @@ pub struct View {
     pub needs: RefCell<Vec<Need>>,
     /// What this pass wrote or read afresh, with the user whom it was read as.
     answers: BTreeMap<ObjectRef, (Option<Arc<str>>, Seen<Object>)>,
-    snapshot: RefCell<HashMap<(WatchId, Option<cluster::Query>), Vec<Object>>>,
+    snapshot: RefCell<HashMap<Reading, Vec<Object>>>,
 }
 
 fn key_of(object: &ObjectRef) -> Key {

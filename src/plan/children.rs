@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::{
     ChildReport, ChildState, Class, Planner, Problem, Step,
-    converge::{Standing, Wanted, Writer},
+    converge::Standing,
     hash::Rule,
     marker, render,
+    wanted::{Wanted, Writer},
 };
 use crate::{
     definition::{OnDelete, Ownership},

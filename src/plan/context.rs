@@ -23,6 +23,9 @@ pub struct Owned {
     pub marker: Marker,
 }
 
+type Children = Result<Rc<[Owned]>, Fault>;
+type Memo = (Reuse, Result<Dynamic, Fault>);
+
 pub struct Context<'a> {
     pub program: &'a Program,
     pub parent: &'a Object,
@@ -37,10 +40,10 @@ pub struct Context<'a> {
     /// False once the pass has timed out, so that its status can say so.
     can_wait: bool,
     pending: Cell<bool>,
-    owned: RefCell<HashMap<GroupKind, Result<Rc<[Owned]>, Fault>>>,
+    owned: RefCell<HashMap<GroupKind, Children>>,
     /// The live objects of the entries that are planned, in the order of their items.
     planned: RefCell<HashMap<&'a str, Result<Vec<Object>, Fault>>>,
-    values: RefCell<HashMap<(Group, String), (Reuse, Result<Dynamic, Fault>)>>,
+    values: RefCell<HashMap<(Group, String), Memo>>,
 }
 
 impl<'a> Context<'a> {
@@ -100,7 +103,7 @@ impl<'a> Context<'a> {
     }
 
     /// The parent's children of one kind. A kind that is not served has none.
-    pub fn owned(&self, name: &KindName) -> Result<Rc<[Owned]>, Fault> {
+    pub fn owned(&self, name: &KindName) -> Children {
         if let Some(known) = self.owned.borrow().get(&name.id) {
             return known.clone();
         }

@@ -8,6 +8,7 @@ mod children;
 mod conditions;
 mod context;
 mod converge;
+mod draft;
 mod drift;
 mod fields;
 mod hash;
@@ -25,6 +26,7 @@ mod secrets;
 pub mod standalone;
 mod status;
 mod teardown;
+mod wanted;
 mod world;
 
 #[cfg(test)]

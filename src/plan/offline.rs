@@ -75,7 +75,10 @@ impl Offline {
             if last.actions.is_empty() {
                 break;
             }
-            last.actions.iter().inspect(|action| each(action)).for_each(|action| self.perform(action));
+            for action in &last.actions {
+                each(action);
+                self.perform(action);
+            }
             last = self.plan(program, reference, clock);
         }
         last

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{
     Action, ChildReport, Class, Op, Planner, Problem, Step,
     context::Context,
-    converge::{Wanted, Writer},
     fields, render,
+    wanted::{Wanted, Writer},
 };
 use crate::{
     definition::{OnDelete, Ownership},
@@ -77,11 +77,11 @@ impl<'a> Planner<'a> {
             };
             finished &= remains.is_some();
             if remains == Some(false)
-                && !self
+                && self
                     .patches
                     .range((object.clone(), String::new())..)
                     .next()
-                    .is_some_and(|(wanted, _)| *wanted == object)
+                    .is_none_or(|(wanted, _)| *wanted != object)
             {
                 self.memory.patched.remove(&object);
             }

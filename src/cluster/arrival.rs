@@ -1,0 +1,82 @@
+//! What a store reads of an object without parsing all of it.
+
+use crate::model::names;
+use serde::Deserialize;
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+
+/// A namespace and a name, sorting in that order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
+        Self([namespace.unwrap_or_default(), name].join("\0").into())
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.0.split('\0').next().filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.split_once('\0').map_or("", |(_, name)| name)
+    }
+}
+
+/// The little that the store reads of an object.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Header<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    namespace: Option<String>,
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
+    labels: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+    deletion_timestamp: Option<serde::de::IgnoredAny>,
+}
+
+/// An object on its way into stores.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub key: Key,
+    pub resource_version: String,
+    pub uid: u64,
+    pub labels: BTreeMap<String, String>,
+    pub has_finalizer: bool,
+    pub is_held: bool,
+    pub json: bytes::Bytes,
+}
+
+impl Arrival {
+    pub fn parse(json: bytes::Bytes) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Outer<'a> {
+            #[serde(borrow, default)]
+            metadata: Header<'a>,
+        }
+        let header = serde_json::from_slice::<Outer<'_>>(&json)?.metadata;
+        let finalizers = header.finalizers.unwrap_or_default();
+        Ok(Self {
+            key: Key::new(header.namespace.as_deref(), &header.name),
+            resource_version: header.resource_version.into_owned(),
+            uid: short_uid(&header.uid),
+            labels: header.labels.unwrap_or_default(),
+            has_finalizer: finalizers.iter().any(|name| name.starts_with(names::PREFIX)),
+            is_held: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == names::ONCE_FINALIZER),
+            json: json.clone(),
+        })
+    }
+
+    /// 0 where a server's versions are not numbers. Then the watch alone counts.
+    pub fn version(&self) -> u64 {
+        self.resource_version.parse().unwrap_or(0)
+    }
+}
+
+pub fn short_uid(uid: &str) -> u64 {
+    use std::hash::BuildHasher;
+    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(uid)
+}

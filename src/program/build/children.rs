@@ -1,0 +1,164 @@
+//! Compiles `children` and `beforeDelete`.
+
+use super::Builder;
+use crate::program::{Child, fit, reads::Subject};
+use crate::{
+    definition::{self as written, Finding, Ignore, OnDelete, OnImmutable, Ownership, Place},
+    model::{FieldPath, Kind, KindName, Shape},
+    template::{Compiler, Expr, Group, JsonPath, Template},
+};
+use serde_json::Value;
+
+impl Builder {
+    pub(super) fn child(
+        &mut self,
+        child: &written::Child,
+        at: &FieldPath,
+        parent_name: &KindName,
+        parent: Option<&Kind>,
+    ) -> Child {
+        let (object, object_at) = (Value::from(child.object.clone()), at.join("object"));
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let name = KindName::new(&text(&object["apiVersion"]), &text(&object["kind"]));
+        let kind = self.kind(&name, &object_at);
+        let subject = Subject { kind: kind.clone(), lists: usize::from(child.for_each.is_some()) };
+        self.declare(Group::Children, &child.id, Place::value(&at.join("id")), subject);
+        let for_each = self.for_each(&child.for_each, at);
+        let ownership = child.ownership.unwrap_or(Ownership::Full);
+
+        let compiled = self.compiler.template(&object, &object_at);
+        self.record(compiled.uses, matches!(ownership, Ownership::CreateOnly | Ownership::Once));
+        let shape = kind.as_ref().map_or(&Shape::Any, |kind| &kind.shape);
+        fit::template(&compiled.value, shape, &object_at, &mut self.compiler.findings);
+        self.check_metadata(&object, &compiled.value, &object_at, kind.as_deref(), parent);
+
+        let is_parents =
+            |key: &str| text(&object["metadata"][key]).replace(' ', "") == format!("${{{{parent.metadata.{key}}}}}");
+        let mut built = Child {
+            id: child.id.clone(),
+            position: 0,
+            before_delete: false,
+            patches_parent: name.id == parent_name.id
+                && is_parents("name")
+                && (object["metadata"]["namespace"].is_null() || is_parents("namespace")),
+            object: compiled.value,
+            for_each,
+            when: self.optional_expr(&child.when, at, "when"),
+            delete_when: self.optional_expr(&child.delete_when, at, "deleteWhen"),
+            ready_when: None,
+            depends_on: child.depends_on.clone(),
+            ignore: self
+                .limited(&child.ignore, &at.join("ignore"))
+                .filter_map(|(ignore, at)| self.ignore(ignore, &at, shape, &name))
+                .collect(),
+            kind: name,
+            ownership,
+            adopt: child.adopt,
+            on_delete: child.on_delete.unwrap_or(OnDelete::Delete),
+            on_immutable: child.on_immutable.unwrap_or(OnImmutable::Fail),
+            optional: child.optional,
+            reads: vec![],
+            reads_cluster: false,
+        };
+        self.names.push("self");
+        built.ready_when = self.optional_expr(&child.ready_when, at, "readyWhen");
+        // Readiness holds back no creation, so what it reads cannot be part of a deadlock.
+        if let Some(site) = self.sites.last_mut().filter(|_| built.ready_when.is_some()) {
+            site.uses.reads.iter_mut().for_each(|read| read.guarded = true);
+        }
+        built
+    }
+
+    fn check_metadata(
+        &mut self,
+        object: &Value,
+        template: &Template,
+        at: &FieldPath,
+        kind: Option<&Kind>,
+        parent: Option<&Kind>,
+    ) {
+        let at = at.join("metadata");
+        for key in ["name", "namespace"] {
+            // Compiled once more on their own, since they may never be random.
+            let uses = Compiler::default().template(&object["metadata"][key], &at.join(key)).uses;
+            self.record(uses, false);
+        }
+        let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
+        if !is_written_out(template) || !template.entry("metadata").is_none_or(is_written_out) {
+            return;
+        }
+        if object["metadata"]["name"].is_null() {
+            let finding = Finding::error(&at, "a child needs `metadata.name`");
+            self.report(finding.hint("the name is its identity, as in `name: ${{ parent.metadata.name }}`"));
+        }
+        self.check_namespace(kind, !object["metadata"]["namespace"].is_null(), parent, &at);
+    }
+
+    fn ignore(
+        &mut self,
+        ignore: &Ignore,
+        at: &FieldPath,
+        shape: &Shape,
+        kind: &KindName,
+    ) -> Option<(JsonPath, Option<Expr>)> {
+        let (text, when, at) = match ignore {
+            Ignore::Always(path) => (path, None, at.clone()),
+            Ignore::Conditional { path, when } => (path, self.optional_expr(when, at, "when"), at.join("path")),
+        };
+        let path = JsonPath::parse(text)
+            .map_err(|error| self.report(Finding::error(&at, error.message).hint(error.hint)))
+            .ok()?;
+        self.compiler.findings.extend(fit::ignore_path(&path, shape, &kind.id.kind, &at));
+        Some((path, when))
+    }
+
+    /// Checks a child's keys against each other and against the other children.
+    pub(super) fn check_relations(
+        &mut self,
+        child: &written::Child,
+        at: &FieldPath,
+        before_delete: bool,
+        earlier: &[(&written::Child, FieldPath, bool)],
+        spec: &written::Spec,
+    ) {
+        let peers = if before_delete { &spec.before_delete } else { &spec.children };
+        for (index, id) in
+            child.depends_on.iter().enumerate().filter(|(_, id)| !peers.iter().any(|peer| peer.id == **id))
+        {
+            let finding = Finding::error(&at.join("dependsOn").join(index), format!("this list has no child `{id}`"));
+            self.report(finding.suggest(id, peers.iter().map(|peer| &peer.id)));
+        }
+        let is_patch = child.ownership == Some(Ownership::Patch);
+        let pointless = [
+            ("adopt", is_patch && child.adopt),
+            (
+                "onImmutable",
+                child.on_immutable == Some(OnImmutable::Recreate)
+                    && child.ownership.is_some_and(|mode| mode != Ownership::Full),
+            ),
+        ];
+        for (key, _) in pointless.into_iter().filter(|(_, applies)| *applies) {
+            self.report(
+                Finding::error(Place::key(&at.join(key)), format!("`{key}` has no meaning with this `ownership`"))
+                    .hint("remove it"),
+            );
+        }
+        let identity = |child: &written::Child| {
+            let always = child.when.is_none() && child.delete_when.is_none() && child.for_each.is_none();
+            let metadata = child.object.get("metadata").filter(|metadata| always && metadata["name"].is_string())?;
+            let parts =
+                [child.object.get("apiVersion")?, child.object.get("kind")?, &metadata["namespace"], &metadata["name"]];
+            Some(parts.map(|part| part.to_string().replace(' ', "")))
+                .filter(|_| child.ownership != Some(Ownership::Patch))
+        };
+        if let Some((twin, ..)) =
+            identity(child).and_then(|own| earlier.iter().find(|(other, ..)| identity(other).as_ref() == Some(&own)))
+        {
+            let finding = Finding::error(
+                &at.join("object").join("metadata").join("name"),
+                format!("the child `{}` is the same object", twin.id),
+            );
+            self.report(finding.hint("give one of them another name"));
+        }
+    }
+}

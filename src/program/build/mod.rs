@@ -1,0 +1,237 @@
+//! Turns a typed definition into a program, and finds its mistakes on the way.
+
+mod children;
+mod inputs;
+mod parent;
+mod status;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use crate::program::{
+    Catalog, Child, Program, Reuse, Var,
+    reads::{Analysis, Owner, Site, Subject},
+};
+use crate::{
+    definition::{self as written, Expression, Finding, Level, Place},
+    model::{Digest, FieldPath, Kind, KindName, builtin, names},
+    template::{Compiler, Expr, Group, Template, Uses},
+};
+
+/// Of inputs, of vars and of child entries. Ordering them takes more than linear time.
+const MAX_ENTRIES: usize = 500;
+
+/// The program is usable only if no finding is an error.
+pub fn build(definition: &written::Reconciler, digest: Digest, catalog: &Catalog) -> (Program, Vec<Finding>) {
+    let mut builder = Builder {
+        catalog: catalog.clone(),
+        compiler: Compiler::default(),
+        sites: vec![],
+        subjects: BTreeMap::new(),
+        owner: Owner::Other,
+        names: vec![],
+    };
+    let program = builder.program(definition, digest);
+    (program, builder.compiler.findings)
+}
+
+struct Builder {
+    catalog: Catalog,
+    compiler: Compiler,
+    sites: Vec<Site>,
+    subjects: BTreeMap<(Group, String), Subject>,
+    /// The part that is being compiled, and the names that it offers.
+    owner: Owner,
+    names: Vec<&'static str>,
+}
+
+impl Builder {
+    fn report(&mut self, finding: Finding) {
+        self.compiler.findings.push(finding);
+    }
+
+    fn enter(&mut self, owner: Owner, names: &[&'static str]) {
+        (self.owner, self.names) = (owner, names.to_vec());
+    }
+
+    fn record(&mut self, uses: Uses, may_be_random: bool) {
+        self.sites.push(Site { owner: self.owner.clone(), uses, names: self.names.clone(), may_be_random });
+    }
+
+    fn expr(&mut self, written: &Expression, at: &FieldPath) -> Expr {
+        let compiled = self.compiler.expression(written, at);
+        self.record(compiled.uses, false);
+        compiled.value
+    }
+
+    fn optional_expr(&mut self, written: &Option<Expression>, at: &FieldPath, key: &str) -> Option<Expr> {
+        written.as_ref().map(|written| self.expr(written, &at.join(key)))
+    }
+
+    fn template(&mut self, written: &Value, at: &FieldPath) -> Template {
+        let compiled = self.compiler.template(written, at);
+        self.record(compiled.uses, false);
+        compiled.value
+    }
+
+    fn text(&mut self, written: &str, at: &FieldPath, key: &str) -> Template {
+        self.template(&written.into(), &at.join(key))
+    }
+
+    fn limited<'a, T>(
+        &mut self,
+        entries: &'a [T],
+        at: &FieldPath,
+    ) -> impl Iterator<Item = (&'a T, FieldPath)> + use<'a, T> {
+        if entries.len() > MAX_ENTRIES {
+            self.report(
+                Finding::error(at, format!("more than the limit of {MAX_ENTRIES} entries")).hint("use `forEach`"),
+            );
+        }
+        let at = at.clone();
+        entries.iter().take(MAX_ENTRIES).enumerate().map(move |(index, entry)| (entry, at.join(index)))
+    }
+
+    fn declare(&mut self, group: Group, id: &str, place: Place, subject: Subject) {
+        if !names::is_identifier(id) {
+            let finding = Finding::error(place.clone(), format!("`{id}` is not an identifier"));
+            self.report(finding.hint("use letters, digits and `_`, as in `configMap`"));
+        }
+        if self.subjects.insert((group, id.to_owned()), subject).is_some() {
+            self.report(
+                Finding::error(place, format!("the id `{id}` is used twice")).hint("give each entry its own id"),
+            );
+        }
+        self.enter(Owner::Member(group, id.to_owned()), &[]);
+    }
+
+    fn program(&mut self, definition: &written::Reconciler, digest: Digest) -> Program {
+        let (spec, at) = (&definition.spec, FieldPath::keys(&["spec"]));
+        let name = definition.metadata.name.clone().unwrap_or_default();
+        if !names::is_subdomain(&name) {
+            let finding =
+                Finding::error(&FieldPath::keys(&["metadata", "name"]), "the definition needs a valid `metadata.name`");
+            self.report(finding.hint("use lower-case letters, digits, `-` and `.`"));
+        }
+        if spec
+            .service_account
+            .as_ref()
+            .is_some_and(|account| !names::is_subdomain(&account.name) || !names::is_subdomain(&account.namespace))
+        {
+            self.report(Finding::error(&at.join("serviceAccount"), "this is not a valid namespace and name"));
+        }
+        let parent = self.parent(&spec.parent, &at.join("parent"));
+        let parent_kind = self.catalog.find(&parent.kind);
+        let mut vars = BTreeMap::new();
+        for ((id, value), _) in self.limited(&spec.vars.iter().collect::<Vec<_>>(), &at.join("vars")) {
+            let at = at.join("vars").join(*id);
+            self.declare(Group::Vars, id, Place::key(&at), Subject { kind: None, lists: 0 });
+            vars.insert((*id).clone(), Var { template: self.template(value, &at), reuse: Reuse::default() });
+        }
+        let inputs = self.limited(&spec.inputs, &at.join("inputs"));
+        let inputs = inputs.map(|(input, at)| self.input(input, &at, parent_kind.as_deref())).collect();
+        let preconditions = self.limited(&spec.preconditions, &at.join("preconditions"));
+        let preconditions = preconditions.map(|(precondition, at)| self.precondition(precondition, &at)).collect();
+
+        let ordinary = self.limited(&spec.children, &at.join("children")).map(|(child, at)| (child, at, false));
+        let hooks = self.limited(&spec.before_delete, &at.join("beforeDelete")).map(|(child, at)| (child, at, true));
+        let entries: Vec<_> = ordinary.chain(hooks).collect();
+        let mut children = vec![];
+        for (position, (child, at, before_delete)) in entries.iter().enumerate() {
+            self.check_relations(child, at, *before_delete, &entries[..position], spec);
+            let built = self.child(child, at, &parent.kind, parent_kind.as_deref());
+            children.push(Child { position, before_delete: *before_delete, ..built });
+        }
+        let status = spec.status.clone().or_else(|| spec.parent.crd.as_ref().map(|_| written::Status::default()));
+        let mut program = Program {
+            slug: names::Slug::new(&name),
+            name,
+            digest,
+            status: status.map(|status| self.status(&status, &at.join("status"), parent_kind.as_deref())),
+            parent,
+            inputs,
+            vars,
+            preconditions,
+            children,
+            allow_namespaces: spec.allow_namespaces.iter().map(|glob| wildmatch::WildMatch::new(glob)).collect(),
+            service_account: spec.service_account.clone(),
+            suspend: spec.suspend,
+            reads_own_status: false,
+        };
+        self.analyse(&mut program, parent_kind, |position| Place::value(&entries[position].1.join("id")));
+        program
+    }
+
+    fn analyse(&mut self, program: &mut Program, parent: Option<Arc<Kind>>, place: impl Fn(usize) -> Place) {
+        let subjects = std::mem::take(&mut self.subjects);
+        let mut analysis = Analysis::run(&self.sites, Subject { kind: parent, lists: 0 }, subjects);
+        program.vars.iter_mut().for_each(|(id, var)| var.reuse = analysis.reach_of(Group::Vars, id).reuse());
+        program.inputs.iter_mut().for_each(|input| input.reuse = analysis.reach_of(Group::Inputs, &input.id).reuse());
+        for child in &mut program.children {
+            let reach = analysis.reach_of(Group::Children, &child.id);
+            child.reads_cluster = reach.inputs || !reach.children.is_empty();
+            child.reads = reach.children.into_keys().collect();
+        }
+        let graph: Vec<_> = program.children.iter().map(|child| (child.id.clone(), child.depends_on.clone())).collect();
+        let order = analysis.order(&graph, place);
+        program.children.sort_by_key(|child| order.iter().position(|position| *position == child.position));
+        self.compiler.findings.extend(analysis.findings);
+
+        let mut reads = self.sites.iter().flat_map(|site| &site.uses.reads).filter(|read| read.root == "parent");
+        program.reads_own_status = reads.any(|read| {
+            matches!(
+                (read.key(0), read.key(1)),
+                (None | Some("status"), _) | (Some("metadata"), None | Some("resourceVersion"))
+            )
+        }) || program
+            .inputs
+            .iter()
+            .any(|input| input.literal_kind().is_none_or(|kind| kind.id == program.parent.kind.id))
+            || program.children.iter().any(|child| child.kind.id == program.parent.kind.id);
+    }
+
+    /// Looks a kind up, and reports one that is malformed or a near miss of a built-in one.
+    fn kind(&mut self, name: &KindName, at: &FieldPath) -> Option<Arc<Kind>> {
+        if !name.is_well_formed() || name.version.as_ref().is_some_and(|version| !version.starts_with('v')) {
+            let finding = Finding::error(&at.join("apiVersion"), "expected a literal `apiVersion` and `kind`");
+            self.report(finding.hint("for example `apiVersion: apps/v1` and `kind: Deployment`"));
+            return None;
+        }
+        let found = self.catalog.find(name);
+        let group_of = |api_version: &str| KindName::new(api_version, "").id.group;
+        let siblings: Vec<_> =
+            builtin::names().filter(|(api, _)| group_of(api) == name.id.group).map(|(_, kind)| kind).collect();
+        if found.is_none() && (!siblings.is_empty() || !name.id.group.contains('.')) {
+            let finding = Finding::error(&at.join("kind"), format!("Kubernetes has no {name}")).level(Level::Suspect);
+            match builtin::names().find(|(_, kind)| *kind == name.id.kind) {
+                Some((api_version, _)) => {
+                    self.report(finding.hint(format!("did you mean `apiVersion: {api_version}`?")))
+                }
+                None if written::did_you_mean(&name.id.kind, &siblings).is_some() => {
+                    self.report(finding.suggest(&name.id.kind, siblings))
+                }
+                None => {}
+            }
+        }
+        found
+    }
+
+    fn check_namespace(&mut self, kind: Option<&Kind>, has_namespace: bool, parent: Option<&Kind>, at: &FieldPath) {
+        let parent_has_none = parent.is_some_and(|parent| !parent.namespaced && !parent.id.is("", "Namespace"));
+        if kind.is_some_and(|kind| kind.namespaced) && !has_namespace && parent_has_none {
+            let finding = Finding::error(at, "the parent is cluster-scoped, so this needs a `namespace`");
+            self.report(finding.level(Level::Suspect).hint("a templated one must match `allowNamespaces`"));
+        }
+    }
+
+    /// Compiles `forEach`, and offers `item` and `loop` to what follows.
+    fn for_each(&mut self, written: &Option<written::Items>, at: &FieldPath) -> Option<Template> {
+        let items = match written.clone()? {
+            written::Items::Text(text) => Template::Value(self.expr(&Expression::Text(text), &at.join("forEach"))),
+            written::Items::List(list) => self.template(&list.into(), &at.join("forEach")),
+        };
+        self.names = vec!["item", "loop"];
+        Some(items)
+    }
+}

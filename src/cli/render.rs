@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Outcome, exit_code, output, rules};
 use crate::{
-    definition::{Files, Finding, Role, Snapshot},
+    definition::{Files, Finding, Role, Snapshot, typed},
     model::{FieldPath, Object},
     plan::{Class, Clock, offline::Offline},
     program::Catalog,
@@ -104,6 +104,19 @@ fn objects(files: &Files, strict: bool, catalog: &mut Catalog) -> Result<Vec<Val
             Role::Object | Role::Crd => {
                 if document.role == Role::Crd {
                     catalog.add(&document.value).ok();
+                }
+                // The server would refuse or prune these, and a preview of them would mislead.
+                if let Some(kind) =
+                    catalog.find(&Object::from(document.value.clone()).kind_name()).filter(|kind| kind.custom)
+                {
+                    let mut stored = document.value.clone();
+                    kind.shape.apply_defaults(&mut stored);
+                    diagnostics.extend(
+                        typed::<Value>(&stored, &kind.shape)
+                            .findings
+                            .into_iter()
+                            .map(|finding| document.locate(finding)),
+                    );
                 }
                 objects.push(document.value.clone());
             }

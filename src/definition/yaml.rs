@@ -236,8 +236,12 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
         return diagnostic("this line is indented with a tab".into()).hint("YAML indents with spaces only");
     }
     let diagnostic = diagnostic(format!("invalid YAML: {}", error.info()));
-    if indent.contains(|c: char| !c.is_ascii()) {
-        diagnostic.hint("this line is indented with non-breaking spaces; type plain ones")
+    // The parser notices such a space only on the line after it.
+    let line_before = text[..line_start].lines().next_back().unwrap_or_default();
+    if [line_before, line].concat().contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        diagnostic.hint("this line or the one before has a non-breaking space; type a plain one")
+    } else if line.starts_with("```") {
+        diagnostic.hint("remove the Markdown fence around the YAML")
     } else if line.starts_with("<<<<<<<") || text.contains("\n=======\n") {
         diagnostic.hint("the file holds merge conflict markers")
     } else if line.contains("${{") || line.contains("$.") {

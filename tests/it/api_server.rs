@@ -196,3 +196,68 @@ async fn a_stale_parent_is_never_brought_back_nor_confused_with_its_successor() 
     assert_eq!(world.get("ConfigMap/again").await["data"]["value"], "2");
     assert!(world.get("Thing/gone").await.is_null() && world.get("ConfigMap/gone").await.is_null());
 }
+
+#[tokio::test]
+async fn what_a_webhook_rewrites_stamps_or_strips_causes_no_loop() {
+    let world = World::with(&passthrough(&KINDS[..1])).await;
+    let client = webhook::serve(|object| {
+        let mut patch = json!([
+            {"op": "add", "path": "/data/rewritten", "value": "by the webhook"},
+            {"op": "add", "path": "/data/stamp", "value": fastrand::u64(..).to_string()},
+        ]);
+        let doomed = [
+            ("/data/removed", true),
+            ("/metadata/annotations/evenkeel.dev~1hash", object["metadata"]["name"] == "stripped"),
+        ];
+        let doomed = doomed.into_iter().filter(|(path, applies)| *applies && object.pointer(path).is_some());
+        patch.as_array_mut().unwrap().extend(doomed.map(|(path, _)| json!({"op": "remove", "path": path})));
+        patch
+    });
+    world.apply(&format!("{{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {{name: $ID}}, webhooks: [{{
+        name: a.tests.io, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {client}, timeoutSeconds: 30,
+        namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: $ID}}}},
+        objectSelector: {{matchExpressions: [{{key: evenkeel.dev/parent, operator: Exists}}]}},
+        rules: [{{apiGroups: [''], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE]}}]}}]}}")).await;
+    world.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: probe, labels: {evenkeel.dev/parent: none}}, data: {a: b}}").await;
+    eventually("the webhook is in force", async || {
+        world.patch("ConfigMap/probe", "{data: {a: c}}").await["data"]["stamp"].is_string().then_some(())
+    })
+    .await;
+
+    let engine = world.start().await;
+    let child = |name: &str| {
+        format!("{{ConfigMap: [{{metadata: {{name: {name}}}, data: {{rewritten: ours, removed: ours}}}}]}}")
+    };
+    world.thing("a", &child("a")).await;
+    world.is("Thing/a", "Ready").await;
+    assert_eq!(world.get("ConfigMap/a").await["data"]["rewritten"], "by the webhook");
+    assert_eq!(world.take_writes().await, ["PATCH configmaps/a", "PATCH things/a/status"]);
+    let _engine = world.restart_quietly(engine, 1).await;
+
+    world.thing("b", &child("stripped")).await;
+    world.is("Thing/b", "Ready").await;
+    world.patch("Thing/b", "{metadata: {labels: {another: pass}}}").await;
+    assert_eq!(world.take_writes().await, ["PATCH configmaps/stripped", "PATCH things/b/status"]);
+}
+
+#[tokio::test]
+async fn foreground_deletion_gets_no_child_made_again_and_a_controlled_object_is_not_adopted() {
+    let world = World::with(&format!("{ONE_CHILD}\n        adopt: true")).await;
+    let _engine = world.start().await;
+    world.thing("a", "{value: 1}").await;
+    world.is("Thing/a", "Ready").await;
+    let owner = world.patch("Thing/a", "{metadata: {finalizers: [tests.io/hold]}}").await["metadata"]["uid"].take();
+    let reference = format!("{{apiVersion: tests.io/v1, kind: Thing, name: a, uid: {owner}, controller: true}}");
+    world
+        .apply(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: b, ownerReferences: [{reference}]}}}}"))
+        .await;
+    world.thing("b", "{value: 1}").await;
+    assert!(world.is("Thing/b", "Reconciled=False/NotOwned").await.contains("is controlled by Thing a"));
+    world.delete("Thing/b").await;
+    world.take_writes().await;
+
+    world.proxy.set_lag("things", std::time::Duration::from_secs(3));
+    world.try_delete("Thing/a", &kube::api::DeleteParams::foreground()).await.unwrap();
+    world.gone("ConfigMap/a").await;
+    assert!(world.take_writes().await.iter().all(|write| write != "PATCH configmaps/a"));
+}

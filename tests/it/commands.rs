@@ -121,7 +121,16 @@ async fn render_lets_the_other_objects_stand_for_the_cluster() {
     assert_eq!((&list["kind"], kinds), (&json!("List"), vec!["ConfigMap", "Deployment", "Service", "WebApp"]));
     assert_eq!([&list["items"][1]["spec"]["replicas"], &list["items"][3]["status"]["readyReplicas"]], [9, 9]);
 
-    let folder = folder.with("objects", "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: bare}, spec: {}}");
+    let folder = folder.with(
+        "objects",
+        "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: typed}, spec: {image: x, replicas: '2'}}",
+    );
+    assert!(
+        folder.run("render rules -f objects").await.exits(1).stderr.contains("expected an integer, found a string")
+    );
+    let folder = folder
+        .with("rules", webapp().replace("required: [image]", ""))
+        .with("objects", "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: bare}}");
     assert!(folder.run("render rules -f objects").await.exits(1).stderr.contains("parent.spec.image is missing"));
     assert!(folder.run("render rules").await.exits(1).stderr.contains("no parent among the objects"));
 }

@@ -19,7 +19,7 @@ async fn the_readmes_first_command_ends_ready_and_nothing_outlives_a_kill() {
     let readme = read("README.md");
     let arguments = readme.lines().find_map(|line| line.strip_prefix("cargo run -- ")).unwrap();
     let mut command = binary();
-    command.args(arguments.split(' '));
+    command.args(arguments.split_whitespace().take_while(|word| *word != "#"));
     let engine = Engine::of(command);
     engine.logs("parent is ready").await;
     engine.logs("pods are marked ready without running").await;

@@ -13,8 +13,8 @@ import kopf
 
 
 @kopf.on.login()
-def login(**_: Any) -> kopf.ConnectionInfo | None:
-    return kopf.login_with_kubeconfig()
+def login(**context: Any) -> kopf.ConnectionInfo | None:
+    return kopf.login_with_kubeconfig(**context)
 
 
 @kopf.on.startup()

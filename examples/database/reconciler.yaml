@@ -15,7 +15,6 @@ spec:
           version: {type: string, description: The tag of the migrations image.}
           image: {type: string, default: "postgres:17"}
           storage: {type: string, default: 1Gi}
-          jobTTLSeconds: {type: integer, default: 600}
       columns:
         - {name: Version, type: string, jsonPath: .spec.version}
   vars:
@@ -103,7 +102,7 @@ spec:
           # Once means once for each name, so the name holds the version.
           name: ${{ dnsname(vars.name ~ '-migrate-' ~ parent.spec.version) }}
         spec:
-          ttlSecondsAfterFinished: ${{ parent.spec.jobTTLSeconds }}
+          ttlSecondsAfterFinished: 600
           template:
             spec:
               restartPolicy: Never

@@ -37,12 +37,14 @@ spec:
           status: {conditions: [{type: Ready, status: "True"}]}
     - name: a new version gets a new migration
       patch:
-        - {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {version: "1.1", jobTTLSeconds: 8}}
+        - {apiVersion: example.com/v1, kind: Database, metadata: {name: orders}, spec: {version: "1.1"}}
       expect:
         - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-1}, status: {succeeded: 1}}
         - *ready
       expectAbsent: [*first]
     - name: its TTL removes it, and it does not run again
+      patch:
+        - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-1}, spec: {ttlSecondsAfterFinished: 0}}
       expect: [*ready, *password]
       expectAbsent:
         - {apiVersion: batch/v1, kind: Job, metadata: {name: orders-migrate-1-1}}

@@ -4,7 +4,6 @@ kind: Test
 metadata:
   name: life
 spec:
-  timeout: 25s
   steps:
     - name: a missing secret holds back only the copy
       apply:

@@ -4,7 +4,6 @@ kind: Test
 metadata:
   name: life
 spec:
-  timeout: 25s
   steps:
     - name: the Secret is copied into matching namespaces only
       apply:

@@ -219,6 +219,7 @@ pub async fn follow<K>(
         }
         (failures, last_failure, unconfirmed) = (failures + 1, Instant::now(), false);
         let is_lasting = failure.cause == Cause::Forbidden || first_failure.elapsed() > PATIENCE;
+        let is_passing = !failure.needs_a_person() && failure.cause != Cause::NotServed;
         if is_lasting && logged.replace(failure.cause) != Some(failure.cause) {
             log_failure(what, &failure);
         }
@@ -234,12 +235,13 @@ pub async fn follow<K>(
             }
             (events, listing) = (start(), true);
         }
-        tokio::time::sleep(backoff(
-            Duration::from_millis(100),
-            if is_lasting && answered { 3 * PATIENCE } else { PATIENCE / 2 },
-            failures,
-        ))
-        .await;
+        let cap = if is_lasting && answered { 3 * PATIENCE } else { PATIENCE / 2 };
+        let retry_at = Instant::now() + backoff(Duration::from_millis(100), cap, failures);
+        if is_passing {
+            let mut until = stats.reconnecting_until.lock();
+            *until = until.max(Some(retry_at));
+        }
+        tokio::time::sleep_until(retry_at).await;
     }
 }
 

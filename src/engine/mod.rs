@@ -131,6 +131,11 @@ impl Shared {
         self.clock_offset.send_replace(by);
     }
 
+    #[cfg(feature = "sandbox")]
+    pub fn is_reconnecting(&self) -> bool {
+        self.connection.stats.reconnecting_until.lock().is_some_and(|until| Instant::now() < until)
+    }
+
     fn is_leading(&self) -> bool {
         *self.leading.borrow() && self.gate.is_open()
     }

@@ -109,6 +109,16 @@ fn the_caret_finds_the_right_one_of_several_equal_words() {
 }
 
 #[test]
+fn what_may_be_meant_is_only_a_warning() {
+    let rules = load(&format!("{HEAD}{}      status: {{}}\n", child("", "paused: yes")));
+    let messages: Vec<_> = rules.diagnostics.iter().map(|one| (one.level, one.message.as_str())).collect();
+    assert_eq!(
+        messages,
+        [(Level::Warning, "`yes` reads as true"), (Level::Warning, "a child's `status` is never written")]
+    );
+}
+
+#[test]
 fn every_mistake_is_reported_at_once() {
     let text = format!("{HEAD}  suspend: maybe\n{}", child("whn: true\n    when: parent.spec.x | nope", "replica: 1"));
     assert_eq!(load(&text).diagnostics.len(), 5);

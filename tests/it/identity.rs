@@ -50,6 +50,9 @@ async fn one_namespace_runs_on_a_role() {
     grant(&world, &role, "engine", "RoleBinding").await;
     world.act_as("engine").await;
     world.apply("{apiVersion: v1, kind: Secret, metadata: {name: shared}}").await;
+    let can_read =
+        async || world.kubectl("auth can-i list secrets --as=system:serviceaccount:$ID:engine").await.code == Some(0);
+    eventually("the Role is in force", async || can_read().await.then_some(())).await;
     let _engine = world.start_with(&["--watch-namespace", &world.id]).await;
     world.thing("a", "{}").await;
     world.is("Thing/a", "Ready").await;

@@ -141,7 +141,7 @@ impl Session<'_> {
             }
             // Quiet counts from when the expectations began to hold, so that they must last.
             let has_written = std::mem::replace(&mut writes, activity.writes) != activity.writes;
-            if has_written || activity.busy || mismatch.is_some() {
+            if has_written || activity.busy || self.engine.is_reconnecting() || mismatch.is_some() {
                 quiet_since = Instant::now();
             }
             let is_done = quiet_since.elapsed() >= QUIET;

@@ -3,7 +3,7 @@
 use super::Builder;
 use crate::program::{Child, fit, reads::Subject};
 use crate::{
-    definition::{self as written, Finding, Ignore, OnDelete, OnImmutable, Ownership, Place},
+    definition::{self as written, Finding, Ignore, Level, OnDelete, OnImmutable, Ownership, Place},
     model::{FieldPath, Kind, KindName, Shape},
     template::{Compiler, Expr, Group, JsonPath, Template},
 };
@@ -31,6 +31,11 @@ impl Builder {
         let shape = kind.as_ref().map_or(&Shape::Any, |kind| &kind.shape);
         fit::template(&compiled.value, shape, &object_at, &mut self.compiler.findings);
         self.check_metadata(&object, &compiled.value, &object_at, kind.as_deref(), parent);
+
+        if kind.as_ref().is_some_and(|kind| kind.status_subresource) && !object["status"].is_null() {
+            let finding = Finding::error(Place::key(&object_at.join("status")), "a child's `status` is never written");
+            self.report(finding.level(Level::Warning).hint("remove it; the parent's goes under `spec.status`"));
+        }
 
         let is_parents =
             |key: &str| text(&object["metadata"][key]).replace(' ', "") == format!("${{{{parent.metadata.{key}}}}}");

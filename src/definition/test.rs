@@ -42,6 +42,7 @@ pub struct TestSpec {
 /// Does `apply`, `patch`, `patchStatus`, `delete` and `advance` in that order, then waits for the expectations.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "without the sandbox, tests are only checked"))]
 pub struct TestStep {
     /// Shown when the step fails.
     pub name: Option<String>,

@@ -83,7 +83,7 @@ pub async fn run(args: Args) -> Outcome {
     );
     let cases = cases(&rules::load(&args.rules)?, &args)?;
     let mut runs = stream::iter(cases)
-        .map(async |case| {
+        .map(|case| async move {
             let started = Instant::now();
             let failure = session::run(&case).await.err();
             Verdict { name: case.name, file: case.document.source.name.clone(), took: started.elapsed(), failure }

@@ -236,7 +236,7 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
         return diagnostic("this line is indented with a tab".into()).hint("YAML indents with spaces only");
     }
     let diagnostic = diagnostic(format!("invalid YAML: {}", error.info()));
-    // The parser notices such a space only on the line after it.
+    // The parser may notice such a space only on the line after it.
     let line_before = text[..line_start].lines().next_back().unwrap_or_default();
     if [line_before, line].concat().contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
         diagnostic.hint("this line or the one before has a non-breaking space; type a plain one")

@@ -70,7 +70,7 @@ fn each_mistake_is_found_at_its_place_with_a_hint() {
         (var("{$if: true, $then: 1, $els: 2}"), "$els", "did you mean `$else`?"),
         (var("{x: 1, x: 2}"), "x", "appears twice"),
         ("\tvars: {}\n".to_owned(), "v", "indented with a tab"),
-        ("  vars:\u{a0}x\n  suspend: true\n".to_owned(), "s", "non-breaking space"),
+        ("  vars:\u{a0}x\n  suspend: true\n".to_owned(), "v", "non-breaking space"),
         ("```\n".to_owned(), "`", "Markdown fence"),
         (format!("  children:\n{}{}", config("a", "when: true,"), config("a", "")), "a", "used twice"),
         (format!("  children:\n{}{}", config("a", ""), config("b", "")), "x", "the same object"),

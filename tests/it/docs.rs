@@ -59,7 +59,8 @@ fn every_link_leads_somewhere_and_every_named_test_exists() {
             );
         }
     }
-    for name in read("docs/guarantees.md").split('`').skip(1).step_by(2).filter(|word| word.matches('_').count() > 3) {
+    let is_test_name = |word: &&str| word.matches('_').count() > 3 && !word.contains(' ');
+    for name in read("docs/guarantees.md").split('`').skip(1).step_by(2).filter(is_test_name) {
         assert!(tests.contains(&format!("fn {name}(")), "{name}");
     }
 }

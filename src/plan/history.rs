@@ -265,10 +265,12 @@ impl Fight {
         self.reverts.retain(|at| now < *at + WINDOW);
         let is_revert = action.rivals.is_some() && action.wanted == self.wanted;
         let in_fight = is_revert && (self.slowed.is_some() || self.reverts.len() >= FIGHT_AFTER);
-        if !in_fight && self.echoes < FIGHT_AFTER {
+        let feeds_on_itself = self.echoes >= FIGHT_AFTER;
+        if !in_fight && !feeds_on_itself {
             return false;
         }
-        self.slowed = Some((now, if in_fight { describe_fight(action) } else { describe_echo(action) }));
+        // Undoing its own writes also looks like a fight, but there is no rival to blame.
+        self.slowed = Some((now, if feeds_on_itself { describe_echo(action) } else { describe_fight(action) }));
         now < self.last_write + WINDOW
     }
 }

@@ -50,6 +50,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(target: &Target) -> Result<Self, ConnectError> {
+        prefer_x25519();
         let mut config = load(target).await?;
         config.default_namespace = target.namespace.clone().unwrap_or(config.default_namespace);
         // Retries belong to the queue, where they are spaced and planned anew.
@@ -79,6 +80,15 @@ impl Connection {
         (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(user.clone()), None);
         Ok(client(config, &self.stats)?.acting_as(user, &self.api))
     }
+}
+
+/// Each watch and each request in flight has a connection, and the default, P-384, makes a handshake far dearer.
+#[expect(deprecated, reason = "ring is the provider that kube is built with")]
+fn prefer_x25519() {
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    // An earlier connection has installed it already.
+    provider.install_default().ok();
 }
 
 fn client(config: Config, stats: &Stats) -> Result<Api, ConnectError> {

@@ -5,6 +5,7 @@ mod arrival;
 mod backoff;
 mod connect;
 mod errors;
+mod flights;
 mod gate;
 mod kinds;
 mod stats;
@@ -26,7 +27,7 @@ pub use watches::Watches;
 use crate::model::{Digest, Object};
 
 /// Tells that something changed for a reader. It carries no state: the reader looks for itself.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Wake {
     /// `urgent` is false for one of many that a single change or a relist wakes.
     Reader { id: Digest, urgent: bool },

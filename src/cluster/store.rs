@@ -14,6 +14,7 @@ use super::{
     Wake,
     api::with_type,
     arrival::{Arrival, Key},
+    flights::Flights,
 };
 use crate::model::{Digest, Doubt, Kind, Labels, Object, Selector, Shard, names};
 
@@ -86,6 +87,7 @@ pub struct Store {
     known: HashSet<Key>,
     by_name: HashMap<Key, Readers>,
     by_query: HashMap<Query, Readers>,
+    flights: Flights,
     /// Rises whenever a list begins or ends.
     pub epoch: u64,
     pub has_listed: bool,
@@ -106,6 +108,7 @@ impl Store {
             known: HashSet::new(),
             by_name: HashMap::new(),
             by_query: HashMap::new(),
+            flights: Flights::default(),
             epoch: 0,
             has_listed: false,
             state: Err(Doubt::Pending),
@@ -298,7 +301,19 @@ impl Store {
             self.wakes.extend(unaware.map(|id| Wake::Reader { id: *id, urgent: true }));
             self.mark_known(&arrival.key);
             self.replace(&arrival.key, entry, true, None);
+            if !deleted {
+                self.flights.hold(&arrival.key, version, &mut self.wakes);
+            }
         }
+    }
+
+    pub fn start_request(&mut self, key: &Key, sender: Digest) {
+        self.flights.start(key, sender);
+    }
+
+    /// `answered` is the version in the answer, if the sender can rely on it.
+    pub fn end_request(&mut self, key: &Key, sender: Digest, answered: Option<u64>) {
+        self.wakes.extend(self.flights.end(key, sender, answered));
     }
 
     fn mark_known(&mut self, key: &Key) {

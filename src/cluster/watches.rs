@@ -24,6 +24,7 @@ pub struct Watches {
 /// The state of the caches before a request, to put its answer in the right order with the watches' events.
 pub struct Ticket {
     key: Key,
+    sender: Digest,
     stores: Vec<(Arc<Watch>, u64, Option<u64>)>,
 }
 
@@ -73,7 +74,7 @@ impl Watches {
         if has_room { self.open(api, kind, namespace, named) } else { self.open(api, kind, wide, Scope::Sieve) }
     }
 
-    pub fn ticket(&self, api: &Api, kind: &Kind, object: &ObjectRef) -> Ticket {
+    pub fn ticket(&self, api: &Api, kind: &Kind, object: &ObjectRef, sender: Digest) -> Ticket {
         let key = Key::new(object.namespace.as_deref(), &object.name);
         let could_hold = |watch: &WatchKey| {
             watch.identity == api.identity
@@ -92,27 +93,42 @@ impl Watches {
         drop(by_kind);
         // A store that has never listed has no reader who could miss the answer.
         let stores = watches.into_iter().filter_map(|watch| {
-            let (epoch, uid) = watch.with(|store| store.has_listed.then(|| (store.epoch, store.uid(&key))))?;
+            let (epoch, uid) = watch.with(|store| {
+                store.has_listed.then(|| {
+                    store.start_request(&key, sender);
+                    (store.epoch, store.uid(&key))
+                })
+            })?;
             Some((watch, epoch, uid))
         });
-        Ticket { stores: stores.collect(), key }
+        Ticket { stores: stores.collect(), key, sender }
     }
 }
 
 impl Ticket {
     /// Puts the answer in every store that it belongs in. Returns false if a relist came between, which may or may not
     /// have seen the request: the object is then in doubt.
-    pub fn absorb(self, answer: Option<&Answer>, reader: Digest) -> bool {
+    pub fn absorb(mut self, answer: Option<&Answer>) -> bool {
         let Ok(arrival) = answer.map(|answer| Arrival::parse(answer.bytes.clone())).transpose() else { return false };
-        let in_order = self.stores.iter().map(|(watch, epoch, uid)| {
+        let in_order = self.stores.drain(..).map(|(watch, epoch, uid)| {
             watch.with(|store| {
-                let in_order = store.epoch == *epoch && store.state.is_ok();
+                let in_order = store.epoch == epoch && store.state.is_ok();
                 if in_order {
-                    store.absorb(&self.key, arrival.as_ref(), *uid, reader);
+                    store.absorb(&self.key, arrival.as_ref(), uid, self.sender);
                 }
+                store.end_request(&self.key, self.sender, arrival.as_ref().filter(|_| in_order).map(Arrival::version));
                 in_order
             })
         });
         in_order.filter(|in_order| !in_order).count() == 0
+    }
+}
+
+/// The request failed, or its pass was cut.
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        for (watch, ..) in &self.stores {
+            watch.with(|store| store.end_request(&self.key, self.sender, None));
+        }
     }
 }

@@ -220,9 +220,9 @@ impl Pass<'_> {
         let (shared, id) = (self.shared, self.view.id);
         let reads: Vec<_> = needs.into_iter().map(|need| (self.view.api(need.identity).clone(), need)).collect();
         let reads = stream::iter(reads).map(|(api, need)| async move {
-            let ticket = shared.watches.ticket(&api, &need.kind, &need.object);
+            let ticket = shared.watches.ticket(&api, &need.kind, &need.object, id);
             let answer = api.fetch(&need.kind, &need.object).await;
-            let in_order = answer.as_ref().is_ok_and(|answer| ticket.absorb(answer.as_ref(), id));
+            let in_order = answer.as_ref().is_ok_and(|answer| ticket.absorb(answer.as_ref()));
             (need, answer, in_order)
         });
         for (need, answer, in_order) in reads.buffer_unordered(PARALLEL).collect::<Vec<_>>().await {
@@ -263,14 +263,14 @@ impl Pass<'_> {
                     true,
                 ));
             }
-            let ticket = (!left.is_zero()).then(|| shared.watches.ticket(&api, &action.kind, &action.object))?;
+            let ticket = (!left.is_zero()).then(|| shared.watches.ticket(&api, &action.kind, &action.object, id))?;
             let answer = perform(&api.within(left), &action.kind, &action.object, &action.manager, &action.op).await;
             if answer.as_ref().is_err_and(|failure| matches!(failure.cause, Cause::Throttled(_))) {
                 stop.store(true, std::sync::atomic::Ordering::Relaxed);
             }
             let in_order = answer
                 .as_ref()
-                .map_or_else(|failure| !failure.needs_fresh_read(), |answer| ticket.absorb(answer.as_ref(), id));
+                .map_or_else(|failure| !failure.needs_fresh_read(), |answer| ticket.absorb(answer.as_ref()));
             Some((index, answer.map(|answer| answer.map(|answer| answer.object)), in_order))
         });
         let results: Vec<_> = writes.buffer_unordered(PARALLEL).collect().await;

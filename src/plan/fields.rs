@@ -56,8 +56,12 @@ impl<'a> Owners<'a> {
     }
 
     pub fn field(&self, key: &str) -> Self {
-        let name = format!("f:{key}");
-        self.descend(|node| node.get(&name))
+        let is_it = |name: &str| name.strip_prefix("f:") == Some(key);
+        // Most maps are so small that looking through them costs less than making the name.
+        self.descend(|node| match node.as_object()? {
+            small if small.len() <= 8 => small.iter().find(|(name, _)| is_it(name)).map(|(_, inner)| inner),
+            large => large.get(&["f:", key].concat()),
+        })
     }
 
     /// The fields that identify an item of this list: none for a set of scalars, and `None` for an atomic list.

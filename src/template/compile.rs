@@ -12,7 +12,7 @@ use minijinja::{
 use super::{
     Fault, Group, Scope,
     rewrite::Rewriter,
-    runtime::{ENVIRONMENT, Members, Slots, to_fault},
+    runtime::{ENVIRONMENT, Members, Slots, follow, to_fault},
 };
 use crate::{
     definition::{self, Finding, Place},
@@ -65,9 +65,45 @@ pub(super) enum Slot {
 }
 
 #[derive(Debug)]
+enum Code {
+    /// Only a read with written keys, as most expressions are. It needs no interpreter.
+    Path {
+        label: String,
+        keys: Vec<Value>,
+    },
+    Jinja(Expression<'static, 'static>),
+    /// It has a mistake. Such a definition never runs.
+    Broken,
+}
+
+impl Code {
+    fn path(mut tree: &ast::Expr<'_>, slots: &[Slot]) -> Option<Self> {
+        let mut keys = vec![];
+        while !matches!(tree, ast::Expr::Var(_)) {
+            let (key, base) = match tree {
+                ast::Expr::GetAttr(attribute) => (Value::from(attribute.name), &attribute.expr),
+                ast::Expr::GetItem(item) => match &item.subscript_expr {
+                    ast::Expr::Const(constant) => (constant.value.clone(), &item.expr),
+                    _ => return None,
+                },
+                _ => return None,
+            };
+            keys.insert(0, key);
+            tree = base;
+        }
+        match slots {
+            [Slot::Local(name)] => Some(Self::Path { label: name.clone(), keys }),
+            [Slot::Member(group, id)] => {
+                Some(Self::Path { label: format!("{}.{id}", group.name()), keys: keys.get(1..)?.to_vec() })
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug)]
 pub struct Expr {
-    /// `None` for an expression with a mistake. Such a definition never runs.
-    code: Option<Expression<'static, 'static>>,
+    code: Code,
     slots: Vec<Slot>,
     at: FieldPath,
 }
@@ -75,9 +111,8 @@ pub struct Expr {
 impl Expr {
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Value, Fault> {
         scope.run.charge(10)?;
-        let code = self.code.as_ref().ok_or_else(|| self.invalid("the expression has a mistake"))?;
         let member = |group, id: &str| scope.names.member(group, id, scope).unwrap_or_else(Value::from_object);
-        let values = self.slots.iter().map(|slot| match slot {
+        let mut values = self.slots.iter().map(|slot| match slot {
             Slot::Local(name) => scope.local(name).unwrap_or_default(),
             Slot::Member(group, id) => member(*group, id),
             Slot::Group(group) => {
@@ -85,6 +120,14 @@ impl Expr {
                 Value::from_object(Members(members.collect()))
             }
         });
+        let code = match &self.code {
+            Code::Jinja(code) => code,
+            Code::Path { label, keys } => {
+                scope.run.charge(keys.len() as u64)?;
+                return follow(label, &values.next().unwrap_or_default(), keys).map_err(|fault| self.blame(fault));
+            }
+            Code::Broken => return Err(self.invalid("the expression has a mistake")),
+        };
         code.eval(Value::from_object(Slots { values: values.collect(), run: scope.run.clone() })).map_err(|error| {
             // Failed expressions count too, or a loop of them could run for hours.
             let spent =
@@ -178,7 +221,7 @@ impl Compiler {
     }
 
     pub(super) fn broken(place: &Place) -> Expr {
-        Expr { code: None, slots: vec![], at: place.path.clone() }
+        Expr { code: Code::Broken, slots: vec![], at: place.path.clone() }
     }
 
     pub(super) fn is_short_enough(&mut self, origin: Origin<'_>, bare: bool, syntax: SyntaxConfig) -> bool {
@@ -200,11 +243,15 @@ impl Compiler {
         let mut rewriter = Rewriter { compiler: self, origin, slots: vec![] };
         let source = format!("_done({})", rewriter.expr(tree, false));
         let slots = rewriter.slots;
-        let code = ENVIRONMENT.compile_expression_owned(source).inspect_err(|_| {
-            let finding = Finding::error(origin.place.clone(), "the expression is nested too deeply");
-            self.findings.push(finding.hint("move parts of it to `vars`"));
+        let code = Code::path(tree, &slots).unwrap_or_else(|| match ENVIRONMENT.compile_expression_owned(source) {
+            Ok(code) => Code::Jinja(code),
+            Err(_) => {
+                let finding = Finding::error(origin.place.clone(), "the expression is nested too deeply");
+                self.findings.push(finding.hint("move parts of it to `vars`"));
+                Code::Broken
+            }
         });
-        Expr { code: code.ok(), slots, at: origin.place.path.clone() }
+        Expr { code, slots, at: origin.place.path.clone() }
     }
 
     pub(super) fn syntax_error(&mut self, error: &minijinja::Error, origin: Origin<'_>) {

@@ -1,13 +1,10 @@
 //! Between template values and JSON. Template values can be lazy or shared, so every walk has a budget.
 
-use minijinja::{
-    Value,
-    value::{Serde, ValueKind},
-};
+use minijinja::{Value, value::ValueKind};
 use serde_json::Value as Json;
 
 use super::{Fault, Run};
-use crate::{definition::yaml, model::Object};
+use crate::definition::yaml;
 
 /// In bytes, with 16 for each node.
 const MAX_WEIGHT: usize = 64 << 20;
@@ -15,17 +12,17 @@ const NODE_WEIGHT: usize = 16;
 const MAX_DEPTH: usize = 100;
 
 pub fn from_json(json: &Json) -> Value {
-    Value::from(Serde(json))
-}
-
-/// Leaves out `managedFields`, which is often half of an object and changes with every write.
-pub fn from_object(object: &Object) -> Value {
-    fn without<'a>(map: &'a Json, left_out: &'a str) -> impl Iterator<Item = (&'a str, Value)> {
-        let entries = map.as_object().into_iter().flatten().filter(move |(key, _)| *key != left_out);
-        entries.map(|(key, value)| (key.as_str(), from_json(value)))
+    match json {
+        Json::Null => Value::from(()),
+        Json::Bool(flag) => Value::from(*flag),
+        Json::Number(number) => {
+            let integer = number.as_u64().map(Value::from).or_else(|| number.as_i64().map(Value::from));
+            integer.unwrap_or_else(|| Value::from(number.as_f64()))
+        }
+        Json::String(text) => Value::from(text.as_str()),
+        Json::Array(list) => list.iter().map(from_json).collect(),
+        Json::Object(map) => Value::from_pairs(map.iter().map(|(key, value)| (key.as_str(), from_json(value)))),
     }
-    let metadata = Value::from_pairs(without(&object["metadata"], "managedFields"));
-    Value::from_pairs(without(object, "metadata").chain([("metadata", metadata)]))
 }
 
 pub(super) fn require_present(value: &Value) -> Result<(), Fault> {
@@ -79,28 +76,55 @@ fn convert(value: &Value) -> Result<Json, Fault> {
 
 /// A value's rough size in bytes. Refuses one that is too large or too deep to work with.
 pub fn measure(value: &Value, run: &Run) -> Result<usize, Fault> {
-    let mut weight = 0;
-    let outcome = weigh(value, 0, &mut weight);
-    run.charge((weight / NODE_WEIGHT) as u64)?;
-    outcome.map(|()| weight)
+    let mut scale = Scale::default();
+    let outcome = scale.weigh(value, 0);
+    scale.charge(run)?;
+    outcome.map(|()| scale.weight)
 }
 
-fn weigh(value: &Value, depth: usize, weight: &mut usize) -> Result<(), Fault> {
-    *weight += NODE_WEIGHT + value.as_str().map_or(0, str::len);
-    if *weight > MAX_WEIGHT {
-        return Err(Fault::Invalid(format!("a value exceeds the limit of {} MiB", MAX_WEIGHT >> 20)));
+/// Weighs one value, which may come in parts.
+#[derive(Default)]
+pub(super) struct Scale {
+    weight: usize,
+}
+
+impl Scale {
+    /// Adds one node, with the length of its text.
+    pub fn add(&mut self, bytes: usize, depth: usize) -> Result<(), Fault> {
+        self.weight += NODE_WEIGHT + bytes;
+        if self.weight > MAX_WEIGHT {
+            return Err(Fault::Invalid(format!("a value exceeds the limit of {} MiB", MAX_WEIGHT >> 20)));
+        }
+        if depth > MAX_DEPTH {
+            return Err(Fault::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep")));
+        }
+        Ok(())
     }
-    if depth > MAX_DEPTH {
-        return Err(Fault::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep")));
+
+    pub fn add_key(&mut self, key: &str) {
+        self.weight += key.len();
     }
-    let Some(object) = value.as_object() else { return Ok(()) };
-    if value.kind() == ValueKind::Map {
-        return object.try_iter_pairs().into_iter().flatten().try_for_each(|(key, inner)| {
-            *weight += key.as_str().map_or(0, str::len);
-            weigh(&inner, depth + 1, weight)
-        });
+
+    pub fn convert(&mut self, value: &Value, depth: usize) -> Result<Json, Fault> {
+        self.weigh(value, depth)?;
+        convert(value)
     }
-    object.try_iter().into_iter().flatten().try_for_each(|item| weigh(&item, depth + 1, weight))
+
+    pub fn charge(&self, run: &Run) -> Result<(), Fault> {
+        run.charge((self.weight / NODE_WEIGHT) as u64)
+    }
+
+    fn weigh(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
+        self.add(value.as_str().map_or(0, str::len), depth)?;
+        let Some(object) = value.as_object() else { return Ok(()) };
+        if value.kind() == ValueKind::Map {
+            return object.try_iter_pairs().into_iter().flatten().try_for_each(|(key, inner)| {
+                self.add_key(key.as_str().unwrap_or_default());
+                self.weigh(&inner, depth + 1)
+            });
+        }
+        object.try_iter().into_iter().flatten().try_for_each(|item| self.weigh(&item, depth + 1))
+    }
 }
 
 /// Maps merge deeply; anything else in `over` replaces what is in `base`.

@@ -7,6 +7,7 @@ mod compile;
 mod convert;
 mod helpers;
 mod jsonpath;
+mod lazy;
 mod rewrite;
 mod runtime;
 mod scope;
@@ -17,8 +18,9 @@ mod tree;
 mod tests;
 
 pub use compile::{Compiled, Compiler, Expr, Read, Uses};
-pub use convert::{from_json, from_object, measure, merge_json, scalar_text, to_json};
+pub use convert::{from_json, measure, merge_json, scalar_text, to_json};
 pub use jsonpath::JsonPath;
+pub use lazy::from_object;
 pub use minijinja::Value as Dynamic;
 #[cfg(any(test, feature = "sandbox"))]
 pub use scope::NoMembers;

@@ -95,7 +95,7 @@ pub fn to_fault(error: &Error, at: &FieldPath) -> Fault {
     Fault::Invalid(format!("{at}: {text}"))
 }
 
-fn follow(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Fault> {
+pub fn follow(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Fault> {
     let missing = |detail| {
         let step = |key: &Value| {
             key.as_usize().filter(|_| key.is_number()).map_or_else(|| Step::Key(key.to_string()), Step::Index)

@@ -1,5 +1,4 @@
 use std::{
-    collections::BTreeMap,
     fmt,
     sync::{
         Arc,
@@ -10,6 +9,8 @@ use std::{
 use jiff::Timestamp;
 use minijinja::{Value, value::ValueKind};
 use parking_lot::Mutex;
+
+use super::lazy::Loop;
 
 /// The work that one parent's templates may do in one plan, in steps or 64-byte pieces of data.
 const MAX_WORK: u64 = 20_000_000;
@@ -185,20 +186,8 @@ impl<'a> Scope<'a> {
     }
 
     /// Binds `loop` for the item at `index`.
-    pub(super) fn in_loop(&self, index: usize, items: &[Value]) -> Self {
-        let length = items.len();
-        let mut state = BTreeMap::from([
-            ("index", Value::from(index + 1)),
-            ("index0", index.into()),
-            ("revindex", (length - index).into()),
-            ("revindex0", (length - index - 1).into()),
-            ("first", (index == 0).into()),
-            ("last", (index + 1 == length).into()),
-            ("length", length.into()),
-        ]);
-        state.extend(index.checked_sub(1).map(|before| ("previtem", items[before].clone())));
-        state.extend(items.get(index + 1).map(|after| ("nextitem", after.clone())));
-        self.with("loop", Value::from_pairs(state))
+    pub(super) fn in_loop(&self, index: usize, items: &Arc<[Value]>) -> Self {
+        self.with("loop", Value::from_object(Loop { index, items: items.clone() }))
     }
 
     /// One scope for each item of a `forEach`, or just this one without it. A map's items have `key` and `value`.
@@ -216,6 +205,7 @@ impl<'a> Scope<'a> {
                 |key: Value| Value::from_pairs([("value", value.get_item(&key).unwrap_or_default()), ("key", key)]);
             items = items.into_iter().map(entry).collect();
         }
+        let items: Arc<[_]> = items.into();
         Ok(items
             .iter()
             .enumerate()
@@ -234,7 +224,7 @@ pub fn loop_items(value: &Value, run: &Run) -> Result<Vec<Value>, Fault> {
     if items.len() > MAX_ITEMS {
         return Err(Fault::Invalid(format!("a loop exceeds the limit of {MAX_ITEMS} items")));
     }
-    // Setting up `loop` costs about as much as 20 steps of an expression.
+    // Setting up a round costs about as much as 20 steps of an expression.
     run.charge(20 * items.len() as u64)?;
     items.iter().try_for_each(super::convert::require_present)?;
     Ok(items)

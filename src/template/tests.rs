@@ -199,3 +199,46 @@ fn arbitrary_paths_never_panic_and_locate_what_they_select() {
     }
     assert!(valid > 100);
 }
+
+#[test]
+fn a_plain_read_gives_what_the_interpreter_gives() {
+    for read in [
+        "parent",
+        "parent.spec.map.b",
+        "parent['spec'].list[1]",
+        "parent.spec.list[1.0]",
+        "parent.spec.list[true]",
+        "parent.spec.list[2]",
+        "parent.spec.text[0]",
+        "parent.spec.count.below",
+        "parent.spec[none]",
+        "unbound.key",
+        "vars",
+        "vars[0]",
+        "vars.no",
+        "inputs['no'].data[0]",
+    ] {
+        assert_eq!(expression(read), expression(&format!("{read} if true else 0")), "{read}");
+    }
+}
+
+#[test]
+fn an_object_and_a_loop_are_maps_like_any_other() {
+    let shown = json!({"kind": "A", "metadata": {"name": "a"}, "spec": {"n": [-1, 2, 0.5], "on": true}});
+    let mut stored = shown.clone();
+    stored["metadata"]["managedFields"] = json!([{"manager": "m"}]);
+    let (object, run) = (from_object(&stored.into()), Run::new(NOW.parse().unwrap()));
+    assert_eq!(to_json(&object, &run), Ok(shown.clone()));
+    assert_eq!((object.len(), &object), (Some(3), &from_json(&shown)));
+    assert_eq!(to_json(&from_object(&Value::Null.into()), &run), Ok(json!({"metadata": {}})));
+
+    let first = json!({"first": true, "index": 1, "index0": 0, "last": false, "length": 2, "nextitem": 2, "revindex": 2, "revindex0": 1});
+    let last = json!({"first": false, "index": 2, "index0": 1, "last": true, "length": 2, "previtem": 1, "revindex": 1, "revindex0": 0});
+    assert_eq!(evaluate(&yaml("  {$for: x in parent.spec.list, $do: '${{ loop }}'}")), Ok(json!([first, last])));
+}
+
+#[test]
+fn the_limit_on_size_holds_for_a_written_tree_as_a_whole() {
+    let template = yaml("  a: [{$for: i in range(80), $do: {text: \"${{ 'x' * 1000000 }}\"}}]");
+    assert!(evaluate(&template).unwrap_err().to_string().contains("64 MiB"));
+}

@@ -199,6 +199,7 @@ fn write<'a>(pieces: &'a [Piece], scope: &mut Scope<'a>, text: &mut String) -> R
                         items.push(item);
                     }
                 }
+                let items: std::sync::Arc<[_]> = items.into();
                 for (index, item) in items.iter().enumerate() {
                     let mut inner = scope.in_loop(index, &items);
                     inner.unpack(names, item.clone())?;

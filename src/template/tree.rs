@@ -1,12 +1,14 @@
 //! Template trees. They are YAML trees, never YAML text, so a value cannot add keys or be evaluated twice.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use minijinja::{Value, value::ValueKind};
 use serde_json::{Map, Value as Json};
 
 use super::{
-    Compiled, Compiler, Expr, Fault, Scope, from_json, loop_items, merge_json, scalar_text,
+    Compiled, Compiler, Expr, Fault, Scope,
+    convert::Scale,
+    from_json, loop_items, merge_json, scalar_text,
     text::{self, Piece},
     to_json,
 };
@@ -16,6 +18,8 @@ use crate::{
 };
 
 const DIRECTIVES: [&str; 6] = ["$if", "$then", "$else", "$for", "$do", "$merge"];
+
+type Visit<'a, 'v> = dyn FnMut(&'a Template, &Scope<'a>) -> Result<(), Fault> + 'v;
 
 #[derive(Debug)]
 pub enum Template {
@@ -143,16 +147,14 @@ impl Template {
             Self::Value(expr) => expr.evaluate(scope),
             Self::Text(pieces) => text::render(pieces, scope).map(Value::from),
             Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.evaluate(scope),
-            Self::List(items) => {
-                let mut list = vec![];
-                items.iter().try_for_each(|item| item.splice(scope, &mut list))?;
-                Ok(list.into())
-            }
             // On its own, a `$for` gives a map if its body is one.
             Self::For { .. } if self.gives_entries() => self.merged(scope),
-            Self::For { .. } => {
+            Self::List(_) | Self::For { .. } => {
                 let mut list = vec![];
-                self.splice(scope, &mut list)?;
+                self.each_item(scope, &mut |item, inner| {
+                    list.extend(Some(item.evaluate(inner)?).filter(|item| !item.is_none()));
+                    Ok(())
+                })?;
                 Ok(list.into())
             }
             Self::Map { bases, .. } if !bases.is_empty() => self.merged(scope),
@@ -184,9 +186,47 @@ impl Template {
 
     /// The JSON, without the keys and items that are `none`.
     pub fn render<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
-        let mut json = to_json(&self.evaluate(scope)?, scope.run)?;
-        drop_nulls(&mut json);
-        Ok(json)
+        let mut scale = Scale::default();
+        let json = self.build(scope, 0, &mut scale);
+        scale.charge(scope.run)?;
+        json
+    }
+
+    /// Gives what [`Self::evaluate`] would, without making template values of the written maps and lists first.
+    fn build<'a>(&'a self, scope: &Scope<'a>, depth: usize, scale: &mut Scale) -> Result<Json, Fault> {
+        match self {
+            Self::Literal(Json::String(text)) => scale.add(text.len(), depth).map(|()| text.as_str().into()),
+            Self::If { test, then, otherwise } => {
+                if test.test(scope)? { then } else { otherwise }.build(scope, depth, scale)
+            }
+            Self::List(_) => {
+                scale.add(0, depth)?;
+                let mut list = vec![];
+                self.each_item(scope, &mut |item, inner| {
+                    list.extend(Some(item.build(inner, depth + 1, scale)?).filter(|item| !item.is_null()));
+                    Ok(())
+                })?;
+                Ok(list.into())
+            }
+            Self::Map { bases, entries } if bases.is_empty() => {
+                scale.add(0, depth)?;
+                let mut map = Map::new();
+                for entry in entries {
+                    let Some(key) = entry.name(scope)? else { continue };
+                    scale.add_key(&key);
+                    match entry.value.build(scope, depth + 1, scale)? {
+                        Json::Null => map.remove(&key),
+                        value => map.insert(key, value),
+                    };
+                }
+                Ok(map.into())
+            }
+            other => {
+                let mut json = scale.convert(&other.evaluate(scope)?, depth)?;
+                drop_nulls(&mut json);
+                Ok(json)
+            }
+        }
     }
 
     /// As [`Self::render`], for one of a map's `bases`.
@@ -223,7 +263,7 @@ impl Template {
         mut each: impl FnMut(&'a Self, &Scope<'a>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let Self::For { names, list, body } = self else { return Ok(()) };
-        let items = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?;
+        let items: Arc<[_]> = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?.into();
         items.iter().enumerate().try_for_each(|(index, item)| {
             let mut inner = scope.in_loop(index, &items);
             inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault))?;
@@ -231,17 +271,19 @@ impl Template {
         })
     }
 
-    fn splice<'a>(&'a self, scope: &Scope<'a>, list: &mut Vec<Value>) -> Result<(), Fault> {
+    /// Visits the items of a list, or of a `$for` that gives one.
+    fn each_item<'a>(&'a self, scope: &Scope<'a>, visit: &mut Visit<'a, '_>) -> Result<(), Fault> {
         match self {
-            Self::For { .. } => self.rounds(scope, |body, inner| match body {
-                Self::List(items) => items.iter().try_for_each(|item| item.splice(inner, list)),
-                single => single.splice(inner, list),
-            }),
-            Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.splice(scope, list),
-            other => {
-                list.extend(Some(other.evaluate(scope)?).filter(|item| !item.is_none()));
-                Ok(())
-            }
+            Self::List(items) => items.iter().try_for_each(|item| item.splice(scope, visit)),
+            single => single.splice(scope, visit),
+        }
+    }
+
+    fn splice<'a>(&'a self, scope: &Scope<'a>, visit: &mut Visit<'a, '_>) -> Result<(), Fault> {
+        match self {
+            Self::For { .. } => self.rounds(scope, |body, inner| body.each_item(inner, visit)),
+            Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.splice(scope, visit),
+            item => visit(item, scope),
         }
     }
 

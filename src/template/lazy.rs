@@ -1,0 +1,78 @@
+//! Maps whose values are made when they are read. Most templates read little of an object, and nothing of `loop`.
+
+use std::sync::{Arc, OnceLock};
+
+use minijinja::{
+    Value,
+    value::{Enumerator, Object as Dynamic},
+};
+
+use super::from_json;
+use crate::model::Object;
+
+/// A Kubernetes object, with a slot for each top-level key.
+#[derive(Debug)]
+struct Fields {
+    object: Object,
+    metadata: OnceLock<Value>,
+    others: Box<[OnceLock<Value>]>,
+}
+
+/// Leaves out `managedFields`, which is often half of an object and changes with every write.
+pub fn from_object(object: &Object) -> Value {
+    let others = object.as_object().into_iter().flatten().map(|_| OnceLock::new()).collect();
+    Value::from_object(Fields { object: object.clone(), metadata: OnceLock::new(), others })
+}
+
+impl Dynamic for Fields {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        if key == "metadata" {
+            let shown = self.object[key].as_object().into_iter().flatten().filter(|(key, _)| *key != "managedFields");
+            let convert = || Value::from_pairs(shown.map(|(key, value)| (key.as_str(), from_json(value))));
+            return Some(self.metadata.get_or_init(convert).clone());
+        }
+        let ((_, json), slot) =
+            self.object.as_object()?.iter().zip(&self.others).find(|((name, _), _)| *name == key)?;
+        Some(slot.get_or_init(|| from_json(json)).clone())
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let stored = self.object.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+        let keys: std::collections::BTreeSet<_> = stored.chain(["metadata"]).collect();
+        Enumerator::Values(keys.into_iter().map(Value::from).collect())
+    }
+}
+
+/// `loop`, in the round for one item.
+#[derive(Debug)]
+pub struct Loop {
+    pub index: usize,
+    pub items: Arc<[Value]>,
+}
+
+impl Dynamic for Loop {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let (index, length) = (self.index, self.items.len());
+        Some(match key.as_str()? {
+            "first" => (index == 0).into(),
+            "index" => (index + 1).into(),
+            "index0" => index.into(),
+            "last" => (index + 1 == length).into(),
+            "length" => length.into(),
+            "nextitem" => self.items.get(index + 1)?.clone(),
+            "previtem" => self.items.get(index.checked_sub(1)?)?.clone(),
+            "revindex" => (length - index).into(),
+            "revindex0" => (length - index - 1).into(),
+            _ => return None,
+        })
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let keys = ["first", "index", "index0", "last", "length", "nextitem", "previtem", "revindex", "revindex0"];
+        Enumerator::Values(keys.into_iter().map(Value::from).filter(|key| self.get_value(key).is_some()).collect())
+    }
+}

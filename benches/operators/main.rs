@@ -1,6 +1,7 @@
 //! Compares evenkeel with other operators on a real API server. docs/performance.md has the method.
 //!
 //! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth`, `churn [MINUTES]` or `authoring`.
+//! With `ROUNDS=N`, `compare` measures each contender N times.
 
 mod compare;
 mod floor;

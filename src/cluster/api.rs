@@ -202,15 +202,18 @@ impl Api {
         const MERGE: &str = "application/merge-patch+json";
         let (path, dry_run) = (object_path(kind, object), if self.dry_run { "&dryRun=All" } else { "" });
         let query = format!("fieldManager={}{dry_run}", encoded(manager));
+        // Warnings are not read, and the server parses a patch a second time to find them. An apply with an unknown
+        // field is refused all the same.
+        let patching = format!("fieldValidation=Ignore&{query}");
         let options;
         let (method, uri, content_type, body) = match write {
             Write::Apply(body) => {
-                (Method::PATCH, format!("{path}?force=true&{query}"), "application/apply-patch+yaml", body)
+                (Method::PATCH, format!("{path}?force=true&{patching}"), "application/apply-patch+yaml", body)
             }
             Write::PatchStatus(body) if kind.status_subresource => {
-                (Method::PATCH, format!("{path}/status?{query}"), MERGE, body)
+                (Method::PATCH, format!("{path}/status?{patching}"), MERGE, body)
             }
-            Write::Patch(body) | Write::PatchStatus(body) => (Method::PATCH, format!("{path}?{query}"), MERGE, body),
+            Write::Patch(body) | Write::PatchStatus(body) => (Method::PATCH, format!("{path}?{patching}"), MERGE, body),
             Write::Post(body) => {
                 let collection = collection_path(kind, object.namespace.as_deref());
                 (Method::POST, format!("{collection}?fieldValidation=Strict&{query}"), "application/json", body)

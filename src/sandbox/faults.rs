@@ -31,6 +31,8 @@ pub enum Fault {
     Reset,
     ResetAfter,
     Delay(Duration),
+    /// The server does the work at once, and its answer comes this late.
+    DelayAfter(Duration),
     /// Tells a watch that its version is too old.
     Expire,
 }
@@ -212,6 +214,9 @@ async fn handle(state: Arc<State>, request: http::Request<Incoming>) -> io::Resu
     let cut = state.cut.subscribe();
     let response = state.upstream.send(http::Request::from_parts(head, body.into())).await.map_err(io::Error::other)?;
     state.requests.send_modify(|requests| requests[position].code = Some(response.status().as_u16()));
+    if let Some(Fault::DelayAfter(delay)) = fault {
+        tokio::time::sleep(delay).await;
+    }
     match fault {
         Some(Fault::FailAfter(code)) => answer(code, status(code).to_string()),
         Some(Fault::ResetAfter) => Err(io::ErrorKind::ConnectionReset.into()),

@@ -125,6 +125,28 @@ async fn a_lagging_watch_causes_no_write() {
 }
 
 #[tokio::test]
+async fn an_event_that_overtakes_its_answer_costs_no_pass_and_hides_no_edit() {
+    let world = World::with(ONE_CHILD).await;
+    // Other tests' Things would cost passes too.
+    let engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    world.proxy.set_rule(|request| request.is_write().then_some(Fault::DelayAfter(Duration::from_secs(1))));
+    world.thing("a", "{value: 1}").await;
+    engine.metric("evenkeel_reconciles_total done", |passes| passes > 0.0).await;
+    world.quiet().await;
+    assert_eq!(engine.metric("evenkeel_reconciles_total", |_| true).await, 1.0);
+
+    // Each edit is made while the answer to the engine's write of that object is still on its way.
+    world.thing("b", "{value: 1}").await;
+    world.exists("ConfigMap/b").await;
+    world.patch("ConfigMap/b", "{data: {value: edited}}").await;
+    world.field("ConfigMap/b", "/data/value", "1").await;
+    world.thing("c", "{value: 1}").await;
+    world.is("Thing/c", "Ready").await;
+    world.patch("Thing/c", "{spec: {value: 2}}").await;
+    world.field("ConfigMap/c", "/data/value", "2").await;
+}
+
+#[tokio::test]
 async fn a_fight_slows_only_its_child_and_clears_when_it_ends() {
     let world = World::with(&format!(
         "{ONE_CHILD}

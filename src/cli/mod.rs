@@ -112,17 +112,19 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Outcome {
     match command {
-        Command::Run(args) => block_on(run::run(*args)),
+        Command::Run(args) => block_on(1, run::run(*args)),
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
-        Command::Diff(args) => block_on(diff::run(args)),
-        Command::Explain(args) => block_on(explain::run(args)),
+        Command::Diff(args) => block_on(1, diff::run(args)),
+        Command::Explain(args) => block_on(1, explain::run(args)),
         #[cfg(feature = "sandbox")]
-        Command::Test(args) => block_on(test::run(args)),
+        Command::Test(args) => {
+            block_on(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)), test::run(args))
+        }
         Command::Rbac(args) => rbac::run(&args),
-        Command::Release(args) => block_on(release::run(args)),
+        Command::Release(args) => block_on(1, release::run(args)),
         #[cfg(feature = "sandbox")]
-        Command::Sandbox => block_on(sandbox::run()),
+        Command::Sandbox => block_on(1, sandbox::run()),
         Command::Init(args) => init::run(&args),
         Command::Schema { kind } => output::data(&kind.text()).and(exit_code(true)),
         Command::Crd => output::data(&yaml::to_string(&crate::engine::source::cluster::crd())).and(exit_code(true)),
@@ -134,9 +136,7 @@ fn dispatch(command: Command) -> Outcome {
     }
 }
 
-fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
-    // Two threads at least, so that a long template cannot hold up the renewal of a lease.
-    let threads = std::thread::available_parallelism().map_or(2, |count| count.get().clamp(2, 4));
+fn block_on(threads: usize, work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_stack_size(STACK_BYTES)

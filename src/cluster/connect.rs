@@ -74,6 +74,11 @@ impl Connection {
         &self.config.default_namespace
     }
 
+    /// A client with connections of its own, which the current runtime drives.
+    pub fn another_client(&self) -> Result<Api, ConnectError> {
+        client(self.config.clone(), &self.stats)
+    }
+
     /// A client that acts as a service account.
     pub fn impersonate(&self, namespace: &str, name: &str) -> Result<Api, ConnectError> {
         let (mut config, user) = (self.config.clone(), format!("system:serviceaccount:{namespace}:{name}"));

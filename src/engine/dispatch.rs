@@ -9,7 +9,7 @@ use std::{
 
 use futures::FutureExt;
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     task::{AbortHandle, JoinSet},
     time::Instant,
 };
@@ -79,7 +79,7 @@ pub async fn run(
     shared: Arc<Shared>,
     mut wakes: mpsc::UnboundedReceiver<Wake>,
     mut updates: mpsc::UnboundedReceiver<Definitions>,
-    stop: impl Future<Output = ()>,
+    mut stop: oneshot::Receiver<()>,
 ) -> Result<(), Error> {
     let (events, mut news) = mpsc::unbounded_channel();
     let (mut leading, mut clock) = (shared.leading.subscribe(), shared.clock_offset.subscribe());
@@ -95,11 +95,11 @@ pub async fn run(
         events,
         paused_until: None,
     };
-    let (mut stop, mut batch) = (std::pin::pin!(stop), vec![]);
+    let mut batch = vec![];
     let outcome = loop {
         this.start_passes();
         tokio::select! {
-            () = &mut stop => break Ok(()),
+            _ = &mut stop => break Ok(()),
             _ = wakes.recv_many(&mut batch, 1000) => batch.drain(..).for_each(|wake| this.wake(wake)),
             Some(Ok((id, state, outcome))) = this.passes.join_next() => this.finish(id, state, outcome),
             Some(definitions) = updates.recv() => this.update(definitions),

@@ -21,7 +21,7 @@ use tokio::{
 
 use super::{Shared, retry};
 use crate::{
-    cluster::{Api, Gate, Write, follow},
+    cluster::{Api, Write, follow},
     model::{Cause, Failure, Selector, Shard, builtin, names},
 };
 
@@ -52,11 +52,11 @@ fn holder(lease: &Lease) -> Option<&str> {
 }
 
 impl Election {
-    pub(super) async fn run(self, shared: Arc<Shared>, resign: oneshot::Receiver<()>) {
+    pub(super) async fn run(self, shared: Arc<Shared>, api: Api, resign: oneshot::Receiver<()>) {
         let shard = shared.settings.shard;
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| names::MANAGER.to_owned());
         let mut candidate = Candidate {
-            api: shared.connection.api.behind(Gate::default()).within(self.duration / 3),
+            api: api.within(shared.settings.reconcile_timeout.min(self.duration / 3)),
             lease_name: if shard == Shard::WHOLE {
                 self.name.clone()
             } else {
@@ -69,7 +69,7 @@ impl Election {
         };
         let (sightings, seen) = watch::channel(None);
         tokio::select! {
-            () = self.observe(&shared, &sightings) => {}
+            () = self.observe(&shared, &api, &sightings) => {}
             () = candidate.campaign(seen) => {}
             _ = resign => {}
         }
@@ -81,8 +81,8 @@ impl Election {
         Selector::label(ELECTION_LABEL, vec![self.name.clone()])
     }
 
-    async fn observe(&self, shared: &Shared, sightings: &watch::Sender<Sightings>) {
-        let leases = kube::Api::<Lease>::namespaced(shared.connection.api.client(), shared.connection.namespace());
+    async fn observe(&self, shared: &Shared, api: &Api, sightings: &watch::Sender<Sightings>) {
+        let leases = kube::Api::<Lease>::namespaced(api.client(), shared.connection.namespace());
         let mut listed = vec![];
         follow(
             leases,

@@ -15,6 +15,7 @@ mod report;
 mod retry;
 pub mod source;
 mod supervisor;
+mod threads;
 mod view;
 
 use std::{
@@ -26,13 +27,17 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{mpsc, oneshot, watch},
     task::JoinSet,
     time::Instant,
 };
 
 pub use self::election::Election;
-use self::{metrics::Metrics, source::Source};
+use self::{
+    metrics::Metrics,
+    source::Source,
+    threads::{Aside, Planners},
+};
 use crate::{
     cluster::{Connection, Gate, Kinds, Wake, Watches},
     model::{Digest, Shard, names::Slug},
@@ -76,6 +81,8 @@ pub enum Error {
     Listen(SocketAddr, std::io::Error),
     #[error("{0}")]
     CrdTimeout(String),
+    #[error("cannot start the leader election: {0}")]
+    Election(String),
 }
 
 /// How a version of a definition is doing.
@@ -107,6 +114,7 @@ pub struct Shared {
     pub kinds: Arc<Kinds>,
     watches: Watches,
     metrics: Metrics,
+    planners: Planners,
     event_limiter: events::Limiter,
     gate: Gate,
     leading: watch::Sender<bool>,
@@ -176,6 +184,7 @@ impl Engine {
             ),
             metrics: Metrics::new(&stats),
             watches: Watches::new(waker, stats),
+            planners: Planners::new(),
             event_limiter: events::Limiter::default(),
             gate,
             leading: watch::Sender::new(settings.election.is_none()),
@@ -198,17 +207,42 @@ impl Engine {
                 tokio::net::TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
             tasks.spawn(http::serve(listener, shared.clone()));
         }
-        let (resign, resignation) = tokio::sync::oneshot::channel();
-        let election =
-            shared.settings.election.clone().map(|election| tokio::spawn(election.run(shared.clone(), resignation)));
+        let (resign, resignation) = oneshot::channel();
+        let election = shared.settings.election.clone().map(|election| {
+            let aside = Aside::start().map_err(|error| Error::Election(error.to_string()))?;
+            let api = {
+                let _inside = aside.handle.enter();
+                shared.connection.another_client().map_err(|error| Error::Election(error.to_string()))?
+            };
+            let task = aside.handle.spawn(election.run(shared.clone(), api, resignation));
+            Ok((aside, task))
+        });
+        let election = election.transpose()?;
         let (definitions, updates) = mpsc::unbounded_channel();
         tasks.spawn(source.run(shared.clone(), definitions));
 
-        let outcome = dispatch::run(shared, self.wakes, updates, stop).await;
+        let outcome = as_task(|halted| dispatch::run(shared, self.wakes, updates, halted), stop).await;
         tasks.shutdown().await;
-        if let Some(election) = election.filter(|_| resign.send(()).is_ok()) {
+        if let Some((_aside, election)) = election.filter(|_| resign.send(()).is_ok()) {
             election.await.ok();
         }
         outcome
     }
+}
+
+/// Runs the dispatcher on the thread of its passes, so that none of them has to wake another thread as it ends.
+async fn as_task<F: Future<Output = Result<(), Error>> + Send + 'static>(
+    start: impl FnOnce(oneshot::Receiver<()>) -> F,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let (mut task, (halt, halted)) = (JoinSet::new(), oneshot::channel());
+    task.spawn(start(halted));
+    tokio::select! {
+        ended = task.join_next() => ended,
+        () = stop => {
+            drop(halt);
+            task.join_next().await
+        }
+    }
+    .map_or(Ok(()), |ended| ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
 }

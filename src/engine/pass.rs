@@ -12,6 +12,7 @@ use super::{
     perform::perform,
     report::{state_of, tell},
     retry,
+    threads::Pace,
     view::{Interests, Need, View},
 };
 use crate::{
@@ -21,6 +22,8 @@ use crate::{
 
 /// How many requests one parent has in flight.
 const PARALLEL: usize = 4;
+/// So many requests do not take long one by one.
+const FEW: usize = 8;
 
 /// What is kept of a parent between passes.
 #[derive(Default)]
@@ -41,6 +44,7 @@ pub struct Parent {
     retry_at: Option<Instant>,
     /// Of what was last logged.
     told: Digest,
+    pace: Pace,
     again: bool,
 }
 
@@ -134,6 +138,8 @@ impl Pass<'_> {
         let (mut first, pending_since) = (true, self.state.pending_since.take());
         self.state.history.timed_out &= pending_since.is_none();
         loop {
+            let paces = [&self.active.pace, &self.state.pace];
+            let turn = self.shared.planners.turn(paces).await;
             let parent = self.view.parent(self.reference).ok()?;
             let subject = Subject {
                 program: &self.active.program,
@@ -141,7 +147,8 @@ impl Pass<'_> {
                 reference: self.reference,
                 parent: parent.as_ref(),
             };
-            let mut plan = plan::plan(subject, &self.view, &mut self.state.history, self.shared.clock());
+            let mut plan =
+                turn.run(paces, || plan::plan(subject, &self.view, &mut self.state.history, self.shared.clock()));
             let needs = std::mem::take(self.view.needs.get_mut());
             if !needs.is_empty() {
                 // A read that keeps failing waits for the backoff, like a write.
@@ -193,11 +200,16 @@ impl Pass<'_> {
 
     /// Whether these were one status write that was stored as sent, and that no template can see.
     fn ends_the_pass(&self, actions: &[Action]) -> bool {
-        let [action @ Action { op: Op::Status(_), .. }] = actions else { return false };
-        let (expected, stored) =
-            (plan::offline::predict(action, action.live.as_ref()), self.view.parent(self.reference).ok().flatten());
+        let [Action { op: Op::Status(patch), live: Some(before), .. }] = actions else { return false };
+        let mut expected = before["status"].clone();
+        plan::offline::apply_merge_patch(&mut expected, &patch["status"]);
         !self.active.program.reads_own_status
-            && expected.zip(stored).is_some_and(|(expected, stored)| expected["status"] == stored["status"])
+            && self.view.parent(self.reference).ok().flatten().is_some_and(|stored| expected == stored["status"])
+    }
+
+    /// While parents queue, the server is kept busy anyway, and more at once would only make each request slower.
+    fn parallel(&self, requests: usize) -> usize {
+        if requests <= FEW && self.shared.metrics.queue_depth.get() > 0 { 1 } else { PARALLEL }
     }
 
     fn note_throttling(&mut self, failure: &Failure) {
@@ -219,13 +231,14 @@ impl Pass<'_> {
         needs.dedup_by(|a, b| a.object == b.object);
         let (shared, id) = (self.shared, self.view.id);
         let reads: Vec<_> = needs.into_iter().map(|need| (self.view.api(need.identity).clone(), need)).collect();
+        let parallel = self.parallel(reads.len());
         let reads = stream::iter(reads).map(|(api, need)| async move {
             let ticket = shared.watches.ticket(&api, &need.kind, &need.object, id);
             let answer = api.fetch(&need.kind, &need.object).await;
             let in_order = answer.as_ref().is_ok_and(|answer| ticket.absorb(answer.as_ref()));
             (need, answer, in_order)
         });
-        for (need, answer, in_order) in reads.buffer_unordered(PARALLEL).collect::<Vec<_>>().await {
+        for (need, answer, in_order) in reads.buffer_unordered(parallel).collect::<Vec<_>>().await {
             self.asked = true;
             let answer = answer.map(|answer| answer.map(|answer| answer.object)).map_err(|failure| {
                 self.note_throttling(&failure);
@@ -273,7 +286,7 @@ impl Pass<'_> {
                 .map_or_else(|failure| !failure.needs_fresh_read(), |answer| ticket.absorb(answer.as_ref()));
             Some((index, answer.map(|answer| answer.map(|answer| answer.object)), in_order))
         });
-        let results: Vec<_> = writes.buffer_unordered(PARALLEL).collect().await;
+        let results: Vec<_> = writes.buffer_unordered(self.parallel(actions.len())).collect().await;
         let all_succeeded = results.iter().all(|result| matches!(result, Some((_, Ok(_), _))));
         self.asked = true;
         self.state.history.timed_out |=

@@ -132,7 +132,7 @@ pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
     Some(object.into())
 }
 
-fn apply_merge_patch(target: &mut Value, patch: &Value) {
+pub fn apply_merge_patch(target: &mut Value, patch: &Value) {
     let Value::Object(changes) = patch else { return *target = patch.clone() };
     if !target.is_object() {
         *target = json!({});

@@ -57,7 +57,7 @@ pub struct View {
     pub needs: RefCell<Vec<Need>>,
     /// What this pass wrote or read afresh, with the user whom it was read as.
     answers: BTreeMap<ObjectRef, (Option<Arc<str>>, Seen<Object>)>,
-    snapshot: RefCell<HashMap<Reading, Vec<Object>>>,
+    snapshot: RefCell<HashMap<Reading, Arc<[Object]>>>,
 }
 
 fn key_of(object: &ObjectRef) -> Key {
@@ -118,12 +118,12 @@ impl View {
         watch: &Arc<Watch>,
         query: Option<cluster::Query>,
         read: impl Fn(&Store) -> Vec<Object>,
-    ) -> Result<Vec<Object>, Doubt> {
+    ) -> Result<Arc<[Object]>, Doubt> {
         let key = (id_of(watch), query);
         if let Some(known) = self.snapshot.borrow().get(&key) {
             return Ok(known.clone());
         }
-        let found = self.read(watch, read)?;
+        let found = Arc::<[_]>::from(self.read(watch, read)?);
         self.snapshot.borrow_mut().insert(key, found.clone());
         Ok(found)
     }
@@ -132,7 +132,8 @@ impl View {
         let key = key_of(object);
         Ok(self
             .read_once(watch, Some(cluster::Query::Name(key.clone())), |store| store.get(&key).into_iter().collect())?
-            .pop())
+            .first()
+            .cloned())
     }
 
     pub fn parent(&self, reference: &ObjectRef) -> Seen<Object> {
@@ -252,9 +253,7 @@ impl World for View {
         };
         let answer = self.answer(object, Identity::Definition);
         if answer.is_none() {
-            self.read_once(&watch, None, |store| store.of_parent(self.id))?;
-            let snapshot = self.snapshot.borrow();
-            let ours = snapshot.get(&(id_of(&watch), None)).map_or(&[][..], Vec::as_slice);
+            let ours = self.read_once(&watch, None, |store| store.of_parent(self.id))?;
             if let Ok(position) = ours
                 .binary_search_by(|one| (one.namespace(), one.name()).cmp(&(object.namespace.as_deref(), &object.name)))
             {

@@ -206,10 +206,8 @@ impl<'a> Planner<'a> {
             return true;
         };
         let live = self.cx.owned(&child.kind).ok().and_then(|owned| {
-            owned
-                .iter()
-                .find(|one| one.object.name() == object.name && one.object.reference() == object)
-                .map(|one| one.object.clone())
+            let found = owned.binary_search_by(|one| one.place().cmp(&(object.namespace.as_deref(), &object.name)));
+            Some(owned[found.ok()?].object.clone())
         });
         self.plan.children.last_mut().into_iter().for_each(|report| report.live.clone_from(&live));
         self.unrecorded.extend((!has_run).then_some(object));

@@ -23,6 +23,12 @@ pub struct Owned {
     pub marker: Marker,
 }
 
+impl Owned {
+    pub fn place(&self) -> (Option<&str>, &str) {
+        (self.object.namespace(), self.object.name())
+    }
+}
+
 type Children = Result<Rc<[Owned]>, Fault>;
 type Memo = (Reuse, Result<Dynamic, Fault>);
 
@@ -36,6 +42,7 @@ pub struct Context<'a> {
     pub run: Arc<Run>,
     pub manager: String,
     pub parent_id: String,
+    pub bucket: String,
     pub secrets: Secrets,
     /// False once the pass has timed out, so that its status can say so.
     can_wait: bool,
@@ -60,6 +67,7 @@ impl<'a> Context<'a> {
             run: Run::new(clock.now),
             manager: subject.program.slug.manager(),
             parent_id: subject.program.slug.parent_id(subject.reference).to_string(),
+            bucket: names::bucket(subject.reference.namespace.as_deref(), &subject.reference.name).to_string(),
             secrets,
             can_wait,
             pending: Cell::new(false),
@@ -102,7 +110,7 @@ impl<'a> Context<'a> {
             || !matches!(self.known("a definition", self.world.definition(definition)), Ok(None))
     }
 
-    /// The parent's children of one kind. A kind that is not served has none.
+    /// The parent's children of one kind, sorted by [`Owned::place`]. A kind that is not served has none.
     pub fn owned(&self, name: &KindName) -> Children {
         if let Some(known) = self.owned.borrow().get(&name.id) {
             return known.clone();
@@ -120,7 +128,9 @@ impl<'a> Context<'a> {
                 self.secrets.note(&object);
                 Some(Owned { kind: kind.clone(), object, marker })
             });
-            Ok(owned.collect())
+            let mut owned: Vec<_> = owned.collect();
+            owned.sort_by(|a, b| a.place().cmp(&b.place()));
+            Ok(owned.into())
         })();
         self.owned.borrow_mut().insert(name.id.clone(), found.clone());
         found

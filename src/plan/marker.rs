@@ -27,7 +27,9 @@ impl Marker {
     /// The marker as written. Labels and annotations get copied, so this alone proves nothing.
     pub fn claimed(object: &Object) -> Option<Self> {
         let marker: Self = serde_json::from_str(object.annotation(names::OWNER)?).ok()?;
-        Some(marker).filter(|marker| marker.object == object.reference().qualified_name())
+        let place =
+            marker.object.split_once('/').map_or((None, &*marker.object), |(namespace, name)| (Some(namespace), name));
+        (place == (object.namespace(), object.name())).then_some(marker)
     }
 
     /// The marker, if its definition's own apply put it there.
@@ -69,11 +71,11 @@ pub fn stamp(cx: &Context<'_>, child: &Child, object: &ObjectRef, body: &mut Val
         orphan: child.on_delete == OnDelete::Orphan,
     };
     let metadata = &mut body["metadata"];
-    metadata["labels"][names::DEFINITION_LABEL] = json!(cx.program.slug.as_str());
-    metadata["labels"][names::PARENT_LABEL] = json!(cx.parent_id);
-    metadata["labels"][names::BUCKET_LABEL] =
-        json!(names::bucket(cx.parent_ref.namespace.as_deref(), &cx.parent_ref.name).to_string());
-    metadata["annotations"][names::OWNER] = json!(serde_json::to_string(&marker).unwrap_or_default());
+    let labels = &mut metadata["labels"];
+    labels[names::DEFINITION_LABEL] = cx.program.slug.as_str().into();
+    labels[names::PARENT_LABEL] = cx.parent_id.as_str().into();
+    labels[names::BUCKET_LABEL] = cx.bucket.as_str().into();
+    metadata["annotations"][names::OWNER] = serde_json::to_string(&marker).unwrap_or_default().into();
 
     let mut owners: Vec<_> =
         items(&metadata["ownerReferences"]).iter().filter(|owner| owner["uid"] != cx.parent.uid()).cloned().collect();

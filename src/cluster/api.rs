@@ -248,7 +248,7 @@ fn yaml_safe_json(body: &Value) -> Vec<u8> {
     let is_unsafe =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     let text = serde_json::to_string(body).unwrap_or_default();
-    if !text.contains(is_unsafe) {
+    if text.is_ascii() && !text.contains('\u{7f}') || !text.contains(is_unsafe) {
         return text.into_bytes();
     }
     text.chars()

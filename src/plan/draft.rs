@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 /// What the rules give.
 #[derive(Clone, Default, Serialize)]
-pub struct Wanted {
+pub struct Wishes {
     pub fields: Map<String, Value>,
     pub conditions: Vec<(String, Wish)>,
     pub observed_generation: bool,
@@ -54,7 +54,7 @@ impl<'a> Planner<'a> {
             .find(|slug| *slug != self.cx.program.slug && self.cx.is_in_use(slug))
     }
 
-    pub(super) fn draft(&self, wanted: &Wanted, generation: Option<i64>) -> Draft {
+    pub(super) fn draft(&self, wanted: &Wishes, generation: Option<i64>) -> Draft {
         let (cx, owners, root) = (self.cx, self.owners(), FieldPath::default());
         let live = &cx.parent["status"];
         let mut draft =
@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn merge_conditions(&self, draft: &mut Draft, wanted: &Wanted, owners: &Owners<'_>, generation: Option<i64>) {
+    fn merge_conditions(&self, draft: &mut Draft, wanted: &Wishes, owners: &Owners<'_>, generation: Option<i64>) {
         let before = items(&self.cx.parent["status"]["conditions"]);
         let keys = owners.list_keys();
         // In an atomic list the server does not know who wrote which condition.

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{
     Action, Class, Op, Planner, Problem, Step,
     conditions::{self, Condition, Wish},
-    draft::Wanted,
+    draft::Wishes,
+    fields,
 };
 use crate::{
     definition::Builtin,
@@ -61,7 +62,7 @@ impl<'a> Planner<'a> {
         let scope = scope.with("reconcile", template::from_json(&reconcile));
 
         let mut wanted =
-            Wanted { observed_generation: rules.builtin.contains(&Builtin::ObservedGeneration), ..Wanted::default() };
+            Wishes { observed_generation: rules.builtin.contains(&Builtin::ObservedGeneration), ..Wishes::default() };
         match rules
             .fields
             .as_ref()
@@ -87,7 +88,7 @@ impl<'a> Planner<'a> {
         if let (true, false, Some(rules)) = (self.settle(), self.plan.problems.is_empty(), &self.cx.program.status) {
             let conditions = rules.conditions.iter().map(|rule| (rule.r#type.clone(), Wish::Keep)).collect();
             let observed_generation = rules.builtin.contains(&Builtin::ObservedGeneration);
-            self.write_status(rules, Wanted { conditions, observed_generation, partial: true, ..Wanted::default() });
+            self.write_status(rules, Wishes { conditions, observed_generation, partial: true, ..Wishes::default() });
         }
     }
 
@@ -133,13 +134,16 @@ impl<'a> Planner<'a> {
         Some(map).filter(|map| entries.is_empty() || map.as_object().is_some_and(|map| !map.is_empty()))
     }
 
-    fn write_status(&mut self, rules: &Status, own_rules: Wanted) {
+    fn write_status(&mut self, rules: &Status, own_rules: Wishes) {
         let cx = self.cx;
         if cx.is_pending() {
             return;
         }
-        for (path, definition) in self.draft(&own_rules, cx.parent.generation()).taken {
-            self.plan.problems.push(Problem::new(Class::Stalled, "NotOwned", taken_message(&path, &definition)));
+        let mut writers = fields::entries(cx.parent).iter().map(fields::manager);
+        if writers.any(|manager| Slug::of_manager(manager).is_some_and(|slug| slug != cx.program.slug)) {
+            for (path, definition) in self.draft(&own_rules, cx.parent.generation()).taken {
+                self.plan.problems.push(Problem::new(Class::Stalled, "NotOwned", taken_message(&path, &definition)));
+            }
         }
         self.mask_problems();
         let mut wanted = own_rules;
@@ -169,10 +173,10 @@ impl<'a> Planner<'a> {
         }
         let notice = conditions::builtin(Builtin::Contested, &self.plan)
             .filter(|(name, _)| rules.builtin.contains(&Builtin::Contested) && !is_replaced(name));
-        let notice = Wanted {
+        let notice = Wishes {
             conditions: notice.map(|(name, wish)| (name.to_owned(), wish)).into_iter().collect(),
             partial: true,
-            ..Wanted::default()
+            ..Wishes::default()
         };
         if let Some(action) = self.status_action(&notice) {
             self.submit_status(Action { is_notice: true, ..action });
@@ -187,7 +191,7 @@ impl<'a> Planner<'a> {
         step
     }
 
-    fn status_action(&mut self, wanted: &Wanted) -> Option<Action> {
+    fn status_action(&mut self, wanted: &Wishes) -> Option<Action> {
         let (cx, generation) = (self.cx, self.cx.parent.generation());
         let live = Some(&cx.parent["status"]).filter(|status| status.is_object()).cloned().unwrap_or_else(|| json!({}));
         let mut draft = self.draft(wanted, generation);

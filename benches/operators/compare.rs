@@ -68,6 +68,8 @@ async fn served(rig: &Rig, edit: &serde_json::Value, name: &str, wanted: &str) -
 /// What one contender did in one round. `None` is for what it does not attempt.
 struct Figures {
     seconds: f64,
+    /// The shortest and the longest of several rounds.
+    spread: Option<(f64, f64)>,
     cpu_ms: f64,
     mebibytes: f64,
     writes: f64,
@@ -84,8 +86,10 @@ impl Figures {
         let all = |figure: fn(&Self) -> Option<f64>| rounds.iter().map(figure).collect::<Option<Vec<_>>>();
         let middle = |figure| all(figure).map(median);
         let worst = |figure| all(figure).map(|counts| counts.into_iter().fold(0.0, f64::max));
+        let times = rounds.iter().map(|round| round.seconds);
         Self {
             seconds: middle(|round| Some(round.seconds)).unwrap_or_default(),
+            spread: times.clone().reduce(f64::min).zip(times.reduce(f64::max)).filter(|_| rounds.len() > 1),
             cpu_ms: middle(|round| Some(round.cpu_ms)).unwrap_or_default(),
             mebibytes: middle(|round| Some(round.mebibytes)).unwrap_or_default(),
             writes: worst(|round| Some(round.writes)).unwrap_or_default(),
@@ -105,8 +109,9 @@ impl Figures {
             self.on_restart.map(|writes| writes.to_string()),
         ]
         .map(|cell| cell.unwrap_or_else(|| "-".to_owned()));
+        let spread = self.spread.map(|(least, most)| format!(" ({least:.1} to {most:.1})")).unwrap_or_default();
         format!(
-            "| {contender} | {seconds:.1} s | {cpu_ms:.2} ms | {mebibytes:.1} MiB | {writes:.2} | {reads} | {edit} | {repair} | {at_rest} | {on_restart} |"
+            "| {contender} | {seconds:.1} s{spread} | {cpu_ms:.2} ms | {mebibytes:.1} MiB | {writes:.2} | {reads} | {edit} | {repair} | {at_rest} | {on_restart} |"
         )
     }
 }
@@ -142,6 +147,7 @@ async fn measure(contender: &str, parents: usize) -> Result<Figures> {
     let on_restart = if restarted.is_some() { Some(rig.settle(0).await?.writes as f64) } else { None };
     Ok(Figures {
         seconds,
+        spread: None,
         cpu_ms: cpu_seconds * 1000.0 / parents as f64,
         mebibytes,
         writes: requests.writes as f64 / parents as f64,

@@ -37,7 +37,7 @@ async fn main() -> Result {
 
 fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
+    samples[samples.len() / 2].midpoint(samples[(samples.len() - 1) / 2])
 }
 
 fn authoring() -> Result {

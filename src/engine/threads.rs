@@ -5,9 +5,10 @@
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
+use rustix::time::{ClockId, clock_gettime};
 use tokio::{
     runtime::{Builder, Handle, Runtime},
     sync::{Semaphore, SemaphorePermit},
@@ -39,12 +40,17 @@ impl Planners {
 
 impl Turn<'_> {
     pub fn run<T>(self, paces: [&Pace; 2], plan: impl FnOnce() -> T) -> T {
-        let started = Instant::now();
+        let started = cpu_time();
         let outcome = if self.0.is_some() { tokio::task::block_in_place(plan) } else { plan() };
-        let was_long = started.elapsed() > LONG;
+        let was_long = cpu_time().saturating_sub(started) > LONG;
         paces.iter().for_each(|pace| pace.0.store(was_long, Ordering::Relaxed));
         outcome
     }
+}
+
+/// Of this thread. On a busy node, the time that has passed says little about a plan.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// A runtime with a thread of its own. Unlike a bare one, it may be dropped in a task.
@@ -75,7 +81,10 @@ mod tests {
         let heard = tokio::spawn(async {
             let (planners, definition, [first, second]) = (Planners::new(), Pace::default(), Default::default());
             let paces = [&definition, &first];
-            planners.turn(paces).await.run(paces, || std::thread::sleep(2 * LONG));
+            planners.turn(paces).await.run(paces, || {
+                let started = cpu_time();
+                while cpu_time() < started + 2 * LONG {}
+            });
             let (paces, (tell, hear)) = ([&definition, &second], std::sync::mpsc::channel());
             let turn = planners.turn(paces).await;
             tokio::spawn(async move { tell.send(()) });

@@ -83,7 +83,8 @@ impl Connection {
     pub fn impersonate(&self, namespace: &str, name: &str) -> Result<Api, ConnectError> {
         let (mut config, user) = (self.config.clone(), format!("system:serviceaccount:{namespace}:{name}"));
         (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(user.clone()), None);
-        Ok(client(config, &self.stats)?.acting_as(user, &self.api))
+        // A kubeconfig's credential plugin runs here, and may take its time.
+        Ok(tokio::task::block_in_place(|| client(config, &self.stats))?.acting_as(user, &self.api))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Shared, threads::Pace};
+use super::Shared;
 use crate::{
     cluster::{Api, Interest, Key, Query, Scope, Watch},
     model::{Digest, Doubt, Failure, GroupKind, Kind, KindName, Selector},
@@ -33,7 +33,6 @@ pub struct Active {
     pub namespaces: Vec<Option<String>>,
     pub parents: Vec<Interest>,
     pub children: HashMap<GroupKind, Vec<Arc<Watch>>>,
-    pub pace: Pace,
 }
 
 /// The namespaces in which a definition's inputs and children are watched.
@@ -70,16 +69,7 @@ impl Active {
                     .or_insert_with(|| open(api, kind, &namespaces, Scope::Children(shard.children())));
             }
         }
-        Self {
-            id,
-            program: program.clone(),
-            footing,
-            api: api.clone(),
-            namespaces,
-            parents,
-            children,
-            pace: Pace::default(),
-        }
+        Self { id, program: program.clone(), footing, api: api.clone(), namespaces, parents, children }
     }
 
     pub fn parent_keys(&self) -> Vec<Key> {

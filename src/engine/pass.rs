@@ -11,8 +11,7 @@ use super::{
     metrics,
     perform::perform,
     report::{state_of, tell},
-    retry,
-    threads::Pace,
+    retry, threads,
     view::{Interests, Need, View},
 };
 use crate::{
@@ -44,7 +43,8 @@ pub struct Parent {
     retry_at: Option<Instant>,
     /// Of what was last logged.
     told: Digest,
-    pace: Pace,
+    /// Its last plan was, so the next is not tried on the engine's thread.
+    is_long: bool,
     again: bool,
 }
 
@@ -138,8 +138,7 @@ impl Pass<'_> {
         let (mut first, pending_since) = (true, self.state.pending_since.take());
         self.state.history.timed_out &= pending_since.is_none();
         loop {
-            let paces = [&self.active.pace, &self.state.pace];
-            let turn = self.shared.planners.turn(paces).await;
+            let turn = if self.state.is_long { Some(self.shared.planners.turn().await) } else { None };
             let parent = self.view.parent(self.reference).ok()?;
             let subject = Subject {
                 program: &self.active.program,
@@ -147,8 +146,16 @@ impl Pass<'_> {
                 reference: self.reference,
                 parent: parent.as_ref(),
             };
-            let mut plan =
-                turn.run(paces, || plan::plan(subject, &self.view, &mut self.state.history, self.shared.clock()));
+            let (history, clock) = (&mut self.state.history, self.shared.clock());
+            let (plan, was_long) = threads::timed(|| match turn {
+                Some(turn) => Some(turn.run(|| plan::plan(subject, &self.view, history, clock))),
+                None => plan::plan_if_short(subject, &self.view, history, clock),
+            });
+            self.state.is_long = was_long || plan.is_none();
+            let Some(mut plan) = plan else {
+                self.view.needs.get_mut().clear();
+                continue;
+            };
             let needs = std::mem::take(self.view.needs.get_mut());
             if !needs.is_empty() {
                 // A read that keeps failing waits for the backoff, like a write.
@@ -208,8 +215,13 @@ impl Pass<'_> {
     }
 
     /// While parents queue, the server is kept busy anyway, and more at once would only make each request slower.
+    /// After a failure, a request that hangs must not hold back the others again.
     fn parallel(&self, requests: usize) -> usize {
-        if requests <= FEW && self.shared.metrics.queue_depth.get() > 0 { 1 } else { PARALLEL }
+        if requests <= FEW && self.shared.metrics.queue_depth.get() > 0 && self.state.failures == 0 {
+            1
+        } else {
+            PARALLEL
+        }
     }
 
     fn note_throttling(&mut self, failure: &Failure) {

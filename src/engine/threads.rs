@@ -3,10 +3,7 @@
 //! The engine runs on one thread: a usual plan takes less CPU than waking a second thread for it does. Long plans leave
 //! that thread, and the election never runs on it.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
-};
+use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use tokio::{
@@ -18,34 +15,34 @@ const LONG: Duration = Duration::from_millis(5);
 /// Each plan may hold large values, so more cores than this stay unused.
 const MAX_LONG_PLANS: usize = 4;
 
-/// Whether the last plan, of a parent or of a definition, was long.
-#[derive(Default)]
-pub struct Pace(AtomicBool);
-
 pub struct Planners(Semaphore);
 
-/// The right to run one plan.
-pub struct Turn<'a>(Option<SemaphorePermit<'a>>);
+/// The right to run one long plan.
+pub struct Turn<'a> {
+    _permit: Option<SemaphorePermit<'a>>,
+}
 
 impl Planners {
     pub fn new() -> Self {
         Self(Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_LONG_PLANS))))
     }
 
-    pub async fn turn(&self, paces: [&Pace; 2]) -> Turn<'_> {
-        let expects_long = paces.iter().any(|pace| pace.0.load(Ordering::Relaxed));
-        Turn(if expects_long { self.0.acquire().await.ok() } else { None })
+    pub async fn turn(&self) -> Turn<'_> {
+        Turn { _permit: self.0.acquire().await.ok() }
     }
 }
 
 impl Turn<'_> {
-    pub fn run<T>(self, paces: [&Pace; 2], plan: impl FnOnce() -> T) -> T {
-        let started = cpu_time();
-        let outcome = if self.0.is_some() { tokio::task::block_in_place(plan) } else { plan() };
-        let was_long = cpu_time().saturating_sub(started) > LONG;
-        paces.iter().for_each(|pace| pace.0.store(was_long, Ordering::Relaxed));
-        outcome
+    /// Another thread takes over the other tasks meanwhile.
+    pub fn run<T>(self, plan: impl FnOnce() -> T) -> T {
+        tokio::task::block_in_place(plan)
     }
+}
+
+/// The outcome of the work, and whether it was long.
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, bool) {
+    let started = cpu_time();
+    (work(), cpu_time().saturating_sub(started) > LONG)
 }
 
 /// Of this thread. On a busy node, the time that has passed says little about a plan.
@@ -77,18 +74,12 @@ mod tests {
     use super::*;
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-    async fn other_tasks_run_during_a_plan_that_follows_a_long_one() {
+    async fn other_tasks_run_during_a_long_plan() {
         let heard = tokio::spawn(async {
-            let (planners, definition, [first, second]) = (Planners::new(), Pace::default(), Default::default());
-            let paces = [&definition, &first];
-            planners.turn(paces).await.run(paces, || {
-                let started = cpu_time();
-                while cpu_time() < started + 2 * LONG {}
-            });
-            let (paces, (tell, hear)) = ([&definition, &second], std::sync::mpsc::channel());
-            let turn = planners.turn(paces).await;
+            let (planners, (tell, hear)) = (Planners::new(), std::sync::mpsc::channel());
+            let turn = planners.turn().await;
             tokio::spawn(async move { tell.send(()) });
-            turn.run(paces, || hear.recv_timeout(Duration::from_secs(20)))
+            turn.run(|| hear.recv_timeout(Duration::from_secs(20)))
         });
         assert_eq!(heard.await.unwrap(), Ok(()));
     }

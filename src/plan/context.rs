@@ -54,7 +54,14 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(subject: Subject<'a>, parent: &'a Object, world: &'a dyn World, clock: Clock, can_wait: bool) -> Self {
+    pub fn new(
+        subject: Subject<'a>,
+        parent: &'a Object,
+        world: &'a dyn World,
+        clock: Clock,
+        run: Arc<Run>,
+        can_wait: bool,
+    ) -> Self {
         let secrets = Secrets::default();
         secrets.note(parent);
         Self {
@@ -64,7 +71,7 @@ impl<'a> Context<'a> {
             parent_ref: subject.reference,
             world,
             clock,
-            run: Run::new(clock.now),
+            run,
             manager: subject.program.slug.manager(),
             parent_id: subject.program.slug.parent_id(subject.reference).to_string(),
             bucket: names::bucket(subject.reference.namespace.as_deref(), &subject.reference.name).to_string(),

@@ -49,7 +49,7 @@ pub(super) enum Verdict {
     Slowed,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Refusal {
     attempt: Digest,
     failure: Failure,
@@ -59,7 +59,7 @@ struct Refusal {
     wanted: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Fight {
     wanted: Digest,
     reverts: Vec<Duration>,
@@ -73,7 +73,7 @@ struct Fight {
     slowed: Option<(Duration, String)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct History {
     refusals: BTreeMap<Target, Refusal>,
     settled: BTreeMap<Target, Digest>,

@@ -52,7 +52,7 @@ use self::{context::Context, history::Verdict, memory::Memory};
 use crate::{
     model::{Kind, Object, ObjectRef, names},
     program::Program,
-    template::{Fault, Scope},
+    template::{Fault, Run, Scope},
 };
 
 /// One parent under one definition.
@@ -65,10 +65,27 @@ pub struct Subject<'a> {
     pub parent: Option<&'a Object>,
 }
 
+/// The steps of templates that take a few milliseconds.
+const SHORT_WORK: u64 = 20_000;
+
 pub fn plan(subject: Subject<'_>, world: &dyn World, history: &mut History, clock: Clock) -> Plan {
+    plan_within(Run::new(clock.now), subject, world, history, clock)
+}
+
+/// Gives up early on a plan whose templates take long, and then leaves the history as it was.
+pub fn plan_if_short(subject: Subject<'_>, world: &dyn World, history: &mut History, clock: Clock) -> Option<Plan> {
+    let (run, mut changed) = (Run::with_limit(clock.now, SHORT_WORK), history.clone());
+    let plan = plan_within(run.clone(), subject, world, &mut changed, clock);
+    (!run.is_spent()).then(|| {
+        *history = changed;
+        plan
+    })
+}
+
+fn plan_within(run: Arc<Run>, subject: Subject<'_>, world: &dyn World, history: &mut History, clock: Clock) -> Plan {
     let Subject { program, parent, .. } = subject;
     let stand_in = Object::from(serde_json::Value::Null);
-    let context = Context::new(subject, parent.unwrap_or(&stand_in), world, clock, !history.timed_out);
+    let context = Context::new(subject, parent.unwrap_or(&stand_in), world, clock, run, !history.timed_out);
     let selection = match (parent.filter(|parent| program.selects(parent)), &program.parent.when) {
         (Some(_), Some(when)) => when.test(&context.scope()),
         (selected, _) => Ok(selected.is_some()),

@@ -166,3 +166,18 @@ fn what_is_stored_on_children_and_parents_never_changes() {
         r#"{"once":[{"group":"example.com","kind":"Part","namespace":"n","name":"once","ready":true}]}"#
     );
 }
+
+#[test]
+fn a_plan_that_is_not_short_is_given_up_whole() {
+    let children =
+        json!([{"id": "c", "forEach": "range(parent.spec.count)", "object": part("c${{ item }}", "{'a': 1}")}]);
+    let (program, parent) = (program(json!({"children": children})), reference("Parent", "p"));
+    let (mut world, kind) = (Offline::new(Catalog::default()), Catalog::default().find_or_guess(&program.parent.kind));
+    for (count, writes) in [(20, Some(20)), (500, None)] {
+        edit(&mut world, &parent, |object| object["spec"] = json!({"count": count}));
+        let subject = Subject { program: &program, kind: &kind, reference: &parent, parent: world.object(&parent) };
+        let short = plan_if_short(subject, &world, &mut History::default(), clock(0));
+        assert_eq!(short.map(|plan| plan.actions.len()), writes);
+        assert_eq!(plan(subject, &world, &mut History::default(), clock(0)).actions.len(), count);
+    }
+}

@@ -109,13 +109,22 @@ pub struct Run {
     pub now: Timestamp,
     wake: Mutex<Option<Timestamp>>,
     work: AtomicU64,
+    limit: u64,
 }
 
 impl minijinja::value::Object for Run {}
 
 impl Run {
     pub fn new(now: Timestamp) -> Arc<Self> {
-        Arc::new(Self { now, wake: Mutex::new(None), work: AtomicU64::new(0) })
+        Self::with_limit(now, MAX_WORK)
+    }
+
+    pub fn with_limit(now: Timestamp, limit: u64) -> Arc<Self> {
+        Arc::new(Self { now, wake: Mutex::new(None), work: AtomicU64::new(0), limit })
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.work.load(Ordering::Relaxed) > self.limit
     }
 
     /// Notes a moment at which a result changes with time alone.
@@ -129,8 +138,11 @@ impl Run {
     }
 
     pub fn charge(&self, work: u64) -> Result<(), Fault> {
-        if self.work.fetch_add(work, Ordering::Relaxed) + work > MAX_WORK {
-            return Err(Fault::Invalid(format!("the templates exceed the limit of {MAX_WORK} steps for one parent")));
+        if self.work.fetch_add(work, Ordering::Relaxed) + work > self.limit {
+            return Err(Fault::Invalid(format!(
+                "the templates exceed the limit of {} steps for one parent",
+                self.limit
+            )));
         }
         Ok(())
     }

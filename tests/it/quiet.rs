@@ -147,6 +147,25 @@ async fn an_event_that_overtakes_its_answer_costs_no_pass_and_hides_no_edit() {
 }
 
 #[tokio::test]
+async fn of_hundreds_of_children_only_the_changed_one_is_written() {
+    let world = World::with(
+        "
+    children:
+      - id: config
+        forEach: range(400)
+        object: {apiVersion: v1, kind: ConfigMap, metadata: {name: 'c${{ item }}'}, data: {value: '${{ item == parent.spec.value }}'}}",
+    )
+    .await;
+    let _engine = world.start().await;
+    world.thing("a", "{value: -1}").await;
+    world.is("Thing/a", "Ready").await;
+    assert_eq!(world.take_writes().await.len(), 401);
+    world.patch("Thing/a", "{spec: {value: 7}}").await;
+    world.is("Thing/a", "Ready").await;
+    assert_eq!(world.take_writes().await, ["PATCH configmaps/c7", "PATCH things/a/status"]);
+}
+
+#[tokio::test]
 async fn a_fight_slows_only_its_child_and_clears_when_it_ends() {
     let world = World::with(&format!(
         "{ONE_CHILD}

@@ -19,7 +19,6 @@ mod test;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
-use tokio::runtime::Builder;
 
 use crate::definition::{self, schema, yaml};
 
@@ -113,20 +112,19 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Outcome {
     match command {
-        Command::Run(args) => block_on(threads(1).on_thread_park(crate::engine::batching::pause), run::run(*args)),
+        Command::Run(args) => block_on(1, run::run(*args)),
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
-        Command::Diff(args) => block_on(&mut threads(1), diff::run(args)),
-        Command::Explain(args) => block_on(&mut threads(1), explain::run(args)),
+        Command::Diff(args) => block_on(1, diff::run(args)),
+        Command::Explain(args) => block_on(1, explain::run(args)),
         #[cfg(feature = "sandbox")]
         Command::Test(args) => {
-            let cores = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-            block_on(&mut threads(cores), test::run(args))
+            block_on(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)), test::run(args))
         }
         Command::Rbac(args) => rbac::run(&args),
-        Command::Release(args) => block_on(&mut threads(1), release::run(args)),
+        Command::Release(args) => block_on(1, release::run(args)),
         #[cfg(feature = "sandbox")]
-        Command::Sandbox => block_on(&mut threads(1), sandbox::run()),
+        Command::Sandbox => block_on(1, sandbox::run()),
         Command::Init(args) => init::run(&args),
         Command::Schema { kind } => output::data(&kind.text()).and(exit_code(true)),
         Command::Crd => output::data(&yaml::to_string(&crate::engine::source::cluster::crd())).and(exit_code(true)),
@@ -138,14 +136,12 @@ fn dispatch(command: Command) -> Outcome {
     }
 }
 
-fn threads(count: usize) -> Builder {
-    let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(count).thread_stack_size(STACK_BYTES).enable_all();
-    builder
-}
-
-fn block_on(builder: &mut Builder, work: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = builder.build()?;
+fn block_on(threads: usize, work: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome

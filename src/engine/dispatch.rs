@@ -17,7 +17,7 @@ use tokio::{
 use super::{
     Error, Shared,
     active::Active,
-    batching, metrics,
+    metrics,
     pass::{self, Outcome},
     queue::Queue,
     source::Definitions,
@@ -302,9 +302,6 @@ impl Dispatcher {
             if self.start_pass(id).is_none() {
                 self.queue.done(id, None, None);
             }
-        }
-        if self.queue.depth() == 0 {
-            batching::stop();
         }
         self.shared.metrics.queue_depth.set(self.queue.depth() as i64);
         self.shared.activity.lock().busy =

@@ -1,7 +1,6 @@
 //! Runs definitions: joins the planner to the cluster through one queue.
 
 mod active;
-pub mod batching;
 mod dispatch;
 mod election;
 mod events;
@@ -143,10 +142,6 @@ impl Shared {
     #[cfg(feature = "sandbox")]
     pub fn is_reconnecting(&self) -> bool {
         self.connection.stats.reconnecting_until.lock().is_some_and(|until| Instant::now() < until)
-    }
-
-    fn has_backlog(&self) -> bool {
-        self.metrics.queue_depth.get() > 0
     }
 
     fn is_leading(&self) -> bool {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{
     Shared,
     active::Active,
-    batching, metrics,
+    metrics,
     perform::perform,
     report::{state_of, tell},
     retry, threads,
@@ -217,7 +217,11 @@ impl Pass<'_> {
     /// While parents queue, the server is kept busy anyway, and more at once would only make each request slower.
     /// After a failure, a request that hangs must not hold back the others again.
     fn parallel(&self, requests: usize) -> usize {
-        if requests <= FEW && self.shared.has_backlog() && self.state.failures == 0 { 1 } else { PARALLEL }
+        if requests <= FEW && self.shared.metrics.queue_depth.get() > 0 && self.state.failures == 0 {
+            1
+        } else {
+            PARALLEL
+        }
     }
 
     fn note_throttling(&mut self, failure: &Failure) {
@@ -285,11 +289,7 @@ impl Pass<'_> {
                 ));
             }
             let ticket = (!left.is_zero()).then(|| shared.watches.ticket(&api, &action.kind, &action.object, id))?;
-            let sent = Instant::now();
             let answer = perform(&api.within(left), &action.kind, &action.object, &action.manager, &action.op).await;
-            if shared.has_backlog() {
-                batching::follow(sent.elapsed());
-            }
             if answer.as_ref().is_err_and(|failure| matches!(failure.cause, Cause::Throttled(_))) {
                 stop.store(true, std::sync::atomic::Ordering::Relaxed);
             }

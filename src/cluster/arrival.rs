@@ -1,5 +1,6 @@
 //! What a store reads of an object without parsing all of it.
 
+use super::Answer;
 use crate::model::names;
 use serde::Deserialize;
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
@@ -38,6 +39,12 @@ struct Header<'a> {
     deletion_timestamp: Option<serde::de::IgnoredAny>,
 }
 
+#[derive(Deserialize)]
+struct Outer<'a> {
+    #[serde(borrow, default)]
+    metadata: Header<'a>,
+}
+
 /// An object on its way into stores.
 #[derive(Clone, Debug)]
 pub struct Arrival {
@@ -52,22 +59,25 @@ pub struct Arrival {
 
 impl Arrival {
     pub fn parse(json: bytes::Bytes) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Outer<'a> {
-            #[serde(borrow, default)]
-            metadata: Header<'a>,
-        }
-        let header = serde_json::from_slice::<Outer<'_>>(&json)?.metadata;
+        Ok(Self::new(serde_json::from_slice::<Outer<'_>>(&json)?.metadata, json.clone()))
+    }
+
+    /// An answer is parsed already, so its bytes need no second scan.
+    pub fn of_answer(answer: &Answer) -> serde_json::Result<Self> {
+        Ok(Self::new(Outer::deserialize(&*answer.object)?.metadata, answer.bytes.clone()))
+    }
+
+    fn new(header: Header<'_>, json: bytes::Bytes) -> Self {
         let finalizers = header.finalizers.unwrap_or_default();
-        Ok(Self {
+        Self {
             key: Key::new(header.namespace.as_deref(), &header.name),
             resource_version: header.resource_version.into_owned(),
             uid: short_uid(&header.uid),
             labels: header.labels.unwrap_or_default(),
             has_finalizer: finalizers.iter().any(|name| name.starts_with(names::PREFIX)),
             is_held: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == names::ONCE_FINALIZER),
-            json: json.clone(),
-        })
+            json,
+        }
     }
 
     /// 0 where a server's versions are not numbers. Then the watch alone counts.

@@ -109,7 +109,7 @@ impl Ticket {
     /// Puts the answer in every store that it belongs in. Returns false if a relist came between, which may or may not
     /// have seen the request: the object is then in doubt.
     pub fn absorb(mut self, answer: Option<&Answer>) -> bool {
-        let Ok(arrival) = answer.map(|answer| Arrival::parse(answer.bytes.clone())).transpose() else { return false };
+        let Ok(arrival) = answer.map(Arrival::of_answer).transpose() else { return false };
         let in_order = self.stores.drain(..).map(|(watch, epoch, uid)| {
             watch.with(|store| {
                 let in_order = store.epoch == epoch && store.state.is_ok();

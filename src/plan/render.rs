@@ -43,10 +43,25 @@ pub fn object<'a>(
     if kind.id.is_secret() {
         cx.secrets.note(&Object::from(body.clone()));
     }
-    if serde_json::to_vec(&body).map_or(0, |bytes| bytes.len()) > MAX_OBJECT_BYTES {
+    if is_too_large(&body) {
         return Err(Fault::Invalid(format!("{reference} exceeds the limit of {} MiB", MAX_OBJECT_BYTES >> 20)));
     }
     Ok((reference, body))
+}
+
+fn is_too_large(body: &Value) -> bool {
+    /// At least the length of its JSON, in which a byte of text takes up to six.
+    fn bound(value: &Value) -> usize {
+        const ANY_SCALAR: usize = 32;
+        ANY_SCALAR
+            + match value {
+                Value::String(text) => 6 * text.len(),
+                Value::Array(list) => list.iter().map(bound).sum(),
+                Value::Object(map) => map.iter().map(|(key, inner)| 6 * key.len() + bound(inner)).sum(),
+                _ => 0,
+            }
+    }
+    bound(body) > MAX_OBJECT_BYTES && serde_json::to_vec(body).is_ok_and(|bytes| bytes.len() > MAX_OBJECT_BYTES)
 }
 
 /// The object's identity alone, which can often be known when the rest cannot.

@@ -58,6 +58,7 @@ async fn templates_past_a_limit_are_refused() {
         (value("namespace()"), "unknown function"),
         (value("[] | pprint"), "unknown filter"),
         (value("'x' * 3500000"), "exceeds the limit of 3 MiB"),
+        (value(r"'\u0001' * 600000"), "exceeds the limit of 3 MiB"),
         (format!("${{% set x = 'ab' %}}{}.", "${% set x = x ~ x %}".repeat(40)), "exceeds the limit"),
         (
             format!("${{% set x = [1] %}}{}${{{{ x | tojson }}}}", "${% set x = [x, x] %}".repeat(40)),

@@ -17,3 +17,4 @@ mod quiet;
 mod safe;
 mod sources;
 mod support;
+mod upgrade;

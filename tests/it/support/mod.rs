@@ -105,7 +105,16 @@ impl World {
 
     pub async fn on(sandbox: &'static Sandbox) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(100);
-        let client = Client::new(sandbox, &format!("t{}", NEXT.fetch_add(1, Ordering::Relaxed))).await;
+        Self::start_in(sandbox, &format!("t{}", NEXT.fetch_add(1, Ordering::Relaxed))).await
+    }
+
+    /// For a test whose objects were recorded in a namespace of this name.
+    pub async fn named(id: &str) -> Self {
+        Self::start_in(&SHARED, id).await
+    }
+
+    async fn start_in(sandbox: &'static Sandbox, id: &str) -> Self {
+        let client = Client::new(sandbox, id).await;
         client.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $ID}}").await;
         let proxy = Proxy::start(sandbox).await.unwrap();
         Self { client, sandbox, proxy, directory: tempfile::tempdir().unwrap(), mark: AtomicUsize::new(0) }

@@ -15,6 +15,7 @@ use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Api, Stats, Wake, Waker, backoff, follow};
 use crate::model::{Crd, Digest, Doubt, Failure, GroupKind, Kind, KindName, Seen, builtin};
@@ -36,13 +37,7 @@ struct Slot {
     answer: Seen<Arc<Kind>>,
     /// Woken once, when the answer changes.
     readers: HashSet<Digest>,
-    lookup: Option<tokio::task::AbortHandle>,
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        self.lookup.iter().for_each(tokio::task::AbortHandle::abort);
-    }
+    lookup: Option<AbortOnDropHandle<()>>,
 }
 
 #[derive(Default)]
@@ -52,7 +47,7 @@ struct State {
     /// `None` until it is known whether CRDs can be watched.
     watches_crds: Option<bool>,
     slots: HashMap<KindName, Slot>,
-    watcher: Option<tokio::task::AbortHandle>,
+    watcher: Option<AbortOnDropHandle<()>>,
 }
 
 pub struct Kinds {
@@ -62,20 +57,17 @@ pub struct Kinds {
     pub changed: watch::Sender<()>,
 }
 
-impl Drop for Kinds {
-    fn drop(&mut self) {
-        self.state.get_mut().watcher.iter().for_each(tokio::task::AbortHandle::abort);
-    }
-}
-
 impl Kinds {
     /// Without `watch_crds`, discovery alone answers, and a missing kind is asked for again and again.
     pub fn start(api: Api, waker: Waker, stats: Stats, watch_crds: bool) -> Arc<Self> {
         let kinds = Arc::new(Self { api, waker, state: Mutex::default(), changed: watch::Sender::new(()) });
         let mut state = kinds.state.lock();
         if watch_crds {
-            state.watcher =
-                Some(tokio::spawn(follow_crds(kinds.api.clone(), stats, Arc::downgrade(&kinds))).abort_handle());
+            state.watcher = Some(AbortOnDropHandle::new(tokio::spawn(follow_crds(
+                kinds.api.clone(),
+                stats,
+                Arc::downgrade(&kinds),
+            ))));
         } else {
             state.watches_crds = Some(false);
         }
@@ -140,7 +132,7 @@ impl Kinds {
             let crd = state.crds.get(&name.id).filter(|_| watches_crds).cloned();
             let lookup =
                 tokio::spawn(keep_asking(self.api.clone(), name.clone(), crd, !watches_crds, Arc::downgrade(self)));
-            slot.lookup.replace(lookup.abort_handle()).inspect(tokio::task::AbortHandle::abort);
+            slot.lookup = Some(AbortOnDropHandle::new(lookup));
         }
     }
 
@@ -152,8 +144,9 @@ impl Kinds {
 
     fn publish(&self, name: &KindName, answer: Seen<Arc<Kind>>) {
         let mut state = self.state.lock();
-        let is_current =
-            |slot: &&mut Slot| slot.lookup.as_ref().is_some_and(|lookup| Some(lookup.id()) == tokio::task::try_id());
+        let is_current = |slot: &&mut Slot| {
+            slot.lookup.as_ref().is_some_and(|lookup| Some(lookup.abort_handle().id()) == tokio::task::try_id())
+        };
         if let Some(slot) = state.slots.get_mut(name).filter(is_current).filter(|slot| slot.answer != answer) {
             slot.answer = answer;
             self.wake(slot);

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Api, Query, Scope, Stats, Waker, arrival::Arrival, backoff, errors, store::Store};
 use crate::model::{Cause, Digest, Doubt, Failure, Kind};
@@ -35,7 +36,7 @@ pub struct Watch {
     pub key: WatchKey,
     pub kind: Arc<Kind>,
     store: Arc<Shared>,
-    task: tokio::task::AbortHandle,
+    _task: AbortOnDropHandle<()>,
 }
 
 struct Shared {
@@ -82,12 +83,6 @@ impl Drop for Shared {
     }
 }
 
-impl Drop for Watch {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
 impl Watch {
     pub(super) fn start(
         api: &Api,
@@ -126,7 +121,7 @@ impl Watch {
             })
             .await;
         });
-        Self { key, kind: kind.clone(), store: shared, task: task.abort_handle() }
+        Self { key, kind: kind.clone(), store: shared, _task: AbortOnDropHandle::new(task) }
     }
 
     /// Reads the store, if it is in step with the server.

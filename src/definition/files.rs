@@ -10,6 +10,7 @@ use std::{
 };
 
 use serde_json::Value;
+use walkdir::WalkDir;
 
 use super::{
     Diagnostic, Finding, Level, Place, encoding,
@@ -50,23 +51,25 @@ impl Snapshot {
         snapshot
     }
 
-    fn visit(&mut self, path: &Path, visited: &mut HashSet<PathBuf>) {
-        // Symbolic links may loop, or lead to one file twice.
-        if !visited.insert(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())) {
-            return;
-        }
-        let name = path.display().to_string();
-        if !path.is_dir() {
-            return self.add(name, fs::File::open(path).and_then(read_limited));
-        }
-        match fs::read_dir(path)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>())
-        {
-            Ok(mut entries) => {
-                entries.sort();
-                entries.iter().filter(|entry| is_wanted(entry)).for_each(|entry| self.visit(entry, visited));
+    fn visit(&mut self, root: &Path, visited: &mut HashSet<PathBuf>) {
+        // Symbolic links may lead to one file or directory twice.
+        let mut is_new = |path: &Path| visited.insert(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()));
+        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        let counts = |path: &Path| path == root || is_wanted(path);
+        for entry in walk.filter_entry(|entry| counts(entry.path()) && is_new(entry.path())) {
+            match entry {
+                Ok(entry) if entry.file_type().is_dir() => {}
+                Ok(entry) => {
+                    self.add(entry.path().display().to_string(), fs::File::open(entry.path()).and_then(read_limited))
+                }
+                Err(error) => {
+                    let path = error.path().unwrap_or(root).to_owned();
+                    // Only a link that loops has no I/O error, and what it leads to is read anyway.
+                    if let Some(error) = error.into_io_error().filter(|_| counts(&path)) {
+                        self.add(path.display().to_string(), Err(error));
+                    }
+                }
             }
-            Err(error) => self.add(name, Err(error)),
         }
     }
 

@@ -209,7 +209,7 @@ impl Pass<'_> {
     fn ends_the_pass(&self, actions: &[Action]) -> bool {
         let [Action { op: Op::Status(patch), live: Some(before), .. }] = actions else { return false };
         let mut expected = before["status"].clone();
-        plan::offline::apply_merge_patch(&mut expected, &patch["status"]);
+        json_patch::merge(&mut expected, &patch["status"]);
         !self.active.program.reads_own_status
             && self.view.parent(self.reference).ok().flatten().is_some_and(|stored| expected == stored["status"])
     }

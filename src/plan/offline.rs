@@ -127,23 +127,9 @@ pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
             merge_json(&mut object, body.clone());
             record_apply(&mut object, &action.manager, &body);
         }
-        Op::Amend(patch) | Op::Status(patch) => apply_merge_patch(&mut object, &without_preconditions(patch)),
+        Op::Amend(patch) | Op::Status(patch) => json_patch::merge(&mut object, &without_preconditions(patch)),
     }
     Some(object.into())
-}
-
-pub fn apply_merge_patch(target: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else { return *target = patch.clone() };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    for (key, change) in changes {
-        if change.is_null() {
-            _ = FieldPath::keys(&[key]).remove(target)
-        } else {
-            apply_merge_patch(&mut target[key], change)
-        }
-    }
 }
 
 fn record_apply(object: &mut Value, manager: &str, body: &Value) {

@@ -17,6 +17,7 @@ use tokio::{
     task::JoinSet,
     time::Instant,
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Error, Sandbox, doing};
 
@@ -77,7 +78,7 @@ pub struct Proxy {
     pub url: String,
     /// An administrator's, through this proxy.
     pub kubeconfig: PathBuf,
-    _server: JoinSet<()>,
+    _server: AbortOnDropHandle<()>,
 }
 
 impl Proxy {
@@ -97,7 +98,12 @@ impl Proxy {
                 lag: Mutex::default(),
                 cut: watch::Sender::default(),
             });
-            Ok(Self { _server: JoinSet::from_iter([serve(listener, state.clone())]), state, url, kubeconfig })
+            Ok(Self {
+                _server: AbortOnDropHandle::new(tokio::spawn(serve(listener, state.clone()))),
+                state,
+                url,
+                kubeconfig,
+            })
         };
         started.await.map_err(doing("start the proxy"))
     }
@@ -229,7 +235,7 @@ async fn handle(state: Arc<State>, request: http::Request<Incoming>) -> io::Resu
 /// Passes a watch's events on in order, each as late as the lag was when it came.
 fn lagging(state: Arc<State>, path: String, body: kube::client::Body, cut: watch::Receiver<bool>) -> Body {
     let (sender, events) = mpsc::unbounded_channel();
-    let reader = JoinSet::from_iter([async move {
+    let reader = AbortOnDropHandle::new(tokio::spawn(async move {
         let (mut chunks, mut buffer) = (body.into_data_stream(), vec![]);
         while let Some(Ok(chunk)) = chunks.next().await {
             buffer.extend(chunk);
@@ -238,7 +244,7 @@ fn lagging(state: Arc<State>, path: String, body: kube::client::Body, cut: watch
             let due = Instant::now() + if path.contains(&lagged) { lag } else { Duration::ZERO };
             sender.send((due, Bytes::from_iter(buffer.drain(..=end)))).ok();
         }
-    }]);
+    }));
     let frames = stream::unfold(Some((events, cut, reader)), |open| async {
         let (mut events, mut cut, reader) = open?;
         let next = async {

@@ -88,7 +88,7 @@ async fn files_as_people_save_them_read_like_clean_ones() {
         |text| text.replace('\n', "\r\n").into(),
         |text| format!("\u{feff}{text}").into(),
         |text| format!("\u{feff}{text}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         |text| format!("---\n# nothing\n---\n{text}...\n---\n").into(),
         |text| format!("{:#}", parse(text)).replace("  ", "\t").into(),
         |text| json!({"apiVersion": "v1", "kind": "List", "items": [parse(text)]}).to_string().into(),
@@ -109,6 +109,9 @@ async fn files_as_people_save_them_read_like_clean_ones() {
     let latin =
         Folder::new().with("rules", webapp()).with("objects", b"a: b\nc: h\xe9llo\n").run(RENDER).await.exits(1);
     assert!(latin.stderr.contains("line 2 is not valid UTF-8"));
+    let unmarked: Vec<_> = sample.replace('é', "e").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let unmarked = Folder::new().with("rules", webapp()).with("objects", unmarked).run(RENDER).await.exits(1);
+    assert!(unmarked.stderr.contains("line 1 is not valid UTF-8 text; save the file as UTF-8"));
 }
 
 #[tokio::test]

@@ -86,5 +86,7 @@ async fn a_failing_test_shows_a_diff_and_a_restless_operator_names_its_field() {
         assert!(output.replace('"', "").contains(piece), "{piece} is not in\n{output}");
     }
     let report = fs::read_to_string(path("report.xml")).unwrap();
-    assert!(report.contains(r#"tests="2" failures="2""#) && report.contains("Hello, &lt;moon&gt;"), "{report}");
+    for piece in [r#"tests="2""#, r#"failures="2""#, "Hello, &lt;moon&gt;"] {
+        assert!(report.contains(piece), "{piece} is not in\n{report}");
+    }
 }

@@ -105,7 +105,7 @@ pub async fn run(args: Args) -> Outcome {
         return Err("interrupted".into());
     }
     if let Some(path) = &args.junit {
-        std::fs::write(path, junit::report(&verdicts))
+        std::fs::write(path, junit::report(&verdicts)?)
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     let failed = verdicts.iter().filter(|verdict| verdict.failure.is_some()).count();

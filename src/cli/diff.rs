@@ -11,7 +11,7 @@ use crate::{
     cluster::{Connection, Target},
     engine::preview::{Change, Preview},
     model::{FieldPath, Object, names},
-    plan::{Class, mask_secret},
+    plan::{Class, Reason, mask_secret},
 };
 
 #[derive(clap::Args)]
@@ -65,8 +65,10 @@ pub async fn run(args: Args) -> Outcome {
             errors += plan
                 .problems
                 .iter()
-                .filter(|problem| problem.class != Class::Blocked && problem.reason != "NotOwned")
+                .filter(|problem| problem.class != Class::Blocked && problem.reason != Reason::NotOwned)
                 .count();
+            notes.extend(plan.warnings.iter().map(|warning| format!("{parent}: {warning}")));
+            notes.extend(plan.kept.iter().map(|kept| format!("{parent}: {} is kept: {}", kept.object, kept.why)));
             notes.extend(
                 plan.problems.iter().map(|problem| format!("{parent}: {}: {}", problem.reason, problem.message)),
             );
@@ -110,7 +112,9 @@ fn describe(change: &Change) -> String {
     // Our hash is noise, unless it is all that changes.
     let [before, after] = Some(sides(false)).filter(|[before, after]| before != after).unwrap_or_else(|| sides(true));
     let file = output::plain(format!("{}/{}", change.object.kind, change.object.qualified_name()));
-    format!("\n{heading}\n--- live/{file}\n+++ planned/{file}\n{}", output::unified_diff(&before, &after))
+    let reason =
+        change.reason.as_ref().map(|reason| output::plain(format!("reason: {reason}")) + "\n").unwrap_or_default();
+    format!("\n{heading}\n{reason}--- live/{file}\n+++ planned/{file}\n{}", output::unified_diff(&before, &after))
 }
 
 fn essentials(object: &Object, with_hashes: bool) -> Value {
@@ -121,7 +125,10 @@ fn essentials(object: &Object, with_hashes: bool) -> Value {
     if let Some(annotations) =
         object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).filter(|_| !with_hashes)
     {
-        annotations.retain(|key, _| key != names::HASH && !key.starts_with(names::PATCH_HASH_PREFIX));
+        annotations.retain(|key, _| {
+            key != names::HASH
+                && ![names::PATCH_HASH_PREFIX, names::PATCH_UNDO_PREFIX].iter().any(|prefix| key.starts_with(prefix))
+        });
     }
     object
 }

@@ -8,8 +8,8 @@ use super::{
 use crate::{
     cluster::{Connection, Target},
     engine::{ledger, preview::Preview, source},
-    model::{Kind, Object, ObjectRef, Selector, condition, items, kstatus, names},
-    plan::{ChildReport, ChildState, Marker, Op, Plan},
+    model::{Cause, Kind, Object, ObjectRef, Selector, condition, items, kstatus, names},
+    plan::{Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request},
     program::Program,
 };
 
@@ -38,11 +38,15 @@ pub async fn run(args: Args) -> Outcome {
     let programs: Vec<Arc<Program>> = match given {
         Some(rules) => rules.programs().cloned().collect(),
         None => {
-            let objects = connection
-                .api
-                .list(&source::cluster::kind(), None, &Selector::default(), |_| true)
-                .await
-                .unwrap_or_default();
+            let objects =
+                match connection.api.list(&source::cluster::kind(), None, &Selector::default(), |_| true).await {
+                    Err(failure) if failure.cause == Cause::NotServed => vec![],
+                    Err(failure) if failure.cause == Cause::Forbidden => {
+                        output::note(&format!("the cluster's definitions are unknown: {failure}"));
+                        vec![]
+                    }
+                    listed => listed?,
+                };
             objects.iter().filter_map(|object| Some(source::cluster::compile(object).ok()?.0)).collect()
         }
     };
@@ -55,8 +59,7 @@ pub async fn run(args: Args) -> Outcome {
         .find(is_a_parent)
         .or(kinds.first())
         .ok_or_else(|| format!("the cluster has no kind `{written}`; see `kubectl api-resources`"))?;
-    let kind =
-        preview.engine.shared.kinds.resolve(&id.preferred()).await?.ok_or_else(|| format!("{id} is not served"))?;
+    let kind = preview.shared.kinds.resolve(&id.preferred()).await?.ok_or_else(|| format!("{id} is not served"))?;
     let reference = kind.object(Some(connection.namespace()), name);
     let parent = connection
         .api
@@ -135,8 +138,14 @@ fn planned(plan: &Plan) -> Vec<String> {
             lines.push(paint(DIM, format!("{}: {} more, of which {unready} not ready", first.id, rest.len())));
         }
     }
-    let deletions = plan.actions.iter().filter(|action| action.op.deletes()).take(SHOWN);
-    lines.extend(deletions.map(|action| format!("{} {}", plain(&action.object), paint(RED, "to be deleted"))));
+    let removals: Vec<_> =
+        plan.actions.iter().filter_map(Action::removal).chain(&plan.later).map(removal_line).collect();
+    let kept =
+        plan.kept.iter().map(|kept| format!("{} {}: {}", plain(&kept.object), paint(YELLOW, "kept"), plain(&kept.why)));
+    for all in [removals, kept.collect()] {
+        let rest = all.len().saturating_sub(SHOWN);
+        lines.extend(all.into_iter().take(SHOWN).chain((rest > 0).then(|| paint(DIM, format!("and {rest} more")))));
+    }
     let others =
         plan.problems.iter().filter(|problem| plan.children.iter().all(|child| child.message != problem.message));
     lines.extend(
@@ -145,8 +154,19 @@ fn planned(plan: &Plan) -> Vec<String> {
     lines
 }
 
+fn removal_line(removal: &Removal) -> String {
+    let fate = match removal.method() {
+        Method::Delete(_) => "to be deleted",
+        Method::Replace(..) => "to be replaced",
+        Method::Withdraw(_) => "to lose its patch",
+        Method::HandOver(_) => "to be handed over",
+        Method::Unblock(_) => "to lose its children",
+    };
+    format!("{} {}: {}", plain(&removal.target().object), paint(RED, fate), plain(removal.reason()))
+}
+
 fn child_line(child: &ChildReport, plan: &Plan) -> String {
-    let action = plan.actions.iter().find(|action| Some(&action.object) == child.object.as_ref());
+    let action = plan.actions.iter().find(|action| Some(&action.target().object) == child.object.as_ref());
     let (style, state, detail) = match (child.state, action) {
         (ChildState::Ready, _) => (GREEN, "ready", child.message.clone()),
         (ChildState::NotReady, _) => (YELLOW, "not ready", child.message.clone()),
@@ -154,16 +174,17 @@ fn child_line(child: &ChildReport, plan: &Plan) -> String {
         (ChildState::Blocked, _) => (RED, "held back", child.message.clone()),
         (ChildState::NotWanted, _) => (DIM, "not wanted", child.message.clone()),
         (ChildState::Retired, _) => (DIM, "retired", child.message.clone()),
-        (ChildState::Changing, Some(action)) if matches!(action.op, Op::Create(_)) => {
+        (ChildState::Changing, Some(action)) if matches!(action.request(), Request::Write(Op::Create(_))) => {
             (YELLOW, "to be created", String::new())
         }
         (ChildState::Changing, Some(action)) => {
             let rivals = action
+                .aim()
                 .rivals
                 .as_ref()
                 .filter(|rivals| !rivals.is_empty())
                 .map(|rivals| format!(", changed by {}", rivals.join(" and ")));
-            (YELLOW, "differs", action.describe_paths() + &rivals.unwrap_or_default())
+            (YELLOW, "differs", action.target().describe_paths() + &rivals.unwrap_or_default())
         }
         (ChildState::Changing, None) => (YELLOW, "to be written", "after what it depends on".into()),
     };
@@ -185,12 +206,25 @@ async fn recorded(
     parent: &ObjectRef,
 ) -> Result<Vec<String>, Error> {
     let (api, mut lines) = (&connection.api, vec![]);
-    let is_ledger = |object: &Object| ledger::Record::read(object).parents.contains(&kind.id);
+    let is_ledger = |object: &Object| {
+        object.label(names::DEFINITION_LABEL).is_some_and(|slug| names::Slug::new(slug).ledger() == object.name())
+    };
     for found in api.list(&ledger::kind(), None, &Selector::label(names::DEFINITION_LABEL, vec![]), is_ledger).await? {
+        let record = match Record::read(&found) {
+            Ok(record) if record.parents.contains(&kind.id) => record,
+            Ok(_) => continue,
+            Err(damage) => {
+                output::note(&format!(
+                    "the ledger {} cannot be read ({damage}), so children may be missing",
+                    found.reference()
+                ));
+                continue;
+            }
+        };
         let slug = names::Slug::new(found.label(names::DEFINITION_LABEL).unwrap_or_default());
         let ours = Selector::label(names::PARENT_LABEL, vec![slug.parent_id(parent).to_string()]);
-        for id in ledger::Record::read(&found).children {
-            let Some(kind) = preview.engine.shared.kinds.resolve(&id.preferred()).await? else { continue };
+        for id in record.children {
+            let Some(kind) = preview.shared.kinds.resolve(&id.preferred()).await? else { continue };
             for child in api.list(&kind, None, &ours, |_| true).await?.iter().take(4 * SHOWN) {
                 let (Some(marker), verdict) = (Marker::proved(child), kstatus::judge(child, jiff::Timestamp::now()))
                 else {

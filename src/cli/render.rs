@@ -6,7 +6,7 @@ use super::{Outcome, exit_code, output, rules};
 use crate::{
     definition::{Files, Finding, Role, Snapshot, typed},
     model::{FieldPath, Object},
-    plan::{Class, Clock, offline::Offline},
+    plan::{Class, Clock, Request, offline::Offline},
     program::Catalog,
 };
 
@@ -50,13 +50,13 @@ pub fn run(args: &Args) -> Outcome {
     let (mut rendered, mut parents, mut sound) = (vec![], 0, true);
     for program in rules.programs() {
         for reference in references.iter().filter(|reference| reference.kind == program.parent.kind.id) {
-            if !world.plan(program, reference, clock).is_selected {
+            if !world.selects(program, reference, clock) {
                 continue;
             }
             parents += 1;
             let mut plan = world.converge(program, reference, clock, |action| {
-                if action.op.deletes() {
-                    output::note(&format!("{} would be deleted", action.object));
+                if let (Request::Delete(_), Some(removal)) = (action.request(), action.removal()) {
+                    output::note(&format!("{} would be deleted: {}", action.target().object, removal.reason()));
                 }
             });
             for problem in &plan.problems {
@@ -64,13 +64,14 @@ pub fn run(args: &Args) -> Outcome {
                 say(&format!("{reference}: {}: {}", problem.reason, problem.message));
                 sound &= problem.class == Class::Blocked;
             }
-            if let Some(action) = plan.actions.first() {
-                output::error(&format!("{reference}: the definition never settles: {} keeps changing", action.object));
+            if !plan.is_settled() || !plan.contested.is_empty() {
+                let why = plan.contested.first().map_or("it keeps writing", String::as_str);
+                output::error(&format!("{reference}: the definition never settles: {why}"));
                 sound = false;
             }
             plan.warnings.iter().for_each(|warning| output::note(warning));
             plan.children.sort_by_key(|child| child.position);
-            rendered.extend(plan.children.into_iter().filter_map(|child| child.desired));
+            rendered.extend(plan.children.into_iter().filter_map(|child| Some(child.desired?.to_value())));
             rendered.extend(world.object(reference).map(Object::to_value));
         }
     }

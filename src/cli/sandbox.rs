@@ -13,7 +13,7 @@ use crate::{
         Engine, Settings,
         source::{self, Source},
     },
-    model::{FieldPath, Kind, KindName, Object, ObjectRef},
+    model::{FieldPath, Kind, KindName, Object, ObjectRef, Seen},
     program::Rules,
     sandbox::{Sandbox, locate},
 };
@@ -123,9 +123,12 @@ impl User {
     /// Waits for the kind, whose CRD may only just have been made.
     pub async fn wait_for(&self, name: &KindName) -> Result<Arc<Kind>, Error> {
         let mut changed = self.kinds.changed.subscribe();
-        tokio::time::timeout(KIND_DEADLINE, changed.wait_for(|()| matches!(self.kinds.get(name, None), Ok(Some(_)))))
-            .await
-            .ok();
+        tokio::time::timeout(
+            KIND_DEADLINE,
+            changed.wait_for(|()| matches!(self.kinds.get(name, None), Seen::Present(_))),
+        )
+        .await
+        .ok();
         self.served(name).await?.ok_or_else(|| format!("{name} is not served: is its CRD among the files?").into())
     }
 

@@ -9,8 +9,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Gate, errors};
-use crate::model::{Cause, Failure, GroupKind, Kind, Object, ObjectRef, Selector};
+use super::{Gate, errors, resumption};
+use crate::model::{Cause, Failure, GroupKind, Kind, Object, ObjectRef, Propagation, Selector};
 
 /// Admission webhooks may take up to 30 s.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -26,7 +26,7 @@ pub enum Write<'a> {
     Delete {
         uid: Option<&'a str>,
         resource_version: Option<&'a str>,
-        foreground: bool,
+        propagation: Propagation,
     },
 }
 
@@ -63,7 +63,8 @@ fn object_path(kind: &Kind, object: &ObjectRef) -> String {
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
-    serde_json::from_slice(bytes).map_err(|_| Failure::new(Cause::Uncertain, "the answer is not what Kubernetes sends"))
+    serde_json::from_slice(bytes)
+        .map_err(|_| Failure::new(Cause::Uncertain, "the answer is not what Kubernetes sends, or is nested too deeply"))
 }
 
 impl Api {
@@ -89,8 +90,14 @@ impl Api {
         Self { dry_run: true, ..self.clone() }
     }
 
+    #[cfg(feature = "sandbox")]
     pub fn client(&self) -> Client {
         self.client.clone()
+    }
+
+    /// A client for the lists and watches of one watcher.
+    pub fn watch_client(&self) -> Client {
+        resumption::checked(self.client.clone())
     }
 
     async fn send(&self, method: Method, uri: &str, content_type: &str, body: Vec<u8>) -> Result<Bytes, Failure> {
@@ -141,7 +148,7 @@ impl Api {
         Ok(self.fetch(kind, object).await?.map(|answer| answer.object))
     }
 
-    /// The objects that `keep` accepts, sorted by namespace and name. A kind that is not served has none.
+    /// The objects that `keep` accepts, sorted by namespace and name. It fails if the kind is not served.
     pub async fn list(
         &self,
         kind: &Kind,
@@ -157,7 +164,8 @@ impl Api {
         let first =
             format!("{}?limit=250&labelSelector={}", collection_path(kind, namespace), encoded(&selector.to_string()));
         let (mut objects, mut uri) = (vec![], first.clone());
-        while let Some(page) = self.get_json::<Page>(&uri).await? {
+        loop {
+            let page: Page = decode(&self.send(Method::GET, &uri, "application/json", vec![]).await?)?;
             objects.extend(page.items.into_iter().flatten().map(|item| with_type(item, kind)).filter(&keep));
             let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) else { break };
             uri = format!("{first}&continue={}", encoded(&token));
@@ -218,10 +226,10 @@ impl Api {
                 let collection = collection_path(kind, object.namespace.as_deref());
                 (Method::POST, format!("{collection}?fieldValidation=Strict&{query}"), "application/json", body)
             }
-            Write::Delete { uid, resource_version, foreground } => {
+            Write::Delete { uid, resource_version, propagation } => {
                 // Without a policy, a Job leaves its pods behind.
                 options = json!({
-                    "propagationPolicy": if foreground { "Foreground" } else { "Background" },
+                    "propagationPolicy": propagation,
                     "preconditions": {"uid": uid, "resourceVersion": resource_version},
                     "dryRun": self.dry_run.then_some(["All"]),
                 });

@@ -54,6 +54,8 @@ pub struct Arrival {
     pub labels: BTreeMap<String, String>,
     pub has_finalizer: bool,
     pub is_held: bool,
+    /// It is being deleted with `--cascade=orphan`.
+    pub is_orphaning: bool,
     pub json: bytes::Bytes,
 }
 
@@ -76,6 +78,7 @@ impl Arrival {
             labels: header.labels.unwrap_or_default(),
             has_finalizer: finalizers.iter().any(|name| name.starts_with(names::PREFIX)),
             is_held: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == names::ONCE_FINALIZER),
+            is_orphaning: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == "orphan"),
             json,
         }
     }

@@ -4,19 +4,13 @@ use std::time::Duration;
 
 use kube::core::{Status, response::StatusCause};
 
-use crate::model::{Cause, Failure};
+use crate::model::{Cause, Detail, Failure, FieldError, Flaw, quantity};
 
 /// An apply with a mistake in its body gets a 500 that begins like this.
 const BODY_MISTAKES: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
-const IMMUTABLE: [&str; 7] = [
-    "immutable",
-    "may not change once set",
-    "cannot change",
-    "updates to",
-    "updates may not",
-    "self == oldSelf",
-    "can not be less than",
-];
+/// How the server's validation words it. A claim's size, which may grow but not shrink, is not immutable.
+const IMMUTABLE: [&str; 6] =
+    ["immutable", "may not change once set", "may not be changed", "cannot change", "updates to", "updates may not"];
 
 pub fn of_response(code: u16, retry_after: Option<u64>, body: &[u8]) -> Failure {
     // Proxies, priority and fairness, and unknown paths answer in plain text.
@@ -33,6 +27,9 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
         _ => status.message.split_whitespace().collect::<Vec<_>>().join(" "),
     };
     let says = |text: &str| status.message.contains(text);
+    let detail = detail(status, causes);
+    let is_immutable =
+        matches!(&detail, Detail::Fields(fields) if fields.iter().any(|field| field.flaw == Flaw::Immutable));
     let cause = match status.code {
         401 => Cause::Unauthorized,
         403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Cause::NamespaceTerminating,
@@ -45,7 +42,7 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
         // The object was made again under the same name.
         422 if causes.iter().any(|cause| cause.field == "metadata.uid") => Cause::Conflict,
         422 if says("no new finalizers can be added") => Cause::Conflict,
-        422 if IMMUTABLE.into_iter().any(says) => Cause::Immutable,
+        422 if is_immutable => Cause::Immutable,
         429 => Cause::Throttled(Duration::from_secs(retry_after.unwrap_or(1).min(60))),
         408 => Cause::Uncertain,
         400..500 => Cause::Invalid,
@@ -54,19 +51,62 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
         }
         _ => Cause::Uncertain,
     };
-    Failure::new(cause, if cause == Cause::Uncertain { without_client_ports(&message) } else { message })
+    let message = if cause == Cause::Uncertain { without_client_ports(&message) } else { message };
+    Failure { cause, message, detail }
+}
+
+fn detail(status: &Status, causes: &[StatusCause]) -> Detail {
+    // A webhook may answer with any status at all, but the server puts these words before its message.
+    if status.message.starts_with("admission webhook ") {
+        return Detail::None;
+    }
+    let refusal = status.message.split_once(" is forbidden: ").map_or("", |(_, why)| why);
+    match status.code {
+        409 if status.reason == "AlreadyExists" => Detail::AlreadyExists,
+        403 if refusal.starts_with("User ") => Detail::MissingRight,
+        403 if refusal.starts_with("exceeded quota: ") && is_within_limits(refusal) => Detail::QuotaFull,
+        // A policy's cause has no reason.
+        422 if !causes.is_empty() && causes.iter().all(|cause| cause.reason.starts_with("FieldValue")) => {
+            Detail::Fields(causes.iter().map(field_error).collect())
+        }
+        _ => Detail::None,
+    }
+}
+
+/// Reads `used: pods=3,cpu=1, limited: pods=3,cpu=2`.
+fn is_within_limits(refusal: &str) -> bool {
+    let amounts =
+        |list: &str| -> Option<Vec<_>> { list.split(',').map(|one| quantity::parse(one.split_once('=')?.1)).collect() };
+    let lists = refusal.split_once(", used: ").and_then(|(_, rest)| rest.split_once(", limited: "));
+    lists.and_then(|(used, limited)| amounts(used).zip(amounts(limited))).is_some_and(|(used, limited)| {
+        used.len() == limited.len() && used.iter().zip(limited).all(|(used, limit)| *used <= limit)
+    })
+}
+
+fn field_error(cause: &StatusCause) -> FieldError {
+    let why = split_echo(cause).map_or(cause.message.as_str(), |(_, why)| why);
+    let flaw = match why {
+        _ if why.contains("is already allocated") => Flaw::Allocated,
+        _ if IMMUTABLE.iter().any(|words| why.contains(words)) || why.contains("self == oldSelf") => Flaw::Immutable,
+        _ => Flaw::Other,
+    };
+    let path = cause.field.split('[').next().unwrap_or_default();
+    FieldError { keys: path.split('.').filter(|key| !matches!(*key, "" | "<nil>")).map(str::to_owned).collect(), flaw }
+}
+
+/// The refused value as the server repeats it, and the reason that follows.
+fn split_echo(cause: &StatusCause) -> Option<(&str, &str)> {
+    let rest = cause.message.strip_prefix("Invalid value: ")?;
+    rest.rsplit_once("}: ").or_else(|| rest.rsplit_once("]: ")).or_else(|| rest.rsplit_once("\": "))
 }
 
 /// A refused value is echoed in full, which for a pod template is kilobytes of someone's environment.
 fn describe(cause: &StatusCause) -> String {
     const LONGEST_ECHO: usize = 120;
-    let echo = cause.message.strip_prefix("Invalid value: ").and_then(|rest| {
-        rest.rsplit_once("}: ").or_else(|| rest.rsplit_once("]: ")).or_else(|| rest.rsplit_once("\": "))
-    });
-    let text = echo
+    let text = split_echo(cause)
         .filter(|(value, _)| value.len() > LONGEST_ECHO || value.starts_with(['{', '[']))
         .map_or(cause.message.as_str(), |(_, why)| why);
-    format!("{}: {text}", cause.field)
+    if cause.field.is_empty() { text.to_owned() } else { format!("{}: {text}", cause.field) }
 }
 
 /// Go's network errors name the port that they dialled from, which differs on each attempt.
@@ -100,6 +140,33 @@ mod tests {
             of_response(502, None, b"<html>request 8f3a</html>"),
             Failure::new(Cause::Uncertain, "the server answered 502")
         );
+    }
+
+    #[test]
+    fn only_the_servers_own_validation_can_call_a_field_immutable() {
+        let cause_of = |message: &str, reason: &str, why: &str| {
+            let causes = [serde_json::json!({"reason": reason, "field": "spec.size", "message": why})];
+            let body = serde_json::json!({"message": message, "details": {"causes": causes}});
+            of_response(422, None, body.to_string().as_bytes()).cause
+        };
+        let (invalid, frozen) = (r#"Disk "a" is invalid"#, r#"Invalid value: "2": field is immutable"#);
+        assert_eq!(cause_of(invalid, "FieldValueInvalid", frozen), Cause::Immutable);
+        assert_eq!(
+            cause_of(r#"admission webhook "a" denied the request"#, "FieldValueInvalid", frozen),
+            Cause::Invalid
+        );
+        assert_eq!(cause_of(r#"disks "a" is forbidden: ValidatingAdmissionPolicy"#, "", frozen), Cause::Invalid);
+        assert_eq!(cause_of(invalid, "FieldValueInvalid", r#"Invalid value: "immutable": too long"#), Cause::Invalid);
+    }
+
+    #[test]
+    fn an_overdrawn_quota_is_not_merely_full() {
+        for (used, detail) in [("1Gi", Detail::QuotaFull), ("1025Mi", Detail::None)] {
+            let figures = format!("requested: a=1,b=1, used: a=2,b={used}, limited: a=2,b=1024Mi");
+            let body =
+                serde_json::json!({"message": format!(r#"pods "a" is forbidden: exceeded quota: q, {figures}"#)});
+            assert_eq!(of_response(403, None, body.to_string().as_bytes()).detail, detail);
+        }
     }
 
     #[test]

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Api, Stats, Wake, Waker, backoff, follow};
-use crate::model::{Crd, Digest, Doubt, Failure, GroupKind, Kind, KindName, Seen, builtin};
+use crate::model::{Crd, Digest, Doubt, Failure, GroupKind, Kind, KindName, Seen, Serving, builtin};
 
 /// Templated kinds come from parents, who could otherwise fill the memory with misses.
 const MAX_ANSWERS: usize = 5_000;
@@ -31,6 +31,7 @@ struct CrdEntry {
     name: String,
     revision: String,
     established: bool,
+    being_deleted: bool,
 }
 
 struct Slot {
@@ -78,36 +79,48 @@ impl Kinds {
     /// `reader` is woken when a kind that is not served now gets another answer.
     pub fn get(self: &Arc<Self>, name: &KindName, reader: Option<Digest>) -> Seen<Arc<Kind>> {
         if let Some(kind) = builtin::find(name) {
-            return Ok(Some(kind));
+            return Seen::Present(kind);
         }
         let mut state = self.state.lock();
         if !state.slots.contains_key(name) {
             if state.slots.len() >= MAX_ANSWERS {
-                state.slots.retain(|_, slot| slot.answer != Ok(None));
+                state.slots.retain(|_, slot| slot.answer != Seen::Absent);
             }
-            state
-                .slots
-                .insert(name.clone(), Slot { answer: Err(Doubt::Pending), readers: HashSet::new(), lookup: None });
+            state.slots.insert(
+                name.clone(),
+                Slot { answer: Seen::Unknown(Doubt::Pending), readers: HashSet::new(), lookup: None },
+            );
             self.look_up(&mut state, |asked| asked == name);
         }
-        let Some(slot) = state.slots.get_mut(name) else { return Err(Doubt::Pending) };
+        let Some(slot) = state.slots.get_mut(name) else { return Seen::Unknown(Doubt::Pending) };
         if slot.readers.len() >= MAX_READERS {
             // Those that still exist ask again.
             self.wake(slot);
         }
-        slot.readers.extend(reader.filter(|_| !matches!(slot.answer, Ok(Some(_)))));
+        slot.readers.extend(reader.filter(|_| !matches!(&slot.answer, Seen::Present(kind) if !kind.is_being_deleted)));
         slot.answer.clone()
     }
 
     pub async fn resolve(self: &Arc<Self>, name: &KindName) -> Result<Option<Arc<Kind>>, Failure> {
         let mut changed = self.changed.subscribe();
         loop {
-            match self.get(name, None) {
+            match self.get(name, None).known() {
                 Err(Doubt::Pending) => _ = changed.changed().await,
                 Err(Doubt::Failed(failure)) => return Err(failure),
                 Ok(answer) => return Ok(answer),
             }
         }
+    }
+
+    /// Asks the server itself, whatever the watch has shown so far.
+    pub async fn serving_now(&self, name: &KindName) -> Result<Serving, Failure> {
+        let crd = {
+            let state = self.state.lock();
+            state.crds.get(&name.id).filter(|_| state.watches_crds == Some(true)).cloned().flatten()
+        };
+        let Some(crd) = crd else { return Ok(Serving::of(discover(&self.api, name).await?.as_ref())) };
+        let found = self.api.get_json::<Crd<IgnoredAny>>(&crd_path(&crd.name)).await?;
+        Ok(found.map_or(Serving::NotServed, |crd| crd.serving(name)))
     }
 
     /// Asks again. An aggregated API can arrive without any CRD changing.
@@ -181,9 +194,9 @@ async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, po
             None => discover(&api, &name).await,
         };
         let Some(kinds) = kinds.upgrade() else { return };
-        let is_final = answer.as_ref().is_ok_and(|kind| kind.is_some() || !polls);
+        let is_final = answer.as_ref().is_ok_and(|kind| Serving::of(kind.as_ref()) == Serving::Served || !polls);
         if answer.as_ref().err().is_none_or(|failure| failure.needs_a_person() || attempt > 5) {
-            kinds.publish(&name, answer.map(|kind| kind.map(Arc::new)).map_err(Doubt::Failed));
+            kinds.publish(&name, answer.map(|kind| kind.map(Arc::new)).map_err(Doubt::Failed).into());
         }
         drop(kinds);
         if is_final {
@@ -193,8 +206,12 @@ async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, po
     }
 }
 
+fn crd_path(crd: &str) -> String {
+    format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}")
+}
+
 async fn read_crd(api: &Api, crd: &str, name: &KindName) -> Result<Option<Kind>, Failure> {
-    let found = api.get_json::<Crd>(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}")).await?;
+    let found = api.get_json::<Crd>(&crd_path(crd)).await?;
     Ok(found.filter(Crd::is_established).and_then(|crd| crd.kind(name)))
 }
 
@@ -218,7 +235,10 @@ async fn discover(api: &Api, name: &KindName) -> Result<Option<Kind>, Failure> {
         if let Some(found) =
             resources.iter().find(|resource| resource.kind == name.id.kind && !resource.name.contains('/'))
         {
+            let allows = |verb: &str| found.verbs.iter().any(|one| one == verb);
             return Ok(Some(Kind {
+                // Discovery stops offering `create` for a kind whose CRD is being deleted.
+                is_being_deleted: allows("deletecollection") && !allows("create"),
                 version,
                 plural: found.name.clone(),
                 namespaced: found.namespaced,
@@ -239,28 +259,35 @@ async fn follow_crds(api: Api, stats: Stats, kinds: Weak<Kinds>) {
                 name: crd.metadata.name.clone().unwrap_or_default(),
                 revision: crd.revision(),
                 established: crd.is_established(),
+                being_deleted: crd.is_being_deleted(),
             }),
         )
     };
     let mut listed = HashMap::new();
     // A page of CRDs is large, although all but their names is skipped.
     let config = watcher::Config::default().page_size(25);
-    follow(kube::Api::<Crd<IgnoredAny>>::all(api.client()), config, "customresourcedefinitions", &stats, |event| {
-        let Some(kinds) = kinds.upgrade() else { return };
-        match event {
-            Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(crd)) => listed.extend([entry(&crd)]),
-            Ok(Event::InitDone) => kinds.update_crds(true, |known| {
-                let vanished: Vec<_> =
-                    known.keys().filter(|id| !listed.contains_key(*id)).map(|id| (id.clone(), None)).collect();
-                listed.drain().chain(vanished).collect()
-            }),
-            Ok(Event::Apply(crd)) => kinds.update_crds(true, |_| vec![entry(&crd)]),
-            Ok(Event::Delete(crd)) => kinds.update_crds(true, |_| vec![(crd.id(), None)]),
-            Err(Doubt::Failed(_)) => kinds.update_crds(false, |_| vec![]),
-            Err(Doubt::Pending) => {}
-        }
-    })
+    follow(
+        kube::Api::<Crd<IgnoredAny>>::all(api.watch_client()),
+        config,
+        "customresourcedefinitions",
+        &stats,
+        |event| {
+            let Some(kinds) = kinds.upgrade() else { return };
+            match event {
+                Ok(Event::Init) => listed.clear(),
+                Ok(Event::InitApply(crd)) => listed.extend([entry(&crd)]),
+                Ok(Event::InitDone) => kinds.update_crds(true, |known| {
+                    let vanished: Vec<_> =
+                        known.keys().filter(|id| !listed.contains_key(*id)).map(|id| (id.clone(), None)).collect();
+                    listed.drain().chain(vanished).collect()
+                }),
+                Ok(Event::Apply(crd)) => kinds.update_crds(true, |_| vec![entry(&crd)]),
+                Ok(Event::Delete(crd)) => kinds.update_crds(true, |_| vec![(crd.id(), None)]),
+                Err(Doubt::Failed(_)) => kinds.update_crds(false, |_| vec![]),
+                Err(Doubt::Pending) => {}
+            }
+        },
+    )
     .await;
 }
 

@@ -13,10 +13,10 @@ use std::{
 use super::{
     Wake,
     api::with_type,
-    arrival::{Arrival, Key},
+    arrival::{Arrival, Key, short_uid},
     flights::Flights,
 };
-use crate::model::{Digest, Doubt, Kind, Labels, Object, Selector, Shard, names};
+use crate::model::{Cause, Digest, Doubt, Failure, Kind, Labels, Object, Seen, Selector, Shard, names};
 
 const MAX_DICTIONARY_BYTES: usize = 8 << 10;
 /// One change that wakes more readers than this is a batch, and must not get ahead of someone's edit.
@@ -55,9 +55,26 @@ struct Entry {
     /// The object is deleted, rather than only unselected, so no event can bring this uid back.
     deleted: bool,
     parent: Option<Digest>,
+    /// The other parents that wait to adopt it.
+    claimants: Box<[Digest]>,
     labels: PackedLabels,
     has_finalizer: bool,
     is_held: bool,
+}
+
+impl Entry {
+    fn parents(&self) -> impl Iterator<Item = Digest> {
+        self.parent.into_iter().chain(self.claimants.iter().copied())
+    }
+}
+
+/// What a store held of one object before a request was sent.
+#[derive(Clone, Copy, Debug)]
+pub struct Before {
+    uid: Option<u64>,
+    version: Option<u64>,
+    /// The store should have had any version up to this one.
+    complete_to: u64,
 }
 
 /// Keys and values, with a NUL after each.
@@ -88,6 +105,10 @@ pub struct Store {
     by_name: HashMap<Key, Readers>,
     by_query: HashMap<Query, Readers>,
     flights: Flights,
+    /// The uids of the parents that were seen being deleted with `--cascade=orphan`, which shows only for a moment.
+    orphaning: HashSet<u64>,
+    /// An answer has shown that the watch missed something, so only a new list can be trusted.
+    pub is_contradicted: bool,
     /// Rises whenever a list begins or ends.
     pub epoch: u64,
     pub has_listed: bool,
@@ -109,6 +130,8 @@ impl Store {
             by_name: HashMap::new(),
             by_query: HashMap::new(),
             flights: Flights::default(),
+            orphaning: HashSet::new(),
+            is_contradicted: false,
             epoch: 0,
             has_listed: false,
             state: Err(Doubt::Pending),
@@ -151,10 +174,15 @@ impl Store {
         }
     }
 
-    fn unpack(&self, entry: &Entry) -> Option<Object> {
-        let json =
-            lz4_flex::block::decompress_size_prepended_with_dict(entry.packed.as_ref()?, &self.dictionary).ok()?;
-        Some(with_type(serde_json::from_slice(&json).ok()?, &self.kind))
+    /// The server accepts objects that are nested far deeper than the parser's limit.
+    fn unpack(&self, key: &Key, entry: &Entry) -> Result<Option<Object>, Doubt> {
+        let Some(packed) = &entry.packed else { return Ok(None) };
+        let json = lz4_flex::block::decompress_size_prepended_with_dict(packed, &self.dictionary).ok();
+        let parsed = json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {
+            let object = self.kind.object(key.namespace(), key.name());
+            Doubt::Failed(Failure::new(Cause::Invalid, format!("{object} is nested more than 127 levels deep")))
+        })?;
+        Ok(Some(with_type(parsed, &self.kind)))
     }
 
     /// Whether the store can tell if this object exists.
@@ -162,25 +190,33 @@ impl Store {
         self.scope != Scope::Sieve || self.known.contains(key)
     }
 
-    pub fn get(&self, key: &Key) -> Option<Object> {
-        self.unpack(self.entries.get(key)?)
+    pub fn get(&self, key: &Key) -> Seen<Object> {
+        self.entries.get(key).map_or(Seen::Absent, |entry| self.unpack(key, entry).into())
     }
 
-    pub fn uid(&self, key: &Key) -> Option<u64> {
-        self.entries.get(key).map(|entry| entry.uid)
+    pub fn before_request(&self, key: &Key) -> Before {
+        let entry = self.entries.get(key);
+        let version = entry.map(|entry| entry.version);
+        let complete_to = if self.knows(key) { self.watermark.max(version.unwrap_or(0)) } else { 0 };
+        Before { uid: entry.map(|entry| entry.uid), version, complete_to }
     }
 
-    pub fn of_parent(&self, parent: Digest) -> Vec<Object> {
+    pub fn saw_orphaning(&self, uid: &str) -> bool {
+        self.orphaning.contains(&short_uid(uid))
+    }
+
+    /// The objects that carry the parent's label or its claim.
+    pub fn of_parent(&self, parent: Digest) -> Result<Vec<Object>, Doubt> {
         let keys = self.by_parent.range((parent, Key::new(None, ""))..).take_while(|(of, _)| *of == parent);
-        keys.filter_map(|(_, key)| self.get(key)).collect()
+        keys.filter_map(|(_, key)| self.get(key).known().transpose()).collect()
     }
 
-    pub fn select(&self, namespace: Option<&str>, selector: &Selector) -> Vec<Object> {
+    pub fn select(&self, namespace: Option<&str>, selector: &Selector) -> Result<Vec<Object>, Doubt> {
         let from = self.entries.range(Key::new(namespace, "")..);
         let within = from.take_while(|(key, _)| namespace.is_none() || key.namespace() == namespace);
         within
             .filter(|(_, entry)| selector.matches(&entry.labels))
-            .filter_map(|(_, entry)| self.unpack(entry))
+            .filter_map(|(key, entry)| self.unpack(key, entry).transpose())
             .collect()
     }
 
@@ -194,7 +230,12 @@ impl Store {
     }
 
     pub fn held(&self) -> Vec<Object> {
-        self.entries.values().filter(|entry| entry.is_held).filter_map(|entry| self.unpack(entry)).collect()
+        self.entries.iter().filter_map(|(key, entry)| self.if_held(key, entry)).collect()
+    }
+
+    /// It only serves to find a parent to wake, which one that cannot be read cannot do.
+    fn if_held(&self, key: &Key, entry: &Entry) -> Option<Object> {
+        entry.is_held.then(|| self.unpack(key, entry).ok().flatten()).flatten()
     }
 
     fn keeps(&self, arrival: &Arrival) -> bool {
@@ -216,6 +257,9 @@ impl Store {
         if self.dictionary.is_empty() {
             self.dictionary = arrival.json[..arrival.json.len().min(MAX_DICTIONARY_BYTES)].to_vec();
         }
+        if arrival.is_orphaning && matches!(self.scope, Scope::Parents(..)) {
+            self.orphaning.insert(arrival.uid);
+        }
         let is_child = matches!(self.scope, Scope::Children(_));
         let labels = arrival.labels.iter().filter(|_| !is_child).flat_map(|(key, value)| [key, "\0", value, "\0"]);
         Some(Entry {
@@ -226,6 +270,7 @@ impl Store {
             ),
             deleted: false,
             parent: arrival.labels.get(names::PARENT_LABEL).filter(|_| is_child).and_then(|id| Digest::parse(id)),
+            claimants: arrival.labels.keys().filter(|_| is_child).filter_map(|key| names::claimant(key)).collect(),
             labels: PackedLabels(labels.collect::<String>().into()),
             has_finalizer: arrival.has_finalizer,
             is_held: arrival.is_held && is_child,
@@ -236,7 +281,7 @@ impl Store {
     fn replace(&mut self, key: &Key, new: Option<Entry>, urgent: bool, writer: Option<Digest>) {
         let old = self.entries.remove(key);
         let live = || [&old, &new].into_iter().flatten().filter(|entry| entry.packed.is_some());
-        let mut woken: Vec<Digest> = live().filter_map(|entry| entry.parent).collect();
+        let mut woken: Vec<Digest> = live().flat_map(Entry::parents).collect();
         if live().next().is_some() {
             woken.extend(self.by_name.get(key).into_iter().flat_map(HashMap::keys));
         }
@@ -269,13 +314,15 @@ impl Store {
         woken.dedup();
         let urgent = urgent && woken.len() <= MAX_URGENT_READERS;
         self.wakes.extend(woken.into_iter().filter(|id| Some(*id) != writer).map(|id| Wake::Reader { id, urgent }));
-        self.wakes
-            .extend(new.as_ref().filter(|entry| entry.is_held).and_then(|entry| self.unpack(entry)).map(Wake::Held));
-        if let Some(parent) = old.and_then(|entry| entry.parent) {
-            self.by_parent.remove(&(parent, key.clone()));
+        self.wakes.extend(new.as_ref().and_then(|entry| self.if_held(key, entry)).map(Wake::Held));
+        if let Some(old) = old {
+            old.parents().for_each(|parent| _ = self.by_parent.remove(&(parent, key.clone())));
+            if new.as_ref().is_none_or(|new| new.uid != old.uid) {
+                self.orphaning.remove(&old.uid);
+            }
         }
         if let Some(entry) = new {
-            self.by_parent.extend(entry.parent.map(|parent| (parent, key.clone())));
+            self.by_parent.extend(entry.parents().map(|parent| (parent, key.clone())));
             self.entries.insert(key.clone(), entry);
         }
     }
@@ -284,6 +331,10 @@ impl Store {
     pub fn observe(&mut self, arrival: &Arrival, deleted: bool) {
         let version = arrival.version();
         self.watermark = self.watermark.max(version);
+        // Even an event that an answer has overtaken tells how the deletion began.
+        if arrival.is_orphaning && self.entries.get(&arrival.key).is_some_and(|entry| entry.uid == arrival.uid) {
+            self.orphaning.insert(arrival.uid);
+        }
         let is_stale = self.entries.get(&arrival.key).is_some_and(|entry| match (deleted, &entry.packed) {
             (true, Some(_)) => version < entry.version,
             (true, None) => entry.uid != arrival.uid && version < entry.version,
@@ -322,8 +373,12 @@ impl Store {
         }
     }
 
-    /// The answer to a request of `writer`. `uid` is what the store held before the request was sent.
-    pub fn absorb(&mut self, key: &Key, answer: Option<&Arrival>, uid: Option<u64>, writer: Digest) {
+    /// The answer to a request of `writer`.
+    pub fn absorb(&mut self, key: &Key, answer: Option<&Arrival>, before: Before, writer: Digest) {
+        self.is_contradicted |= answer.is_some_and(|arrival| {
+            let version = arrival.version();
+            (1..=before.complete_to).contains(&version) && before.version != Some(version) && self.keeps(arrival)
+        });
         let was_known = self.knows(key);
         self.mark_known(key);
         let current = self.entries.get(key);
@@ -332,13 +387,14 @@ impl Store {
             packed: None,
             deleted,
             parent: None,
+            claimants: Box::default(),
             labels: PackedLabels::default(),
             has_finalizer: false,
             is_held: false,
             uid: entry.uid,
         };
         let new = match (answer, current) {
-            (None, Some(entry)) if Some(entry.uid) == uid => tombstone(entry, entry.version, true),
+            (None, Some(entry)) if Some(entry.uid) == before.uid => tombstone(entry, entry.version, true),
             (None, _) => return,
             // The watch is past this answer, and may have seen the object go since.
             (Some(arrival), _) if was_known && arrival.version() <= self.watermark => return,
@@ -412,7 +468,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{cluster::arrival::short_uid, model::KindName};
+    use crate::model::KindName;
 
     fn store() -> Store {
         let mut store =
@@ -431,13 +487,13 @@ mod tests {
     }
 
     fn version(store: &Store) -> Option<String> {
-        store.get(&key()).map(|object| object.resource_version().to_owned())
+        store.get(&key()).known().unwrap().map(|object| object.resource_version().to_owned())
     }
 
     #[test]
     fn a_lagging_watch_does_not_undo_a_write() {
         let mut store = store();
-        store.absorb(&key(), Some(&at("new", 9)), None, Digest::default());
+        store.absorb(&key(), Some(&at("new", 9)), store.before_request(&key()), Digest::default());
         store.observe(&at("old", 5), false);
         store.observe(&at("old", 6), true);
         assert_eq!(version(&store).as_deref(), Some("9"));
@@ -447,7 +503,7 @@ mod tests {
     fn a_lagging_watch_does_not_undo_a_delete() {
         let mut store = store();
         store.observe(&at("one", 5), false);
-        store.absorb(&key(), None, store.uid(&key()), Digest::default());
+        store.absorb(&key(), None, store.before_request(&key()), Digest::default());
         store.observe(&at("one", 6), false);
         assert_eq!(version(&store), None);
         store.observe(&at("one", 7), true);
@@ -457,13 +513,26 @@ mod tests {
     #[test]
     fn a_late_answer_neither_revives_nor_buries() {
         let mut store = store();
+        let before_create = store.before_request(&key());
         store.observe(&at("one", 5), false);
+        let before_delete = store.before_request(&key());
         store.observe(&at("one", 6), true);
-        store.absorb(&key(), Some(&at("one", 5)), None, Digest::default());
+        store.absorb(&key(), Some(&at("one", 5)), before_create, Digest::default());
         assert_eq!(version(&store), None);
         store.observe(&at("two", 7), false);
-        store.absorb(&key(), None, Some(short_uid("one")), Digest::default());
+        store.absorb(&key(), None, before_delete, Digest::default());
         assert_eq!(version(&store).as_deref(), Some("7"));
+        assert!(!store.is_contradicted);
+    }
+
+    #[test]
+    fn an_answer_from_before_what_the_watch_had_shown_contradicts_it() {
+        for (answered, is_contradicted) in [(4, true), (5, false), (6, false)] {
+            let mut store = store();
+            store.observe(&at("one", 5), false);
+            store.absorb(&key(), Some(&at("one", answered)), store.before_request(&key()), Digest::default());
+            assert_eq!(store.is_contradicted, is_contradicted, "{answered}");
+        }
     }
 
     #[test]

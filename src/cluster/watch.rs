@@ -11,7 +11,10 @@ use kube::{
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Api, Query, Scope, Stats, Waker, arrival::Arrival, backoff, errors, store::Store};
@@ -44,6 +47,7 @@ struct Shared {
     waker: Waker,
     health: tokio::sync::watch::Sender<()>,
     stats: Stats,
+    list_again: Notify,
 }
 
 fn state_label(state: &Result<(), Doubt>) -> [(&'static str, &'static str); 1] {
@@ -61,6 +65,10 @@ impl Shared {
     fn with<T>(&self, change: impl FnOnce(&mut Store) -> T) -> T {
         let mut store = self.store.lock();
         let (before, result) = (state_label(&store.state), change(&mut store));
+        if std::mem::take(&mut store.is_contradicted) {
+            store.set_state(Err(Doubt::Pending));
+            self.list_again.notify_one();
+        }
         for wake in std::mem::take(&mut store.wakes) {
             // The engine is gone only when the process is ending.
             self.waker.send(wake).ok();
@@ -94,7 +102,7 @@ impl Watch {
     ) -> Self {
         let store = Store::new(kind.clone(), key.scope.clone());
         stats.watches.get_or_create(&state_label(&store.state)).inc();
-        let shared = Arc::new(Shared { store: Mutex::new(store), waker, health, stats });
+        let shared = Arc::new(Shared { store: Mutex::new(store), waker, health, stats, list_again: Notify::new() });
         let config = match &key.scope {
             Scope::Children(selector) | Scope::Labelled(selector) => {
                 watcher::Config::default().labels(&selector.to_string())
@@ -106,10 +114,10 @@ impl Watch {
             Scope::Parents(..) | Scope::Sieve => watcher::Config::default(),
         };
         let source = (kind.clone(), key.namespace.clone());
-        let objects = kube::Api::<Raw>::all_with(api.client(), &source);
+        let objects = kube::Api::<Raw>::all_with(api.watch_client(), &source);
         let (what, sink) = (kind.resource(), shared.clone());
         let task = tokio::spawn(async move {
-            follow(objects, config, &what, &sink.stats, |event| {
+            let deliver = |event: Result<Event<Raw>, Doubt>| {
                 sink.with(|store| match event {
                     Ok(Event::Init) => store.begin_list(),
                     Ok(Event::InitApply(raw)) => store.stage(&raw.arrival),
@@ -118,8 +126,15 @@ impl Watch {
                     Ok(Event::Delete(raw)) => store.observe(&raw.arrival, true),
                     Err(doubt) => store.set_state(Err(doubt)),
                 });
-            })
-            .await;
+            };
+            loop {
+                tokio::select! {
+                    () = follow(objects.clone(), config.clone(), &what, &sink.stats, deliver) => {}
+                    () = sink.list_again.notified() => {
+                        tracing::warn!(resource = what, "the server contradicts the watch; listing again");
+                    }
+                }
+            }
         });
         Self { key, kind: kind.clone(), store: shared, _task: AbortOnDropHandle::new(task) }
     }
@@ -133,6 +148,11 @@ impl Watch {
     /// Also during a relist, which will announce only what changed.
     pub fn keys(&self, selector: &crate::model::Selector) -> Vec<super::Key> {
         self.store.store.lock().keys(selector)
+    }
+
+    /// Also during a relist, which cannot show it any more.
+    pub fn saw_orphaning(&self, uid: &str) -> bool {
+        self.store.store.lock().saw_orphaning(uid)
     }
 
     pub(super) fn with<T>(&self, change: impl FnOnce(&mut Store) -> T) -> T {

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Api, Key, Scope, Stats, Waker, Watch, WatchKey, api::Answer, arrival::Arrival};
+use super::{Api, Key, Scope, Stats, Waker, Watch, WatchKey, api::Answer, arrival::Arrival, store::Before};
 use crate::model::{Digest, GroupKind, Kind, ObjectRef};
 
 /// Each watch is a connection. Beyond this many by name, the objects of a kind share a sieve.
@@ -25,7 +25,7 @@ pub struct Watches {
 pub struct Ticket {
     key: Key,
     sender: Digest,
-    stores: Vec<(Arc<Watch>, u64, Option<u64>)>,
+    stores: Vec<(Arc<Watch>, u64, Before)>,
 }
 
 impl Watches {
@@ -93,13 +93,13 @@ impl Watches {
         drop(by_kind);
         // A store that has never listed has no reader who could miss the answer.
         let stores = watches.into_iter().filter_map(|watch| {
-            let (epoch, uid) = watch.with(|store| {
+            let (epoch, before) = watch.with(|store| {
                 store.has_listed.then(|| {
                     store.start_request(&key, sender);
-                    (store.epoch, store.uid(&key))
+                    (store.epoch, store.before_request(&key))
                 })
             })?;
-            Some((watch, epoch, uid))
+            Some((watch, epoch, before))
         });
         Ticket { stores: stores.collect(), key, sender }
     }
@@ -110,11 +110,11 @@ impl Ticket {
     /// have seen the request: the object is then in doubt.
     pub fn absorb(mut self, answer: Option<&Answer>) -> bool {
         let Ok(arrival) = answer.map(Arrival::of_answer).transpose() else { return false };
-        let in_order = self.stores.drain(..).map(|(watch, epoch, uid)| {
+        let in_order = self.stores.drain(..).map(|(watch, epoch, before)| {
             watch.with(|store| {
                 let in_order = store.epoch == epoch && store.state.is_ok();
                 if in_order {
-                    store.absorb(&self.key, arrival.as_ref(), uid, self.sender);
+                    store.absorb(&self.key, arrival.as_ref(), before, self.sender);
                 }
                 store.end_request(&self.key, self.sender, arrival.as_ref().filter(|_| in_order).map(Arrival::version));
                 in_order

@@ -288,6 +288,8 @@ pub enum OnImmutable {
     Fail,
     /// The object is replaced, after a dry run shows that the new one is valid.
     Recreate,
+    /// As `Recreate`, but what the object owns stays, such as a StatefulSet's Pods.
+    RecreateKeepingDependents,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -3,30 +3,33 @@
 use std::{
     collections::{BTreeMap, HashMap},
     panic::AssertUnwindSafe,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use futures::FutureExt;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{mpsc, oneshot, watch},
     task::{AbortHandle, JoinSet},
     time::Instant,
 };
 
 use super::{
-    Error, Shared,
-    active::Active,
+    definition::Running,
+    error::Error,
+    ledger,
+    live::{self, Outcome},
     metrics,
-    pass::{self, Outcome},
     queue::Queue,
+    retry::sleep_until,
+    shared::Shared,
     source::Definitions,
-    supervisor::{self, Event, Supervisor},
+    supervisor::{Event, Supervisor},
 };
 use crate::{
     cluster::{Key, Wake},
     model::{Digest, Object, ObjectRef, names::Slug},
-    plan::Marker,
+    plan::{Health, Marker},
     program::Program,
 };
 
@@ -34,13 +37,13 @@ use crate::{
 const DRAIN: Duration = Duration::from_secs(5);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
 
-struct Definition {
-    /// The newest sound version. `active` may still be an older one.
-    program: Option<Arc<Program>>,
-    active: Option<Arc<Active>>,
-    task: Option<AbortHandle>,
+/// All that the dispatcher knows under one definition's name.
+struct Slot {
+    /// To its supervisor. It holds the newest sound revision, while `running` may still be an older one.
+    revisions: Option<watch::Sender<Arc<Program>>>,
+    running: Option<Running>,
     group: Digest,
-    running: usize,
+    passes: usize,
     /// It waits for its passes to end before its parents are freed.
     removed: bool,
 }
@@ -49,30 +52,23 @@ struct Parent {
     definition: Arc<str>,
     key: Key,
     /// Away while a pass runs.
-    state: Option<Box<pass::Parent>>,
+    state: Option<Box<live::Parent>>,
     due: bool,
-    counted: Option<(&'static str, usize)>,
+    counted: Option<(Health, usize)>,
 }
 
 struct Dispatcher {
     shared: Arc<Shared>,
-    definitions: BTreeMap<Arc<str>, Definition>,
-    /// By the id of their `Active`.
+    definitions: BTreeMap<Arc<str>, Slot>,
+    /// By their names as readers of a watch.
     readers: HashMap<Digest, Arc<str>>,
     parents: HashMap<Digest, Parent>,
     queue: Queue,
-    passes: JoinSet<(Digest, Box<pass::Parent>, Outcome)>,
+    passes: JoinSet<(Digest, Box<live::Parent>, Outcome)>,
     tasks: JoinSet<()>,
     releases: HashMap<Arc<str>, AbortHandle>,
     events: mpsc::UnboundedSender<Event>,
     paused_until: Option<Instant>,
-}
-
-pub async fn sleep_until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => tokio::time::sleep_until(deadline).await,
-        None => std::future::pending().await,
-    }
 }
 
 pub async fn run(
@@ -104,7 +100,7 @@ pub async fn run(
             Some(Ok((id, state, outcome))) = this.passes.join_next() => this.finish(id, state, outcome),
             Some(definitions) = updates.recv() => this.update(definitions),
             Some(event) = news.recv() => match event {
-                Event::Activated(active) => this.activate(&active.program.clone(), Some(active)),
+                Event::Activated(running) => this.activate(&running.revision.program.clone(), Some(running)),
                 Event::Deactivated(program) => this.activate(&program, None),
                 Event::CrdTimeout(message) => break Err(Error::CrdTimeout(message)),
             },
@@ -125,9 +121,11 @@ impl Dispatcher {
     fn update(&mut self, definitions: Definitions) {
         let mut known = self.shared.known.lock();
         for (name, definition) in self.definitions.iter_mut().filter(|(name, _)| !definitions.contains_key(&***name)) {
-            definition.task.take().inspect(AbortHandle::abort);
-            definition.active.take().inspect(|active| _ = self.readers.remove(&active.id));
-            (definition.program, definition.removed) = (None, true);
+            if let Some(running) = definition.running.take() {
+                running.revision.supersede();
+                self.readers.remove(&running.definition.reader);
+            }
+            (definition.revisions, definition.removed) = (None, true);
             known.insert(Slug::new(name), false);
         }
         known.extend(definitions.keys().map(|name| (Slug::new(name), true)));
@@ -142,27 +140,18 @@ impl Dispatcher {
         });
         for (name, program) in definitions {
             self.releases.remove(name.as_str()).inspect(AbortHandle::abort);
-            let new = || Definition {
-                program: None,
-                active: None,
-                task: None,
-                group: Digest::of(&name),
-                running: 0,
-                removed: false,
-            };
+            let new = || Slot { revisions: None, running: None, group: Digest::of(&name), passes: 0, removed: false };
             let definition = self.definitions.entry(name.as_str().into()).or_insert_with(new);
             definition.removed = false;
-            if let Some(program) =
-                program.filter(|new| definition.program.as_ref().is_none_or(|old| old.digest != new.digest))
-            {
-                let supervisor = Supervisor::new(
-                    self.shared.clone(),
-                    program.clone(),
-                    definition.active.as_deref(),
-                    self.events.clone(),
-                );
-                definition.task.replace(self.tasks.spawn(supervisor.run())).inspect(AbortHandle::abort);
-                definition.program = Some(program);
+            match (program, &definition.revisions) {
+                (Some(program), Some(revisions)) if revisions.borrow().revision != program.revision => {
+                    revisions.send_replace(program);
+                }
+                (Some(program), None) => {
+                    let revisions = definition.revisions.insert(watch::Sender::new(program)).subscribe();
+                    self.tasks.spawn(Supervisor::new(self.shared.clone(), self.events.clone()).run(revisions));
+                }
+                _ => {}
             }
         }
         self.retire_removed();
@@ -172,12 +161,12 @@ impl Dispatcher {
     /// Frees the parents of each removed definition that no pass can give a finalizer any more.
     fn retire_removed(&mut self) {
         let idle: Vec<_> =
-            self.definitions.extract_if(.., |_, definition| definition.removed && definition.running == 0).collect();
+            self.definitions.extract_if(.., |_, definition| definition.removed && definition.passes == 0).collect();
         for (name, _) in idle {
             self.forget(|parent| parent.definition == name);
             self.shared.metrics.forget(&name);
             self.releases
-                .insert(name.clone(), self.tasks.spawn(supervisor::release(self.shared.clone(), name.to_string())));
+                .insert(name.clone(), self.tasks.spawn(ledger::release(self.shared.clone(), name.to_string())));
         }
     }
 
@@ -198,41 +187,30 @@ impl Dispatcher {
         self.queue.done(id, None, None);
     }
 
-    fn activate(&mut self, program: &Arc<Program>, active: Option<Arc<Active>>) {
+    fn activate(&mut self, program: &Arc<Program>, running: Option<Running>) {
         let is_newest =
-            |definition: &Definition| definition.program.as_ref().is_some_and(|newest| Arc::ptr_eq(newest, program));
-        let Some((name, _)) =
-            self.definitions.get_key_value(program.name.as_str()).filter(|(_, definition)| is_newest(definition))
-        else {
-            return;
-        };
-        let name = name.clone();
-        let previous = self
-            .definitions
-            .get_mut(&name)
-            .and_then(|definition| std::mem::replace(&mut definition.active, active.clone()));
-        previous.inspect(|previous| _ = self.readers.remove(&previous.id));
-        let Some(active) = active else { return self.forget(|parent| parent.definition == name) };
-        self.readers.insert(active.id, name.clone());
-        self.requeue(|parent| parent.definition == name);
-        active.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
-        for held in
-            active.children.values().flatten().filter_map(|watch| watch.read(|store| store.held()).ok()).flatten()
-        {
-            self.wake_holder(&held);
+            |slot: &&mut Slot| slot.revisions.as_ref().is_some_and(|newest| Arc::ptr_eq(&newest.borrow(), program));
+        let Some(slot) = self.definitions.get_mut(program.name.as_str()).filter(is_newest) else { return };
+        let name = Arc::<str>::from(program.name.as_str());
+        if let Some(previous) = std::mem::replace(&mut slot.running, running.clone()) {
+            previous.revision.supersede();
+            self.readers.remove(&previous.definition.reader);
         }
+        let Some(Running { definition, .. }) = running else { return self.forget(|parent| parent.definition == name) };
+        self.readers.insert(definition.reader, name.clone());
+        self.requeue(|parent| parent.definition == name);
+        definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
+        // A watch that has not listed yet announces its held children when it does.
+        let listed = definition.children.values().flatten().filter_map(|watch| watch.read(|store| store.held()).ok());
+        listed.flatten().for_each(|held| self.wake_holder(&held));
     }
 
     /// Another leader may have done anything meanwhile.
     fn list_all_again(&mut self) {
         self.forget(|_| true);
-        let actives: Vec<_> = self
-            .definitions
-            .iter()
-            .filter_map(|(name, definition)| Some((name.clone(), definition.active.clone()?)))
-            .collect();
-        for (name, active) in actives {
-            active.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
+        let running = self.definitions.iter().filter_map(|(name, slot)| Some((name.clone(), slot.running.clone()?)));
+        for (name, running) in running.collect::<Vec<_>>() {
+            running.definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
         }
     }
 
@@ -261,8 +239,8 @@ impl Dispatcher {
 
     fn wake_holder(&mut self, child: &Object) {
         let Some(Marker { definition, parent, .. }) = Marker::proved(child) else { return };
-        let runs_it = |known: &Definition| {
-            known.active.as_ref().is_some_and(|active| active.footing.parent_kind.id == parent.kind)
+        let runs_it = |known: &Slot| {
+            known.running.as_ref().is_some_and(|running| running.revision.kinds.parent.id == parent.kind)
         };
         if let Some((name, _)) = self.definitions.get_key_value(definition.as_str()).filter(|(_, known)| runs_it(known))
         {
@@ -271,12 +249,12 @@ impl Dispatcher {
     }
 
     fn enqueue(&mut self, name: &Arc<str>, key: Key, urgent: bool, writer: Option<Digest>) {
-        let Some((active, group)) =
-            self.definitions.get(name).and_then(|definition| Some((definition.active.as_ref()?, definition.group)))
+        let Some((running, group)) =
+            self.definitions.get(name).and_then(|definition| Some((definition.running.as_ref()?, definition.group)))
         else {
             return;
         };
-        let id = active.program.slug.parent_id(&reference(active, &key));
+        let id = running.revision.program.slug.parent_id(&reference(running, &key));
         if writer != Some(id) {
             let new =
                 || Parent { definition: name.clone(), key, state: Some(Box::default()), due: false, counted: None };
@@ -303,6 +281,7 @@ impl Dispatcher {
                 self.queue.done(id, None, None);
             }
         }
+        self.shared.has_backlog.store(self.queue.depth() > 0, Ordering::Relaxed);
         self.shared.metrics.queue_depth.set(self.queue.depth() as i64);
         self.shared.activity.lock().busy =
             self.queue.depth() + self.passes.len() > 0 || self.queue.retries_before(now + Duration::from_secs(2));
@@ -311,30 +290,32 @@ impl Dispatcher {
     fn start_pass(&mut self, id: Digest) -> Option<()> {
         let parent = self.parents.get_mut(&id)?;
         let definition = self.definitions.get_mut(&parent.definition)?;
-        let active = definition.active.clone().filter(|active| active.footing.writable && self.shared.is_leading());
-        let current = active
-            .map(|active| (reference(&active, &parent.key), active))
-            .filter(|(reference, active)| active.program.slug.parent_id(reference) == id);
+        let running =
+            definition.running.clone().filter(|running| running.definition.writable && self.shared.is_leading());
+        let current = running
+            .map(|running| (reference(&running, &parent.key), running))
+            .filter(|(reference, running)| running.revision.program.slug.parent_id(reference) == id);
         // Whatever lets it run again also lists its parents again.
-        let Some((reference, active)) = current else {
+        let Some((reference, running)) = current else {
             self.drop_parent(id);
             return None;
         };
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
-        definition.running += 1;
+        definition.passes += 1;
         self.passes.spawn(async move {
-            let pass = AssertUnwindSafe(pass::run(&shared, &active, &reference, &mut state, due)).catch_unwind().await;
+            let pass =
+                AssertUnwindSafe(live::run(&shared, &running, &reference, id, &mut state, due)).catch_unwind().await;
             let outcome = pass.unwrap_or_else(|_| {
                 tracing::error!(
-                    definition = active.program.name,
+                    definition = running.revision.program.name,
                     parent = reference.qualified_name(),
                     "the pass panicked; please report this"
                 );
-                shared.metrics.record_pass(&active.program.name, "panic", Duration::ZERO);
-                *state = pass::Parent::default();
+                shared.metrics.record_pass(&running.revision.program.name, "panic", Duration::ZERO);
+                *state = live::Parent::default();
                 Outcome {
                     retry: Some(Instant::now() + AFTER_PANIC),
-                    state: Some(("error", vec![])),
+                    state: Some((Health::Error, vec![])),
                     ..Outcome::default()
                 }
             });
@@ -343,11 +324,11 @@ impl Dispatcher {
         Some(())
     }
 
-    fn finish(&mut self, id: Digest, state: Box<pass::Parent>, outcome: Outcome) {
+    fn finish(&mut self, id: Digest, state: Box<live::Parent>, outcome: Outcome) {
         let Some(parent) = self.parents.get_mut(&id) else { return };
         parent.state = Some(state);
         let Some(definition) = self.definitions.get_mut(&parent.definition) else { return };
-        definition.running -= 1;
+        definition.passes -= 1;
         let removed = definition.removed;
         if outcome.again {
             self.queue.push(id, definition.group, true);
@@ -364,15 +345,15 @@ impl Dispatcher {
         }
     }
 
-    fn count(&mut self, id: Digest, state: Option<(&'static str, Vec<String>)>) {
+    fn count(&mut self, id: Digest, state: Option<(Health, Vec<String>)>) {
         let Some(parent) = self.parents.get_mut(&id) else { return };
-        let counted = state.as_ref().map(|(label, contests)| (*label, contests.len()));
+        let counted = state.as_ref().map(|(health, contests)| (*health, contests.len()));
         if parent.counted == counted {
             return;
         }
         for (counted, sign) in [(std::mem::replace(&mut parent.counted, counted), -1), (counted, 1)] {
-            if let Some((label, contests)) = counted {
-                self.shared.metrics.count_parent(&parent.definition, label, sign);
+            if let Some((health, contests)) = counted {
+                self.shared.metrics.count_parent(&parent.definition, health, sign);
                 self.shared
                     .metrics
                     .contested
@@ -388,6 +369,6 @@ impl Dispatcher {
     }
 }
 
-fn reference(active: &Active, key: &Key) -> ObjectRef {
-    active.footing.parent_kind.object(key.namespace(), key.name())
+fn reference(running: &Running, key: &Key) -> ObjectRef {
+    running.revision.kinds.parent.object(key.namespace(), key.name())
 }

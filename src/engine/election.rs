@@ -19,7 +19,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Shared, retry};
+use super::{retry, settings::Election, shared::Shared};
 use crate::{
     cluster::{Api, Write, follow},
     model::{Cause, Failure, Selector, Shard, builtin, names},
@@ -27,12 +27,6 @@ use crate::{
 
 const ELECTION_LABEL: &str = "evenkeel.dev/election";
 const SHARD_ANNOTATION: &str = "evenkeel.dev/shard";
-
-#[derive(Clone, Debug)]
-pub struct Election {
-    pub name: String,
-    pub duration: Duration,
-}
 
 /// The leases of this election, each with when its version was first seen. `None` before the first list.
 type Sightings = Option<BTreeMap<String, (Lease, Instant)>>;
@@ -82,7 +76,7 @@ impl Election {
     }
 
     async fn observe(&self, shared: &Shared, api: &Api, sightings: &watch::Sender<Sightings>) {
-        let leases = kube::Api::<Lease>::namespaced(api.client(), shared.connection.namespace());
+        let leases = kube::Api::<Lease>::namespaced(api.watch_client(), shared.connection.namespace());
         let mut listed = vec![];
         follow(
             leases,

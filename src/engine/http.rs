@@ -6,7 +6,7 @@ use http::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::Shared;
+use super::shared::Shared;
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     listener.local_addr().inspect(|address| tracing::info!(%address, "listening")).ok();

@@ -10,13 +10,12 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::cluster::Stats;
+use crate::{cluster::Stats, plan::Health};
 
 type ByDefinition = [(&'static str, String); 1];
 type ByDefinitionAnd = [(&'static str, String); 2];
 
 pub const RESULTS: [&str; 4] = ["done", "waiting", "retry", "panic"];
-pub const STATES: [&str; 5] = ["ready", "progressing", "error", "stalled", "paused"];
 
 pub struct Metrics {
     registry: Registry,
@@ -96,13 +95,13 @@ impl Metrics {
         self.durations.get_or_create(&of(definition)).observe(took.as_secs_f64());
     }
 
-    pub fn count_parent(&self, definition: &str, state: &str, by: i64) {
-        self.parents.get_or_create(&of_and(definition, "state", state)).inc_by(by);
+    pub fn count_parent(&self, definition: &str, health: Health, by: i64) {
+        self.parents.get_or_create(&of_and(definition, "state", health.name())).inc_by(by);
     }
 
     pub fn forget(&self, definition: &str) {
         RESULTS.iter().for_each(|result| _ = self.reconciles.remove(&of_and(definition, "result", result)));
-        STATES.iter().for_each(|state| _ = self.parents.remove(&of_and(definition, "state", state)));
+        Health::ALL.iter().for_each(|health| _ = self.parents.remove(&of_and(definition, "state", health.name())));
         let labels = of(definition);
         self.durations.remove(&labels);
         [&self.writes, &self.conflicts, &self.skipped_writes].iter().for_each(|family| _ = family.remove(&labels));

@@ -1,168 +1,46 @@
 //! Runs definitions: joins the planner to the cluster through one queue.
 
-mod active;
+mod confirmations;
+mod crd;
+mod definition;
 mod dispatch;
 mod election;
+mod error;
 mod events;
+mod former;
 mod http;
 pub mod ledger;
+mod limiter;
+mod live;
 mod metrics;
-mod pass;
 pub mod perform;
 pub mod preview;
 mod queue;
+mod reads;
 mod report;
 mod retry;
+mod revision;
+mod settings;
+mod shared;
 pub mod source;
 mod supervisor;
 mod threads;
 mod view;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{mpsc, oneshot},
     task::JoinSet,
-    time::Instant,
 };
 
-pub use self::election::Election;
-use self::{
-    metrics::Metrics,
-    source::Source,
-    threads::{Aside, Planners},
+pub use self::{
+    error::Error,
+    settings::{Election, Settings},
+    shared::Shared,
 };
-use crate::{
-    cluster::{Connection, Gate, Kinds, Wake, Watches},
-    model::{Digest, Shard, names::Slug},
-    plan::{Clock, Problem},
-};
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub concurrency: usize,
-    pub crd_timeout: Duration,
-    pub exit_on_crd_timeout: bool,
-    pub reconcile_timeout: Duration,
-    /// If not empty, nothing outside these namespaces is watched.
-    pub watch_namespaces: Vec<String>,
-    pub require_service_account: bool,
-    pub shard: Shard,
-    pub election: Option<Election>,
-    pub listen: Option<SocketAddr>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            // Enough to keep an API server busy, and within the seats that priority and fairness gives one account.
-            concurrency: 16,
-            crd_timeout: Duration::from_secs(300),
-            exit_on_crd_timeout: false,
-            reconcile_timeout: Duration::from_secs(300),
-            watch_namespaces: vec![],
-            require_service_account: false,
-            shard: Shard::WHOLE,
-            election: None,
-            listen: None,
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot listen on {0}: {1}")]
-    Listen(SocketAddr, std::io::Error),
-    #[error("{0}")]
-    CrdTimeout(String),
-    #[error("cannot start the leader election: {0}")]
-    Election(String),
-}
-
-/// How a version of a definition is doing.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Report {
-    pub digest: Digest,
-    pub state: Result<String, Problem>,
-}
-
-/// `None` until the definitions are loaded. Then each has an entry, which is `None` until it has a report.
-pub type Reports = Option<BTreeMap<String, Option<Report>>>;
-
-/// What the engine is doing, for those who wait for it to go quiet.
-#[derive(Clone, Debug, Default)]
-pub struct Activity {
-    pub busy: bool,
-    pub writes: u64,
-    pub last_write: String,
-    /// The fights that are going on, by parent.
-    pub contested: BTreeMap<Digest, String>,
-    /// Why parents are not reconciled.
-    pub troubles: BTreeMap<Digest, String>,
-}
-
-/// What every task of one engine can reach.
-pub struct Shared {
-    settings: Settings,
-    connection: Connection,
-    pub kinds: Arc<Kinds>,
-    watches: Watches,
-    metrics: Metrics,
-    planners: Planners,
-    event_limiter: events::Limiter,
-    gate: Gate,
-    leading: watch::Sender<bool>,
-    pub reports: watch::Sender<Reports>,
-    /// The definitions of this process, running or not, and those that it has released.
-    known: Mutex<BTreeMap<Slug, bool>>,
-    pub activity: Mutex<Activity>,
-    started: Instant,
-    clock_offset: watch::Sender<Duration>,
-}
-
-impl Shared {
-    fn clock(&self) -> Clock {
-        let now = jiff::Timestamp::now();
-        Clock { now: now.checked_add(*self.clock_offset.borrow()).unwrap_or(now), uptime: self.started.elapsed() }
-    }
-
-    /// Moves the time that templates see, for tests of definitions.
-    #[cfg(feature = "sandbox")]
-    pub fn set_clock_ahead(&self, by: Duration) {
-        self.activity.lock().busy = true;
-        self.clock_offset.send_replace(by);
-    }
-
-    #[cfg(feature = "sandbox")]
-    pub fn is_reconnecting(&self) -> bool {
-        self.connection.stats.reconnecting_until.lock().is_some_and(|until| Instant::now() < until)
-    }
-
-    fn is_leading(&self) -> bool {
-        *self.leading.borrow() && self.gate.is_open()
-    }
-
-    /// Every definition is running, or has said why not.
-    pub fn all_reported(reports: &Reports) -> bool {
-        reports.as_ref().is_some_and(|reports| reports.values().all(Option::is_some))
-    }
-
-    /// The namespaces to watch one by one, or a single `None` for the whole cluster.
-    fn namespaces<'a>(chosen: impl IntoIterator<Item = &'a str>) -> Vec<Option<String>> {
-        let chosen: BTreeSet<_> = chosen.into_iter().collect();
-        if chosen.is_empty() {
-            vec![None]
-        } else {
-            chosen.into_iter().map(|namespace| Some(namespace.to_owned())).collect()
-        }
-    }
-}
+use self::{source::Source, threads::Aside};
+use crate::cluster::{Connection, Wake};
 
 pub struct Engine {
     pub shared: Arc<Shared>,
@@ -170,33 +48,9 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(mut connection: Connection, settings: Settings) -> Self {
+    pub fn new(connection: Connection, settings: Settings) -> Self {
         let (waker, wakes) = mpsc::unbounded_channel();
-        let gate = if settings.election.is_some() { Gate::closed() } else { Gate::default() };
-        connection.api = connection.api.behind(gate.clone()).within(settings.reconcile_timeout);
-        let stats = connection.stats.clone();
-        let shared = Shared {
-            kinds: Kinds::start(
-                connection.api.clone(),
-                waker.clone(),
-                stats.clone(),
-                settings.watch_namespaces.is_empty(),
-            ),
-            metrics: Metrics::new(&stats),
-            watches: Watches::new(waker, stats),
-            planners: Planners::new(),
-            event_limiter: events::Limiter::default(),
-            gate,
-            leading: watch::Sender::new(settings.election.is_none()),
-            reports: watch::Sender::new(None),
-            known: Mutex::default(),
-            activity: Mutex::default(),
-            started: Instant::now(),
-            clock_offset: watch::Sender::new(Duration::ZERO),
-            connection,
-            settings,
-        };
-        Self { shared: Arc::new(shared), wakes }
+        Self { shared: Arc::new(Shared::new(connection, settings, waker)), wakes }
     }
 
     /// Runs until `stop` completes, then lets the passes in flight finish and gives up the lease.

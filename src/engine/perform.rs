@@ -1,13 +1,25 @@
-//! Sends the planner's writes.
+//! Sends the planner's requests.
 
 use crate::{
     cluster::{Answer, Api, Write},
-    model::{Cause, Failure, Kind, ObjectRef},
-    plan::Op,
+    model::{Failure, Kind, ObjectRef},
+    plan::{Action, Op, Request, Target, Trial},
 };
 
-/// Returns the object as it now is, or `None` if it is gone.
-pub async fn perform(
+/// Returns the object as it now is, or `None` if it is gone. A trial says nothing about the object.
+pub async fn perform(api: &Api, action: &Action) -> Result<Option<Answer>, Failure> {
+    let Target { kind, object, manager, .. } = action.target();
+    match action.request() {
+        Request::Write(op) => write(api, kind, object, manager, op).await,
+        Request::Delete(deletion) => {
+            let (uid, resource_version) = (Some(deletion.uid()), Some(deletion.resource_version()));
+            let delete = Write::Delete { uid, resource_version, propagation: deletion.propagation() };
+            api.write(kind, object, manager, delete).await
+        }
+    }
+}
+
+pub async fn write(
     api: &Api,
     kind: &Kind,
     object: &ObjectRef,
@@ -16,20 +28,18 @@ pub async fn perform(
 ) -> Result<Option<Answer>, Failure> {
     let write = match op {
         Op::Create(body) | Op::Apply(body) => Write::Apply(body),
+        Op::Post(body) => Write::Post(body),
         Op::Amend(patch) => Write::Patch(patch),
         Op::Status(patch) => Write::PatchStatus(patch),
-        Op::Delete { uid, resource_version, foreground } => {
-            Write::Delete { uid: Some(uid), resource_version: resource_version.as_deref(), foreground: *foreground }
-        }
-        Op::Replace { body, uid } => {
-            // The name is checked last, so "already exists" means that all else about the new object is valid.
-            match api.dry().write(kind, object, manager, Write::Post(body)).await {
-                Err(failure) if failure.cause != Cause::Conflict || !failure.message.contains("already exists") => {
-                    return Err(failure);
-                }
-                _ => Write::Delete { uid: Some(uid), resource_version: None, foreground: false },
-            }
-        }
+        Op::Trial(trial) => return try_out(&api.dry(), kind, object, manager, trial).await.map(|()| None),
     };
     api.write(kind, object, manager, write).await
+}
+
+async fn try_out(dry: &Api, kind: &Kind, object: &ObjectRef, manager: &str, trial: &Trial) -> Result<(), Failure> {
+    let mut outcome = dry.write(kind, object, manager, Write::Post(&trial.body)).await;
+    if let Some(body) = outcome.as_ref().err().and_then(|failure| trial.second_try(failure)) {
+        outcome = dry.write(kind, object, manager, Write::Post(body)).await;
+    }
+    outcome.err().filter(|failure| !trial.passes_despite(failure)).map_or(Ok(()), Err)
 }

@@ -1,4 +1,4 @@
-//! Plans against a live cluster without changing it, through the same caches and planner as a run.
+//! The driver of a pass that changes nothing: it has the caches of a run, and sends dry runs.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -6,16 +6,23 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use tokio::sync::mpsc;
 
 use super::{
-    Engine, Settings,
-    active::{Active, Footing},
-    perform::perform,
+    crd,
+    definition::Running,
+    perform::{self, perform},
+    reads::Reader,
+    revision::{KindsInUse, Revision},
+    settings::Settings,
+    shared::Shared,
     supervisor::Supervisor,
-    view::{Interests, View},
+    view::{self, Interests, View},
 };
 use crate::{
-    cluster::Connection,
-    model::{Cause, Crd, Doubt, Failure, FieldPath, Object, ObjectRef, builtin},
-    plan::{self, Action, History, Identity, Op, Plan, Subject, offline::predict, standalone},
+    cluster::{Api, Connection, Wake},
+    model::{Cause, Crd, Detail, Failure, FieldPath, Object, ObjectRef, Seen, builtin},
+    plan::{
+        self, Action, Backoff, Budget, Identity, Lookup, Method, Next, Op, Pass, Plan, Recall, Reply, Request, Subject,
+        World, predict, standalone,
+    },
     program::Program,
 };
 
@@ -23,7 +30,8 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Preview {
-    pub engine: Engine,
+    pub shared: Arc<Shared>,
+    wakes: mpsc::UnboundedReceiver<Wake>,
     /// Keeps watches open from one parent to the next.
     interests: Interests,
 }
@@ -35,10 +43,12 @@ pub struct Change {
     pub after: Option<Object>,
     /// It is deleted and made again.
     pub replaced: bool,
+    /// Why it is deleted, handed over, or rid of a patch.
+    pub reason: Option<String>,
 }
 
 /// A definition whose parents can be planned.
-pub struct Prepared(Arc<Active>);
+pub struct Prepared(Running);
 
 fn timed_out() -> Failure {
     Failure::new(Cause::Uncertain, "the API server did not answer in time")
@@ -46,102 +56,60 @@ fn timed_out() -> Failure {
 
 impl Preview {
     pub fn new<'a>(connection: Connection, programs: impl Iterator<Item = &'a Arc<Program>>) -> Self {
-        let engine = Engine::new(connection, Settings::default());
-        engine.shared.known.lock().extend(programs.map(|program| (program.slug.clone(), true)));
-        Self { engine, interests: Interests::default() }
+        let (waker, wakes) = mpsc::unbounded_channel();
+        let shared = Arc::new(Shared::new(connection, Settings::default(), waker));
+        shared.known.lock().extend(programs.map(|program| (program.slug.clone(), true)));
+        Self { shared, wakes, interests: Interests::default() }
     }
 
     /// What would become of the CRD of `parent.crd`.
     pub async fn crd_change(&self, program: &Program) -> Result<Option<Change>, Failure> {
         let Some(desired) = &program.parent.crd else { return Ok(None) };
-        let (api, kind) = (self.engine.shared.connection.api.dry(), builtin::of::<CustomResourceDefinition>());
+        let (api, kind) = (self.shared.connection.api.dry(), builtin::of::<CustomResourceDefinition>());
         let object = Object::from(desired.clone()).reference();
         let before = api.get(&kind, &object).await?;
         let op = standalone::crd(desired, &program.slug, &kind, before.as_ref());
-        let may_write = super::supervisor::may_write_crd(&self.engine.shared, program, before.as_ref()).await?;
+        let may_write = crd::may_write(&self.shared, program, before.as_ref()).await?;
         let Some(op) = op.filter(|_| may_write) else { return Ok(None) };
-        let after = perform(&api, &kind, &object, &program.slug.manager(), &op).await?.map(|answer| answer.object);
-        Ok(Some(Change { object, before, after, replaced: false }))
+        let after =
+            perform::write(&api, &kind, &object, &program.slug.manager(), &op).await?.map(|answer| answer.object);
+        Ok(Some(Change { object, before, after, replaced: false, reason: None }))
     }
 
     /// `None` if the parents' kind is not served. `crd` stands in for the one in the cluster.
     pub async fn prepare(&mut self, program: &Arc<Program>, crd: Option<&Object>) -> Result<Option<Prepared>, Failure> {
-        let shared = self.engine.shared.clone();
-        let supervisor = Supervisor::new(shared.clone(), program.clone(), None, mpsc::unbounded_channel().0);
-        let active = tokio::time::timeout(PATIENCE, supervisor.stand_by()).await.map_err(|_| timed_out())?;
-        let Some(mut active) = active.map_err(|problem| Failure::new(Cause::Invalid, problem.message))? else {
+        let shared = &self.shared;
+        let standing_by = Supervisor::new(shared.clone(), mpsc::unbounded_channel().0).stand_by(program.clone());
+        let running = tokio::time::timeout(PATIENCE, standing_by).await.map_err(|_| timed_out())?;
+        let Some(mut running) = running.map_err(|problem| Failure::new(Cause::Invalid, problem.message))? else {
             return Ok(None);
         };
-        if let Some(coming) =
-            crd.and_then(|crd| serde_json::from_value::<Crd>(crd.to_value()).ok()?.kind(&program.parent.kind))
-        {
-            let footing = Footing { parent_kind: Arc::new(coming), ..active.footing.clone() };
-            active = Arc::new(Active::new(&shared, program, &active.api, footing));
+        let crd = crd.map(|crd| serde_json::from_value::<Crd>(crd.to_value())).transpose();
+        let crd = crd.map_err(|error| Failure::new(Cause::Invalid, format!("the CRD cannot be read: {error}")))?;
+        if let Some(coming) = crd.and_then(|crd| crd.kind(&program.parent.kind)) {
+            let kinds = KindsInUse { parent: Arc::new(coming), ..running.revision.kinds.clone() };
+            let revision = Revision::new(shared, program, &running.revision.api, kinds);
+            running = Running::open(shared, revision, running.definition.former_kinds.clone(), false);
         }
-        let mut health = shared.watches.health.subscribe();
-        tokio::time::timeout(PATIENCE, health.wait_for(|()| active.failing_watches().is_some()))
-            .await
-            .map_err(|_| timed_out())?
-            .ok();
-        match active.failing_watches().into_iter().flatten().next() {
+        let (mut health, definition) = (shared.watches.health.subscribe(), &running.definition);
+        let synced = health.wait_for(|()| definition.failing_watches().is_some());
+        drop(tokio::time::timeout(PATIENCE, synced).await.map_err(|_| timed_out())?);
+        match definition.failing_watches().into_iter().flatten().next() {
             Some((kind, failure)) => {
                 Err(Failure::new(failure.cause, format!("cannot list {}: {failure}", kind.resource())))
             }
-            None => Ok(Some(Prepared(active))),
+            None => Ok(Some(Prepared(running))),
         }
     }
 
-    pub fn parents(&self, Prepared(active): &Prepared) -> Vec<ObjectRef> {
-        active.parent_keys().iter().map(|key| active.footing.parent_kind.object(key.namespace(), key.name())).collect()
-    }
-
-    fn view(&self, Prepared(active): &Prepared, reference: &ObjectRef) -> View {
-        let mut view = View::new(self.engine.shared.clone(), active.clone(), reference, Interests::default());
-        if let Ok(Some(parent)) = view.parent(reference) {
-            // A coming schema may add defaults.
-            let mut parent = parent.to_value();
-            active.footing.parent_kind.shape.apply_defaults(&mut parent);
-            view.learn(reference.clone(), Identity::Engine, Ok(Some(parent.into())));
-        }
-        view.thorough = true;
-        view
+    pub fn parents(&self, Prepared(running): &Prepared) -> Vec<ObjectRef> {
+        let kind = &running.revision.kinds.parent;
+        running.definition.parent_keys().iter().map(|key| kind.object(key.namespace(), key.name())).collect()
     }
 
     /// The plan for the cluster as it is.
     pub async fn plan(&mut self, prepared: &Prepared, reference: &ObjectRef) -> Result<Plan, Failure> {
-        let mut view = self.view(prepared, reference);
-        self.settled_plan(&mut view, reference, &mut History::default()).await
-    }
-
-    async fn settled_plan(
-        &mut self,
-        view: &mut View,
-        reference: &ObjectRef,
-        history: &mut History,
-    ) -> Result<Plan, Failure> {
-        loop {
-            let (active, parent) = (view.active.clone(), view.parent(reference).map_err(|_| timed_out())?);
-            let subject = Subject {
-                program: &active.program,
-                kind: &active.footing.parent_kind,
-                reference,
-                parent: parent.as_ref(),
-            };
-            let plan = plan::plan(subject, view, history, view.shared.clock());
-            let needs = std::mem::take(view.needs.get_mut());
-            if !plan.pending {
-                return Ok(plan);
-            }
-            if needs.is_empty() {
-                tokio::time::timeout(PATIENCE, self.engine.wakes.recv_many(&mut vec![], usize::MAX))
-                    .await
-                    .map_err(|_| timed_out())?;
-            }
-            for need in needs {
-                let answer = view.api(need.identity).get(&need.kind, &need.object).await;
-                view.learn(need.object, need.identity, answer.map_err(Doubt::Failed));
-            }
-        }
+        self.drive(&prepared.0, reference, None).await
     }
 
     /// What a run would do now, status aside, and the plan that it would end with.
@@ -150,86 +118,129 @@ impl Preview {
         prepared: &Prepared,
         reference: &ObjectRef,
     ) -> Result<(Vec<Change>, Plan), Failure> {
-        let (mut view, mut history) = (self.view(prepared, reference), History::default());
-        let mut changes = BTreeMap::<ObjectRef, Change>::new();
-        loop {
-            let mut plan = self.settled_plan(&mut view, reference, &mut history).await?;
-            plan.actions.retain(|action| !matches!(action.op, Op::Status(_)));
-            if plan.actions.is_empty() && plan.again {
-                history.end_pass(false);
-                history.begin_pass(false, false, false, Duration::ZERO);
-                continue;
-            }
-            if plan.actions.is_empty() {
-                self.interests.keep(view.interests.into_inner());
-                return Ok((changes.into_values().collect(), plan));
-            }
-            for action in &plan.actions {
-                let outcome = dry_run(&view, action, changes.get(&action.object)).await;
-                history.record(action, outcome.as_ref().map(drop), view.shared.clock().uptime);
-                match outcome {
-                    Ok(after) => {
-                        let new = || Change {
-                            object: action.object.clone(),
-                            before: action.live.clone(),
-                            after: None,
-                            replaced: false,
-                        };
-                        let change = changes.entry(action.object.clone()).or_insert_with(new);
-                        change.replaced |= matches!(action.op, Op::Replace { .. });
-                        change.after.clone_from(&after);
-                        view.learn(action.object.clone(), action.identity, Ok(after));
-                    }
-                    Err(failure) if failure.cause == Cause::Conflict && !changes.contains_key(&action.object) => {
-                        let current = view.api(action.identity).get(&action.kind, &action.object).await?;
-                        if current == action.live {
-                            return Err(failure);
-                        }
-                        view.learn(action.object.clone(), action.identity, Ok(current));
-                        history.begin_pass(false, true, false, Duration::ZERO);
-                    }
-                    Err(failure)
-                        if matches!(failure.cause, Cause::Invalid | Cause::Immutable | Cause::NamespaceTerminating) => {
-                    }
-                    // The text may echo a Secret unless it is about rights.
-                    Err(failure) if failure.cause == Cause::Forbidden && failure.message.contains("cannot") => {
-                        return Err(failure);
-                    }
-                    Err(failure) if failure.cause == Cause::Forbidden => {}
-                    Err(failure) => {
-                        return Err(Failure::new(failure.cause, format!("the dry run for {} failed", action.object)));
+        let mut changes = BTreeMap::new();
+        let plan = self.drive(&prepared.0, reference, Some(&mut changes)).await?;
+        Ok((changes.into_values().collect(), plan))
+    }
+
+    /// Without `changes` it stops at the first writes.
+    async fn drive(
+        &mut self,
+        running: &Running,
+        reference: &ObjectRef,
+        mut changes: Option<&mut BTreeMap<ObjectRef, Change>>,
+    ) -> Result<Plan, Failure> {
+        let (shared, Revision { program, kinds, .. }) = (&*self.shared, &*running.revision);
+        let (id, mut recall) = (program.slug.parent_id(reference), Recall::default());
+        let (view, reader) =
+            (View::new(shared, running, reference, id), Reader { shared, running, id, is_confirming: false });
+        let subject = Subject::new(program, &kinds.parent, reference, shared.setup(true));
+        let mut pass = Pass::new(subject, &mut recall, Backoff::None);
+        if let Seen::Present(parent) = view.parent(reference) {
+            // A coming schema may add defaults.
+            let mut parent = parent.to_value();
+            kinds.parent.shape.apply_defaults(&mut parent);
+            let lookup = Lookup { kind: kinds.parent.clone(), object: reference.clone(), identity: Identity::Engine };
+            pass.learn(Reply::Object(lookup, Seen::Present(parent.into())));
+        }
+        let actions = loop {
+            let next = pass.next(&view, shared.clock(), Budget::Full);
+            match (next, pass.plan(), changes.as_deref_mut()) {
+                (Next::Ask(questions) | Next::Confirm(questions), ..) => {
+                    reader.read_all(questions, 1).await.into_iter().for_each(|read| pass.learn(read.reply))
+                }
+                (Next::Send(actions), _, Some(changes)) if !actions.iter().all(Action::is_status) => {
+                    for action in &actions {
+                        let api = view::api(shared, running, action.target().identity);
+                        simulate(shared, api, &mut pass, action, changes).await?;
                     }
                 }
+                (Next::Send(actions), ..) => break actions,
+                (_, Some(plan), _) if plan.pending => {
+                    let woken = tokio::time::timeout(PATIENCE, self.wakes.recv_many(&mut vec![], usize::MAX)).await;
+                    woken.map_err(|_| timed_out())?;
+                }
+                (_, Some(plan), Some(_)) if plan.again => pass.resume(shared.clock().uptime),
+                _ => break vec![],
             }
+        };
+        let ending = pass.end(&view);
+        self.interests.keep(view.interests.into_inner());
+        let unreadable = || match ending.parent.known() {
+            Err(crate::model::Doubt::Failed(failure)) => failure,
+            _ => timed_out(),
+        };
+        Ok(Plan { actions, ..ending.plan.ok_or_else(unreadable)? })
+    }
+}
+
+/// Tries one action, and tells the pass what came of it. An error is a failure that the plan cannot report.
+async fn simulate(
+    shared: &Shared,
+    api: &Api,
+    pass: &mut Pass<'_>,
+    action: &Action,
+    changes: &mut BTreeMap<ObjectRef, Change>,
+) -> Result<(), Failure> {
+    let (target, now) = (action.target(), shared.clock().uptime);
+    let outcome = dry_run(api, action, changes.get(&target.object)).await;
+    pass.sent(action, outcome.as_ref().cloned(), now);
+    let failure = match outcome {
+        Ok(_) if action.is_trial() => return Ok(()),
+        Ok(after) => {
+            let (object, before) = (target.object.clone(), target.live.clone());
+            let new = Change { object: object.clone(), before, after: None, replaced: false, reason: None };
+            let change = changes.entry(object).or_insert(new);
+            change.replaced |= action.removal().is_some_and(|removal| matches!(removal.method(), Method::Replace(..)));
+            change.reason = change.reason.take().or_else(|| Some(action.removal()?.reason().to_string()));
+            change.after = after;
+            return Ok(());
         }
+        Err(failure) => failure,
+    };
+    match failure.cause {
+        Cause::Conflict if !changes.contains_key(&target.object) => {
+            let current = api.get(&target.kind, &target.object).await?;
+            if current == target.live {
+                return Err(failure);
+            }
+            pass.learn(Reply::Object(target.into(), current.into()));
+            pass.resume(now);
+            Ok(())
+        }
+        // A run goes on without the witness too.
+        _ if failure.detail == Detail::MissingRight && !matches!(action.request(), Request::Write(Op::Post(_))) => {
+            Err(failure)
+        }
+        Cause::Invalid | Cause::Immutable | Cause::NamespaceTerminating | Cause::Forbidden => Ok(()),
+        // Its text may echo a Secret.
+        _ => Err(Failure::new(failure.cause, format!("the dry run for {} failed", target.object))),
     }
 }
 
 /// The server knows nothing of earlier steps of the simulation, so what builds on them is predicted.
-async fn dry_run(view: &View, action: &Action, earlier: Option<&Change>) -> Result<Option<Object>, Failure> {
+async fn dry_run(api: &Api, action: &Action, earlier: Option<&Change>) -> Result<Option<Object>, Failure> {
+    let target = action.target();
+    let predicted = || Ok(predict(action, target.live.as_ref()));
+    let Request::Write(op) = action.request() else { return predicted() };
     let is_on_server =
-        earlier.is_none_or(|change| change.before.is_some() && !change.replaced && matches!(action.op, Op::Apply(_)));
-    if !is_on_server || matches!(action.op, Op::Delete { .. }) {
-        return Ok(predict(action, action.live.as_ref()));
+        |change: &Change| change.before.is_some() && !change.replaced && matches!(op, Op::Apply(_) | Op::Trial(_));
+    if !earlier.is_none_or(is_on_server) {
+        return predicted();
     }
-    match perform(&view.api(action.identity).dry(), &action.kind, &action.object, &action.manager, &action.op).await {
-        Err(failure) if matches!(failure.cause, Cause::NamespaceMissing | Cause::NotServed) => {
-            Ok(predict(action, action.live.as_ref()))
+    let answer = match perform(&api.dry(), action).await {
+        Err(failure) if matches!(failure.cause, Cause::NamespaceMissing | Cause::NotServed) => return predicted(),
+        other => other?.map(|answer| answer.object),
+    };
+    Ok(answer.map(|answer| match (op, &target.live, earlier) {
+        (Op::Apply(body), Some(live), Some(_)) => {
+            let (mut after, managed) = (answer.to_value(), FieldPath::keys(&["metadata", "managedFields"]));
+            // The server did not see the earlier step that made these fields ours.
+            managed.set(&mut after, live["metadata"]["managedFields"].clone());
+            FieldPath::remove_all(plan::withdrawn_by(&after, &target.manager, body), &mut after);
+            managed.set(&mut after, answer["metadata"]["managedFields"].clone());
+            after.into()
         }
-        Err(failure) => Err(failure),
-        Ok(_) if action.op.deletes() => Ok(None),
-        Ok(answer) => Ok(answer.map(|answer| match (&action.op, &action.live, earlier) {
-            (Op::Apply(body), Some(live), Some(_)) => {
-                let mut after = answer.object.to_value();
-                // The server did not see the earlier step that made these fields ours.
-                FieldPath::keys(&["metadata", "managedFields"])
-                    .set(&mut after, live["metadata"]["managedFields"].clone());
-                FieldPath::remove_all(plan::withdrawn_by(&after, &action.manager, body), &mut after);
-                FieldPath::keys(&["metadata", "managedFields"])
-                    .set(&mut after, answer.object["metadata"]["managedFields"].clone());
-                after.into()
-            }
-            _ => answer.object,
-        })),
-    }
+        _ => answer,
+    }))
 }

@@ -1,73 +1,88 @@
-//! Turns a parent's plan into its state, log lines and Events.
+//! Turns a pass's requests and its last plan into log lines, metrics and Events.
 
-use super::{Shared, active::Active, events};
+use super::{events, metrics, shared::Shared};
 use crate::{
-    model::{Digest, Object},
-    plan::{ChildState, Class, Plan},
+    model::{Cause, Digest, Failure, Object, ObjectRef},
+    plan::{Action, Class, Health, Plan, Reason},
+    program::Program,
 };
 
-pub(super) fn state_of(plan: &Plan) -> &'static str {
-    match plan.problems.iter().map(|problem| problem.class).max() {
-        _ if plan.paused => "paused",
-        Some(Class::Stalled) => "stalled",
-        Some(Class::Error) => "error",
-        _ if plan.children.iter().any(|child| child.state == ChildState::Failed) => "stalled",
-        _ if plan.is_ready() => "ready",
-        _ => "progressing",
+pub fn sent(shared: &Shared, program: &Program, parent: &ObjectRef, action: &Action, failure: Option<&Failure>) {
+    let (definition, parent, object) = (program.name.as_str(), parent.qualified_name(), &action.target().object);
+    if let Some(failure) = failure {
+        // The message may echo a Secret. It is logged once the planner has masked it.
+        tracing::debug!(definition, parent, %object, cause = ?failure.cause, "cannot {}", action.verb());
+        let is_conflict = matches!(failure.cause, Cause::Conflict | Cause::NotFound);
+        shared.metrics.conflicts.get_or_create(&metrics::of(definition)).inc_by(is_conflict.into());
+    } else if !action.is_trial() {
+        let (paths, reason) =
+            (action.target().describe_paths(), action.removal().map(|removal| removal.reason().to_string()));
+        tracing::info!(definition, parent, %object, paths = (!paths.is_empty()).then_some(paths.as_str()), reason, "{}", action.past_tense());
+        shared.metrics.writes.get_or_create(&metrics::of(definition)).inc();
+        let mut activity = shared.activity.lock();
+        activity.writes += 1;
+        activity.last_write = format!("{object} {} {paths}", action.past_tense());
+    }
+}
+
+/// Such a parent has no plan, and so can have no status.
+pub fn tell_unreadable(program: &Program, last_told: &mut Digest, failure: &Failure) {
+    let told = Digest::of(&failure.message);
+    if std::mem::replace(last_told, told) != told {
+        tracing::warn!(definition = program.name, error = %failure, "a parent cannot be read, and is left alone");
     }
 }
 
 /// Logs how the parent is doing, when that changes. What its status cannot say becomes an Event too.
-pub(super) async fn tell(shared: &Shared, active: &Active, last_told: &mut Digest, plan: &Plan, parent: &Object) {
-    let (problem, label) = (plan.worst(), state_of(plan));
-    let mut warnings: Vec<_> = plan.warnings.iter().map(|warning| ("NotWritten", warning.as_str())).collect();
-    warnings.extend(plan.contested.iter().map(|contest| ("Contested", contest.as_str())));
+pub async fn tell(shared: &Shared, program: &Program, last_told: &mut Digest, plan: &Plan, parent: &Object) {
+    let (problem, health, has_status) = (plan.worst(), plan.health(), program.status.is_some());
+    let unwritten = plan.warnings.iter().map(|warning| ("NotWritten", warning.as_str(), true));
+    let mut warnings: Vec<_> =
+        unwritten.chain(plan.contested.iter().map(|contest| ("Contested", contest.as_str(), !has_status))).collect();
     warnings.sort_unstable();
     warnings.dedup();
-    let told = Digest::of(&(label, problem.as_ref().map(|problem| &problem.message), &warnings));
+    let kept = plan.kept.first().map(|kept| (kept.object.to_string(), &kept.why, plan.kept.len()));
+    let told = Digest::of(&(health.name(), problem.as_ref().map(|problem| &problem.message), &warnings, &kept));
     let is_first = *last_told == Digest::default();
     if std::mem::replace(last_told, told) == told {
         return;
     }
-    let (definition, name) = (active.program.name.as_str(), parent.reference().qualified_name());
-    let id = active.program.slug.parent_id(&parent.reference());
+    let (definition, reference) = (program.name.as_str(), parent.reference());
+    let (name, id) = (reference.qualified_name(), program.slug.parent_id(&reference));
     match &problem {
         Some(problem) => {
-            _ = shared
-                .activity
-                .lock()
-                .troubles
-                .insert(id, format!("{}: {}: {}", parent.reference(), problem.reason, problem.message))
+            let (reason, detail) = (&problem.reason, &problem.message);
+            shared.activity.lock().troubles.insert(id, format!("{reference}: {reason}: {detail}"));
+            if problem.class == Class::Blocked {
+                tracing::info!(definition, parent = name, reason = reason.to_string(), detail, "waiting");
+            } else {
+                tracing::warn!(definition, parent = name, reason = reason.to_string(), detail, "not reconciled");
+            }
         }
-        None => _ = shared.activity.lock().troubles.remove(&id),
-    }
-    match &problem {
-        Some(problem) if problem.class == Class::Blocked => {
-            tracing::info!(definition, parent = name, reason = problem.reason, detail = problem.message, "waiting")
+        None => {
+            shared.activity.lock().troubles.remove(&id);
+            // After a restart, a line for every parent that was ready all along would bury the rest.
+            if !(is_first && health == Health::Ready || parent.is_terminating()) {
+                tracing::info!(definition, parent = name, "parent is {}", health.name());
+            }
         }
-        Some(problem) => tracing::warn!(
-            definition,
-            parent = name,
-            reason = problem.reason,
-            detail = problem.message,
-            "not reconciled"
-        ),
-        // After a restart, a line for every parent that was ready all along would bury the rest.
-        None if is_first && label == "ready" || parent.is_terminating() => {}
-        None => tracing::info!(definition, parent = name, "parent is {label}"),
     }
-    warnings
+    if let Some((object, reason, count)) = kept {
+        tracing::info!(definition, parent = name, object, reason, others = (count > 1).then_some(count - 1), "kept");
+    }
+    for (reason, detail, _) in &warnings {
+        tracing::warn!(definition, parent = name, reason, detail, "needs attention");
+    }
+    let unreported =
+        problem.filter(|problem| !has_status && !matches!(problem.reason, Reason::Contested | Reason::Terminating));
+    let warnings = warnings
         .iter()
-        .for_each(|(reason, detail)| tracing::warn!(definition, parent = name, reason, detail, "needs attention"));
-    let has_status = active.program.status.is_some();
-    warnings.retain(|(reason, _)| !has_status || *reason != "Contested");
-    let unreported = problem
-        .as_ref()
-        .filter(|problem| !has_status && !matches!(problem.reason.as_str(), "Contested" | "Terminating"));
+        .filter(|(.., is_event)| *is_event)
+        .map(|(reason, text, _)| (reason.to_string(), text.to_string()));
     for (reason, message) in
-        warnings.into_iter().chain(unreported.map(|problem| (problem.reason.as_str(), problem.message.as_str())))
+        warnings.chain(unreported.map(|problem| (problem.reason.to_string(), problem.message))).collect::<Vec<_>>()
     {
-        if let Err(failure) = events::warn(shared, definition, parent, reason, message).await {
+        if let Err(failure) = events::warn(shared, definition, parent, &reason, &message).await {
             tracing::debug!(definition, parent = name, error = %failure, "cannot record an Event");
         }
     }

@@ -7,6 +7,23 @@ use crate::{
     model::{Cause, Failure},
 };
 
+/// A step of a definition's start that failed, and is tried again.
+pub struct Setback {
+    pub step: String,
+    pub failure: Failure,
+}
+
+pub fn during(step: impl Into<String>) -> impl FnOnce(Failure) -> Setback {
+    |failure| Setback { step: step.into(), failure }
+}
+
+pub async fn sleep_until(deadline: Option<tokio::time::Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
 /// `failures` counts this one too.
 pub fn delay(failure: &Failure, failures: u32) -> Duration {
     const MINUTE: Duration = Duration::from_secs(60);

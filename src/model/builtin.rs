@@ -80,7 +80,9 @@ pub fn find(name: &KindName) -> Option<Arc<Kind>> {
             status_subresource: shape.field("status").is_some(),
             crd_revision: String::new(),
             custom: false,
+            is_being_deleted: false,
             shape: Arc::new(shape),
+            frozen: vec![],
         })
     });
     Some(facts.clone())

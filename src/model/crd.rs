@@ -1,9 +1,10 @@
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{GroupKind, Kind, KindName, Shape};
+use super::{GroupKind, Kind, KindName, Serving, Shape, items};
 
 /// The parts of a CustomResourceDefinition that the engine reads. `Schema` is `IgnoredAny` where only the names
 /// matter, since schemas can run to megabytes.
@@ -68,16 +69,34 @@ impl<Schema> Crd<Schema> {
         let mut conditions = self.status.iter().flat_map(|status| status.conditions.iter().flatten());
         conditions.any(|condition| condition.r#type == "Established" && condition.status == "True")
     }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    fn version(&self, name: &KindName) -> Option<&Version<Schema>> {
+        let served = self.spec.versions.iter().filter(|version| version.served && name.id == self.id());
+        served
+            .filter(|version| name.version.as_ref().is_none_or(|wanted| *wanted == version.name))
+            .max_by_key(|version| kube::core::Version::parse(&version.name).priority())
+    }
+
+    pub fn serving(&self, name: &KindName) -> Serving {
+        match self.version(name).filter(|_| self.is_established()) {
+            Some(_) if self.is_being_deleted() => Serving::BeingDeleted,
+            Some(_) => Serving::Served,
+            None => Serving::NotServed,
+        }
+    }
 }
 
 impl Crd {
     /// The facts for `name`, if this CRD serves it.
     pub fn kind(&self, name: &KindName) -> Option<Kind> {
-        let served = self.spec.versions.iter().filter(|version| version.served && name.id == self.id());
-        let version = served
-            .filter(|version| name.version.as_ref().is_none_or(|wanted| *wanted == version.name))
-            .max_by_key(|version| kube::core::Version::parse(&version.name).priority())?;
+        let version = self.version(name)?;
         let schema = version.schema.as_ref().map(|schema| &schema["openAPIV3Schema"]);
+        let mut frozen = vec![];
+        find_frozen(schema.unwrap_or(&Value::Null), &mut vec![], &mut frozen);
         Some(Kind {
             id: self.id(),
             version: version.name.clone(),
@@ -86,7 +105,53 @@ impl Crd {
             status_subresource: version.subresources.as_ref().is_some_and(|offered| offered.status.is_some()),
             crd_revision: self.revision(),
             custom: true,
+            is_being_deleted: self.is_being_deleted(),
             shape: Arc::new(schema.map_or(Shape::Any, |schema| Shape::from_schema(schema).with_object_metadata())),
+            frozen,
         })
+    }
+}
+
+/// Collects the fields that a rule such as `self == oldSelf` or `self.size == oldSelf.size` keeps from changing.
+fn find_frozen<'a>(schema: &'a Value, at: &mut Vec<&'a str>, frozen: &mut Vec<Vec<String>>) {
+    static EQUALITY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(self|oldSelf)((?:\.[A-Za-z0-9_]+)*) *== *(self|oldSelf)((?:\.[A-Za-z0-9_]+)*)")
+            .expect("the pattern is valid")
+    });
+    for rule in items(&schema["x-kubernetes-validations"]).iter().filter_map(|rule| rule["rule"].as_str()) {
+        for (_, [left, keys, right, other_keys]) in EQUALITY.captures_iter(rule).map(|found| found.extract()) {
+            if left != right && keys == other_keys {
+                frozen.push(at.iter().copied().chain(keys.split('.').skip(1)).map(str::to_owned).collect());
+            }
+        }
+    }
+    let properties = schema["properties"].as_object().into_iter().flatten().map(|(key, inner)| (key.as_str(), inner));
+    for (key, inner) in properties.chain(schema.get("additionalProperties").map(|inner| ("*", inner))) {
+        at.push(key);
+        find_frozen(inner, at, frozen);
+        at.pop();
+    }
+    if let Some(item) = schema.get("items") {
+        find_frozen(item, at, frozen);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_rule_of_equality_with_the_old_value_freezes_a_field() {
+        let rule = |text: &str| json!({"x-kubernetes-validations": [{"rule": text}]});
+        let mut spec = rule("!has(oldSelf.disk) || oldSelf.disk.class == self.disk.class && self.a == oldSelf.b");
+        spec["properties"] = json!({
+            "grows": rule("self >= oldSelf"),
+            "users": {"additionalProperties": {"items": {"properties": {"id": rule("self == oldSelf")}}}},
+        });
+        let mut frozen = vec![];
+        find_frozen(&spec, &mut vec![], &mut frozen);
+        assert_eq!(frozen, [vec!["disk", "class"], vec!["users", "*", "id"]]);
     }
 }

@@ -25,11 +25,42 @@ pub struct Failure {
     pub cause: Cause,
     /// Stable between attempts, so that it can stand in a condition.
     pub message: String,
+    pub detail: Detail,
+}
+
+/// What a refusal says beyond its cause. Decisions read this, and never the message.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    #[default]
+    None,
+    /// A create found the name taken. The server checks that last, so all else about the object was accepted.
+    AlreadyExists,
+    /// RBAC refused the request, rather than admission.
+    MissingRight,
+    /// A quota is used up, but not overdrawn. The server checks quotas after all other admission.
+    QuotaFull,
+    /// The server's own validation refused these fields. A policy's or a webhook's refusal never has this detail.
+    Fields(Vec<FieldError>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FieldError {
+    /// The keys that lead to the field, as far as the first list.
+    pub keys: Vec<String>,
+    pub flaw: Flaw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Immutable,
+    /// A node port or an address that some Service holds.
+    Allocated,
+    Other,
 }
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into() }
+        Self { cause, message: message.into(), detail: Detail::None }
     }
 
     pub fn needs_a_person(&self) -> bool {
@@ -62,5 +93,32 @@ pub enum Doubt {
     Failed(Failure),
 }
 
-/// An observation: present, absent, or in doubt.
-pub type Seen<T> = Result<Option<T>, Doubt>;
+/// One observation. It has no default and no `ok()`, so that what is unknown cannot slip into being absent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Seen<T> {
+    Present(T),
+    Absent,
+    Unknown(Doubt),
+}
+
+impl<T> Seen<T> {
+    pub fn known(self) -> Result<Option<T>, Doubt> {
+        match self {
+            Self::Present(found) => Ok(Some(found)),
+            Self::Absent => Ok(None),
+            Self::Unknown(doubt) => Err(doubt),
+        }
+    }
+}
+
+impl<T> From<Option<T>> for Seen<T> {
+    fn from(found: Option<T>) -> Self {
+        found.map_or(Self::Absent, Self::Present)
+    }
+}
+
+impl<T> From<Result<Option<T>, Doubt>> for Seen<T> {
+    fn from(read: Result<Option<T>, Doubt>) -> Self {
+        read.map_or_else(Self::Unknown, Self::from)
+    }
+}

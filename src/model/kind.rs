@@ -24,6 +24,11 @@ impl GroupKind {
         self.is("", "Secret")
     }
 
+    /// Whether deleting an object of this kind deletes other objects, which have no reference to it.
+    pub fn holds_objects(&self) -> bool {
+        self.is("", "Namespace") || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
     pub fn preferred(&self) -> KindName {
         KindName { id: self.clone(), version: None }
     }
@@ -77,7 +82,28 @@ pub struct Kind {
     /// The uid and generation of the kind's CRD, empty for none. A new schema can change what stored objects read as.
     pub crd_revision: String,
     pub custom: bool,
+    /// Its CRD is being deleted, so the server is deleting its objects one by one.
+    pub is_being_deleted: bool,
     pub shape: Arc<Shape>,
+    /// The keys that lead to each field that its CRD's rules keep from changing. `*` stands for any key.
+    pub frozen: Vec<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Serving {
+    Served,
+    BeingDeleted,
+    NotServed,
+}
+
+impl Serving {
+    pub fn of(kind: Option<&Kind>) -> Self {
+        match kind {
+            Some(kind) if kind.is_being_deleted => Self::BeingDeleted,
+            Some(_) => Self::Served,
+            None => Self::NotServed,
+        }
+    }
 }
 
 impl Kind {
@@ -91,8 +117,14 @@ impl Kind {
             status_subresource: true,
             crd_revision: String::new(),
             custom: true,
+            is_being_deleted: false,
             shape: Arc::new(Shape::Any),
+            frozen: vec![],
         }
+    }
+
+    pub fn name(&self) -> KindName {
+        KindName { id: self.id.clone(), version: Some(self.version.clone()) }
     }
 
     pub fn api_version(&self) -> String {

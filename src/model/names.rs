@@ -13,8 +13,14 @@ pub const BUCKET_LABEL: &str = "evenkeel.dev/bucket";
 pub const OWNER: &str = "evenkeel.dev/owner";
 pub const HASH: &str = "evenkeel.dev/hash";
 pub const PATCH_HASH_PREFIX: &str = "evenkeel.dev/patch.";
+pub const PATCH_UNDO_PREFIX: &str = "evenkeel.dev/undo.";
+/// Of a label and an annotation, each followed by the id of a parent that waits to adopt the object.
+pub const CLAIM_PREFIX: &str = "evenkeel.dev/wanted-by.";
 pub const PAUSED: &str = "evenkeel.dev/paused";
 pub const SKIP_BEFORE_DELETE: &str = "evenkeel.dev/skip-before-delete";
+
+/// Of the key in a patched Secret that holds its earlier values. The dot hides the file where the Secret is mounted.
+pub const SECRET_UNDO_PREFIX: &str = ".evenkeel-undo.";
 
 /// Keeps a `Once` child until its outcome is recorded on the parent.
 pub const ONCE_FINALIZER: &str = "once.evenkeel.dev/unrecorded";
@@ -63,6 +69,11 @@ impl Slug {
         format!("evenkeel.{}", self.0)
     }
 
+    /// The Lease that shows how the parent with this uid was deleted.
+    pub fn witness(&self, parent_uid: &str) -> String {
+        format!("evenkeel.{}", Digest::of(&(&self.0, parent_uid)))
+    }
+
     /// Identifies one parent under this definition. It is the value of [`PARENT_LABEL`] and the queue's key.
     pub fn parent_id(&self, parent: &ObjectRef) -> Digest {
         Digest::of(&(&self.0, &parent.kind.group, &parent.kind.kind, &parent.namespace, &parent.name))
@@ -78,9 +89,18 @@ impl Slug {
     }
 }
 
-/// Where a `Patch` keeps its hash on the object that it patches.
-pub fn patch_hash_annotation(manager: &str) -> String {
-    format!("{PATCH_HASH_PREFIX}{}", Digest::of(&manager).short(16))
+/// Where the `Patch` with this manager keeps a record on the object that it patches.
+pub fn patch_key(prefix: &str, manager: &str) -> String {
+    format!("{prefix}{}", Digest::of(&manager).short(16))
+}
+
+pub fn is_patch_manager(manager: &str) -> bool {
+    manager.starts_with("evenkeel/") && manager.matches('/').count() == 3
+}
+
+/// The parent whose claim has this label or annotation key.
+pub fn claimant(key: &str) -> Option<Digest> {
+    Digest::parse(key.strip_prefix(CLAIM_PREFIX)?)
 }
 
 /// One of 256 groups of parents. It leaves the definition out, so all writers of one parent share a bucket.

@@ -33,8 +33,16 @@ impl fmt::Display for ObjectRef {
     }
 }
 
+/// What a delete does to the objects that the deleted one owns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
 /// A Kubernetes object of any kind; cheap to clone.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Object(Arc<Value>);
 
 impl From<Value> for Object {
@@ -104,9 +112,17 @@ impl Object {
         self.finalizers().any(|finalizer| finalizer == name)
     }
 
+    pub fn owners(&self) -> &[Value] {
+        items(&self["metadata"]["ownerReferences"])
+    }
+
+    pub fn has_owner(&self, uid: &str) -> bool {
+        self.owners().iter().any(|owner| owner["uid"] == uid)
+    }
+
     /// The owner reference that is marked as the controller.
     pub fn controller(&self) -> Option<&Value> {
-        items(&self["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+        self.owners().iter().find(|owner| owner["controller"] == true)
     }
 
     pub fn kind_name(&self) -> KindName {

@@ -63,10 +63,6 @@ impl FieldPath {
         self.0.iter().try_fold(root, |value, step| step.get(value))
     }
 
-    pub fn get_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {
-        self.0.iter().try_fold(root, |value, step| step.get_mut(value))
-    }
-
     /// Stores a value, making the maps on the way. An index past the end of its list appends.
     pub fn set(&self, root: &mut Value, new: Value) {
         let mut node = root;

@@ -2,7 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{FieldPath, Object, Step, items};
+use crate::{
+    model::{FieldPath, Kind, Object, ObjectRef, Step, items},
+    template::merge_json,
+};
+
+/// The server's own name for whoever set the fields that no manager is known for.
+pub const UNKNOWN_MANAGER: &str = "before-first-apply";
 
 /// The managers' entries at one place of an object.
 #[derive(Clone, Debug, Default)]
@@ -155,12 +161,66 @@ impl<'a> Owners<'a> {
     }
 
     pub fn extract_item(&self, keys: &[String], item: &Value, alone: bool) -> Option<Value> {
-        let mut part = self.extract(item, alone)?;
-        if let Some(part) = part.as_object_mut() {
-            part.extend(keys.iter().filter_map(|key| Some((key.clone(), item.get(key)?.clone()))));
-        }
-        Some(part)
+        Some(with_keys(self.extract(item, alone)?, keys, item))
     }
+}
+
+/// A part of a list item, with the fields that identify that item.
+pub fn with_keys(mut part: Value, keys: &[String], item: &Value) -> Value {
+    if let Some(part) = part.as_object_mut() {
+        part.extend(keys.iter().filter_map(|key| Some((key.clone(), item.get(key)?.clone()))));
+    }
+    part
+}
+
+/// Adds the parts of `extra` that `body` lacks, and returns whether there were any.
+pub fn add_missing(body: &mut Value, extra: &Value, owners: &Owners<'_>) -> bool {
+    let mut added = false;
+    match (body, extra) {
+        (Value::Object(map), Value::Object(extra)) if !owners.is_atomic() => {
+            for (key, inner) in extra {
+                added |= match map.get_mut(key) {
+                    Some(sent) => add_missing(sent, inner, &owners.field(key)),
+                    None => map.insert(key.clone(), inner.clone()).is_none(),
+                };
+            }
+        }
+        (Value::Array(list), Value::Array(extra)) if let Some(keys) = owners.list_keys() => {
+            for item in extra {
+                match list.iter_mut().find(|sent| same_item(&keys, sent, item)) {
+                    Some(sent) => {
+                        // A key that the body leaves to its default is not missing.
+                        let mut rest = item.clone();
+                        keys.iter().for_each(|key| _ = FieldPath::keys(&[key]).remove(&mut rest));
+                        added |= add_missing(sent, &rest, &owners.item(&keys, item));
+                    }
+                    None => {
+                        list.push(item.clone());
+                        added = true;
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+    added
+}
+
+/// An object with nothing but its identity.
+pub fn skeleton(kind: &Kind, reference: &ObjectRef) -> Value {
+    let mut body =
+        json!({"apiVersion": kind.api_version(), "kind": kind.id.kind, "metadata": {"name": reference.name}});
+    if let Some(namespace) = &reference.namespace {
+        body["metadata"]["namespace"] = namespace.as_str().into();
+    }
+    body
+}
+
+/// The body of an apply that changes nothing. To change one field, an apply must repeat all that its manager owns.
+pub fn as_applied(kind: &Kind, live: &Object, manager: &str) -> Value {
+    let mut body = skeleton(kind, &live.reference());
+    Owners::of_apply(live, manager).extract(live, false).into_iter().for_each(|owned| merge_json(&mut body, owned));
+    body
 }
 
 /// Whether `written` means the item `stored`. A key field that it leaves out has its default.
@@ -172,14 +232,51 @@ pub fn same_item(keys: &[String], written: &Value, stored: &Value) -> bool {
     if keys.is_empty() { written == stored } else { keys.iter().all(matches) }
 }
 
-/// The `managedFields` in which our apply entry also owns `extra` and all that the `absorbed` entries owned.
-pub fn claim(live: &Object, name: &str, absorbed: impl Fn(&Value) -> bool, extra: Value) -> Value {
+/// The `managedFields` in which the entry of this manager and operation also owns `extra`, and all that the `absorbed`
+/// entries owned.
+pub fn merge_entries(
+    live: &Object,
+    name: &str,
+    operation: &str,
+    absorbed: impl Fn(&Value) -> bool,
+    extra: Value,
+) -> Value {
+    let is_it =
+        |entry: &Value| manager(entry) == name && entry["operation"] == operation && entry["subresource"].is_null();
     let (taken, mut rest): (Vec<_>, Vec<_>) =
-        entries(live).iter().cloned().partition(|entry| is_apply_of(entry, name) || absorbed(entry));
+        entries(live).iter().cloned().partition(|entry| is_it(entry) || absorbed(entry));
     let mut fields = extra;
-    taken.into_iter().for_each(|mut entry| crate::template::merge_json(&mut fields, entry["fieldsV1"].take()));
-    rest.push(json!({"manager": name, "operation": "Apply", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields}));
+    taken.into_iter().for_each(|mut entry| merge_json(&mut fields, entry["fieldsV1"].take()));
+    rest.push(json!({"manager": name, "operation": operation, "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields}));
     rest.into()
+}
+
+/// The `managedFields` in which this manager's apply owns only what `body` holds. All else keeps its value.
+pub fn narrow_entry(live: &Object, name: &str, body: &Value) -> Value {
+    fn narrow(node: &mut Value, body: &Value) {
+        let Some(members) = node.as_object_mut() else { return };
+        members.retain(|member, inner| {
+            let sent = match member.split_once(':') {
+                Some(("f", key)) => body.get(key),
+                Some((_, key)) => serde_json::from_str(key).ok().and_then(|key: Value| {
+                    let keys: Vec<_> = key.as_object().into_iter().flat_map(Map::keys).cloned().collect();
+                    items(body).iter().find(|item| same_item(&keys, item, &key))
+                }),
+                None => return true,
+            };
+            sent.map(|sent| narrow(inner, sent)).is_some()
+        });
+    }
+    let mut entries = entries(live).to_vec();
+    entries.iter_mut().filter(|entry| is_apply_of(entry, name)).for_each(|entry| narrow(&mut entry["fieldsV1"], body));
+    entries.into()
+}
+
+/// The `managedFields` without this manager's apply. Its fields keep their values.
+pub fn drop_entry(live: &Object, name: &str) -> Value {
+    let rest: Vec<_> = entries(live).iter().filter(|entry| !is_apply_of(entry, name)).cloned().collect();
+    // The server reads an empty list as no change, and one empty entry as none at all.
+    if rest.is_empty() { json!([{}]) } else { rest.into() }
 }
 
 /// The places that an apply of `body` would remove from `live`: those that only `name` owns and no longer sends.

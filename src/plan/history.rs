@@ -1,9 +1,8 @@
 //! What recent writes for one parent came to. It keeps a plan from repeating a failure, a no-op or a fight.
-//! Nothing here is needed for correctness, so it lives in memory only.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Action, Op};
+use super::write::{Aim, Lane, Target};
 use crate::model::{Cause, Digest, Failure, FieldPath, ObjectRef, Step};
 
 /// This many reverts within `WINDOW` are a fight, and then one is sent per `WINDOW`.
@@ -12,28 +11,11 @@ const WINDOW: Duration = Duration::from_secs(60);
 /// A rival that writes five times a minute is never silent for this long.
 const PEACE_AFTER: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Lane {
-    Body,
-    Metadata,
-    Status,
-    Notice,
-    Delete,
-    Replace,
-}
+/// An object, a lane and a field manager.
+type Key = (ObjectRef, Lane, String);
 
-type Target = (ObjectRef, Lane, String);
-
-fn target(action: &Action) -> Target {
-    let lane = match action.op {
-        Op::Create(_) | Op::Apply(_) => Lane::Body,
-        Op::Amend(_) => Lane::Metadata,
-        Op::Status(_) if action.is_notice => Lane::Notice,
-        Op::Status(_) => Lane::Status,
-        Op::Delete { .. } => Lane::Delete,
-        Op::Replace { .. } => Lane::Replace,
-    };
-    (action.object.clone(), lane, action.manager.clone())
+fn key(target: &Target, aim: &Aim) -> Key {
+    (target.object.clone(), aim.lane, target.manager.clone())
 }
 
 #[derive(Debug, PartialEq)]
@@ -75,11 +57,11 @@ struct Fight {
 
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    refusals: BTreeMap<Target, Refusal>,
-    settled: BTreeMap<Target, Digest>,
-    fights: BTreeMap<Target, Fight>,
+    refusals: BTreeMap<Key, Refusal>,
+    settled: BTreeMap<Key, Digest>,
+    fights: BTreeMap<Key, Fight>,
     /// What this pass wrote.
-    written: BTreeMap<Target, Digest>,
+    written: BTreeMap<Key, Digest>,
     last_status: Option<Digest>,
     /// The parent is as the last pass left it, so a child that is missing now was deleted by someone.
     undisturbed: bool,
@@ -107,8 +89,8 @@ impl History {
 
     /// `complete` is whether the last plan looked at everything.
     pub fn end_pass(&mut self, complete: bool) {
-        for (target, _) in std::mem::take(&mut self.written) {
-            if let Some(fight) = self.fights.get_mut(&target).filter(|fight| !fight.echoed && complete) {
+        for (key, _) in std::mem::take(&mut self.written) {
+            if let Some(fight) = self.fights.get_mut(&key).filter(|fight| !fight.echoed && complete) {
                 fight.echoes = 0;
             }
         }
@@ -132,19 +114,28 @@ impl History {
         self.last_status == Some(wanted)
     }
 
-    /// Why the same write failed last time. The refusal is kept for as long as this is asked.
-    pub(super) fn refusal(&mut self, action: &Action) -> Option<Failure> {
-        let refusal = self.refusals.get_mut(&target(action)).filter(|refusal| refusal.attempt == action.attempt)?;
-        refusal.wanted = true;
-        Some(refusal.failure.clone())
+    /// Why the server refused this very request, unless it is time to try it again.
+    pub(super) fn refusal(&self, target: &Target, aim: &Aim) -> Option<&Failure> {
+        let refusal = self.refusals.get(&key(target, aim))?;
+        (refusal.attempt == aim.attempt && !refusal.due).then_some(&refusal.failure)
     }
 
-    pub(super) fn judge(&mut self, action: &Action, now: Duration) -> Verdict {
-        let target = target(action);
-        match self.written.get(&target) {
-            Some(wanted) if *wanted == action.wanted => _ = self.settled.insert(target.clone(), action.attempt),
-            Some(_) if matches!(target.1, Lane::Body | Lane::Status) => {
-                let fight = self.fights.entry(target.clone()).or_default();
+    /// Keeps a refusal that this plan acts on, though it does not ask for that request again.
+    pub(super) fn keep_refusal(&mut self, target: &Target, aim: &Aim) {
+        self.refusals.entry(key(target, aim)).and_modify(|refusal| refusal.wanted = true);
+    }
+
+    /// Whether the server accepted this very request in this pass.
+    pub(super) fn has_accepted(&self, target: &Target, aim: &Aim) -> bool {
+        self.written.get(&key(target, aim)) == Some(&aim.wanted)
+    }
+
+    pub(super) fn judge(&mut self, target: &Target, aim: &Aim, now: Duration) -> Verdict {
+        let key = key(target, aim);
+        match self.written.get(&key) {
+            Some(wanted) if *wanted == aim.wanted => _ = self.settled.insert(key.clone(), aim.attempt),
+            Some(_) if matches!(aim.lane, Lane::Body | Lane::Status) => {
+                let fight = self.fights.entry(key.clone()).or_default();
                 fight.echoes += usize::from(!fight.echoed);
                 (fight.echoed, fight.last_write) = (true, now);
                 if fight.echoes < FIGHT_AFTER {
@@ -154,21 +145,21 @@ impl History {
             Some(_) => return Verdict::Later,
             None => {}
         }
-        if self.settled.get(&target) == Some(&action.attempt) {
+        if self.settled.get(&key) == Some(&aim.attempt) {
             return Verdict::Settled;
         }
-        if self.fights.get_mut(&target).is_some_and(|fight| fight.slows(action, now)) {
+        if self.fights.get_mut(&key).is_some_and(|fight| fight.slows(target, aim, now)) {
             return Verdict::Slowed;
         }
-        if self.timed_out && !matches!(target.1, Lane::Status | Lane::Notice) {
+        if self.timed_out && !matches!(aim.lane, Lane::Status | Lane::Notice) {
             return Verdict::Slowed;
         }
-        let Some(refusal) = self.refusals.get_mut(&target) else { return Verdict::Go };
+        let Some(refusal) = self.refusals.get_mut(&key) else { return Verdict::Go };
         refusal.wanted = true;
         if refusal.due {
             return Verdict::Go;
         }
-        if refusal.attempt != action.attempt {
+        if refusal.attempt != aim.attempt {
             // Something that the write depends on changed. A doubtful object is read again first, in a new pass.
             refusal.due = true;
             return if refusal.failure.needs_fresh_read() { Verdict::Later } else { Verdict::Go };
@@ -183,43 +174,43 @@ impl History {
         if refusal.count <= quiet_tries { Verdict::Retrying } else { Verdict::Failed(refusal.failure.clone()) }
     }
 
-    pub fn record(&mut self, action: &Action, outcome: Result<(), &Failure>, now: Duration) {
-        let target = target(action);
-        self.settled.remove(&target);
-        let base = action.live.as_ref().map_or("", |live| live.resource_version());
+    pub fn record(&mut self, target: &Target, aim: &Aim, outcome: Result<(), &Failure>, now: Duration) {
+        let key = key(target, aim);
+        self.settled.remove(&key);
+        let base = target.live.as_ref().map_or("", |live| live.resource_version());
         // A revert that lost a race still counts, or a fast rival would never be noticed.
-        let lost_race = outcome.is_err_and(|failure| failure.cause == Cause::Conflict) && action.live.is_some();
-        if action.rivals.is_some() && (outcome.is_ok() || lost_race) || action.is_notice && outcome.is_ok() {
-            let fight = self.fights.entry(target.clone()).or_default();
+        let lost_race = outcome.is_err_and(|failure| failure.cause == Cause::Conflict) && target.live.is_some();
+        if aim.rivals.is_some() && (outcome.is_ok() || lost_race) || aim.lane == Lane::Notice && outcome.is_ok() {
+            let fight = self.fights.entry(key.clone()).or_default();
             fight.reverts.retain(|at| now < *at + WINDOW);
-            let same_goal = fight.wanted == action.wanted || fight.reverts.is_empty();
+            let same_goal = fight.wanted == aim.wanted || fight.reverts.is_empty();
             if same_goal && (base.is_empty() || fight.base != base) {
                 fight.reverts.push(now);
             }
-            (fight.wanted, fight.base) = (action.wanted, base.to_owned());
+            (fight.wanted, fight.base) = (aim.wanted, base.to_owned());
         }
-        if let Some(fight) = self.fights.get_mut(&target) {
-            fight.wanted = action.wanted;
+        if let Some(fight) = self.fights.get_mut(&key) {
+            fight.wanted = aim.wanted;
             if outcome.is_ok() || fight.slowed.is_none() {
                 fight.last_write = now;
             }
         }
-        let previous = self.refusals.remove(&target);
+        let previous = self.refusals.remove(&key);
         match outcome {
             Ok(()) => {
-                if action.op.deletes() {
-                    self.fights.retain(|(object, ..), fight| *object != action.object || fight.echoes > 0);
-                    self.refusals.retain(|(object, ..), _| *object != action.object);
-                    self.written.retain(|(object, ..), _| *object != action.object);
+                if matches!(aim.lane, Lane::Delete | Lane::Replace) {
+                    self.fights.retain(|(object, ..), fight| *object != target.object || fight.echoes > 0);
+                    self.refusals.retain(|(object, ..), _| *object != target.object);
+                    self.written.retain(|(object, ..), _| *object != target.object);
                 }
-                if target.1 == Lane::Delete {
+                if aim.lane == Lane::Delete {
                     // Wanting it back in this same pass is the definition undoing its own work.
-                    self.written.insert((action.object.clone(), Lane::Body, action.manager.clone()), Digest::default());
+                    self.written.insert((target.object.clone(), Lane::Body, target.manager.clone()), Digest::default());
                 }
-                if target.1 == Lane::Status {
-                    self.last_status = Some(action.wanted);
+                if aim.lane == Lane::Status {
+                    self.last_status = Some(aim.wanted);
                 }
-                self.written.insert(target, action.wanted);
+                self.written.insert(key, aim.wanted);
             }
             Err(failure) => {
                 let count = previous
@@ -228,13 +219,13 @@ impl History {
                     })
                     .map_or(0, |previous| previous.count);
                 let refusal = Refusal {
-                    attempt: action.attempt,
+                    attempt: aim.attempt,
                     failure: failure.clone(),
                     count: count + 1,
                     due: false,
                     wanted: true,
                 };
-                self.refusals.insert(target, refusal);
+                self.refusals.insert(key, refusal);
                 self.failed = true;
             }
         }
@@ -258,31 +249,31 @@ impl History {
 }
 
 impl Fight {
-    fn slows(&mut self, action: &Action, now: Duration) -> bool {
-        if action.is_notice {
+    fn slows(&mut self, target: &Target, aim: &Aim, now: Duration) -> bool {
+        if aim.lane == Lane::Notice {
             return now < self.last_write + WINDOW;
         }
         self.reverts.retain(|at| now < *at + WINDOW);
-        let is_revert = action.rivals.is_some() && action.wanted == self.wanted;
+        let is_revert = aim.rivals.is_some() && aim.wanted == self.wanted;
         let in_fight = is_revert && (self.slowed.is_some() || self.reverts.len() >= FIGHT_AFTER);
         let feeds_on_itself = self.echoes >= FIGHT_AFTER;
         if !in_fight && !feeds_on_itself {
             return false;
         }
         // Undoing its own writes also looks like a fight, but there is no rival to blame.
-        self.slowed = Some((now, if feeds_on_itself { describe_echo(action) } else { describe_fight(action) }));
+        self.slowed = Some((now, if feeds_on_itself { describe_echo(target) } else { describe_fight(target, aim) }));
         now < self.last_write + WINDOW
     }
 }
 
-fn describe_fight(action: &Action) -> String {
-    let (object, path) = (&action.object, action.paths.first().cloned().unwrap_or_default());
-    let rivals = action.rivals.as_ref().filter(|rivals| !rivals.is_empty());
+fn describe_fight(target: &Target, aim: &Aim) -> String {
+    let (object, path) = (&target.object, target.paths.first().cloned().unwrap_or_default());
+    let rivals = aim.rivals.as_ref().filter(|rivals| !rivals.is_empty());
     let who =
         rivals.map_or_else(|| "another writer".to_owned(), |rivals| format!("the manager {}", rivals.join(" and ")));
-    match action.op {
-        Op::Create(_) => format!("{object} keeps being deleted; it is made again once a minute"),
-        Op::Status(_) => format!("{who} keeps changing {path} of {object}; it is put back once a minute"),
+    match aim.lane {
+        _ if target.live.is_none() => format!("{object} keeps being deleted; it is made again once a minute"),
+        Lane::Status => format!("{who} keeps changing {path} of {object}; it is put back once a minute"),
         _ => {
             let wildcard = |step: &Step| if let Step::Index(_) = step { Step::from("*") } else { step.clone() };
             let line =
@@ -295,9 +286,9 @@ fn describe_fight(action: &Action) -> String {
     }
 }
 
-fn describe_echo(action: &Action) -> String {
-    let object = &action.object;
-    let path = action.paths.first().map_or_else(|| "whether it is wanted".to_owned(), ToString::to_string);
+fn describe_echo(target: &Target) -> String {
+    let object = &target.object;
+    let path = target.paths.first().map_or_else(|| "whether it is wanted".to_owned(), ToString::to_string);
     format!(
         "the definition feeds on its own output: each write of {object} changes {path} again; it is written once a minute"
     )

@@ -1,30 +1,92 @@
-//! A cluster made of files, for `render`. It stands in for the API server only as far as a preview needs: it has no
-//! defaults, no validation and no controllers, and every list is atomic.
+//! The driver for objects in memory, which `render` uses. It stands in for the API server only as far as a preview
+//! needs.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Action, Clock, History, Look, Marker, Op, Plan, Query, Subject, World, fields, plan, withdrawn_by};
+use super::{
+    admit::{Action, Plan, Request},
+    desire::render,
+    fields,
+    observe::{Listed, Query, Question, Reply, World},
+    pass::{Backoff, Budget, Next, Pass, Recall},
+    predict::{predict, record_apply},
+    stored::marker::Marker,
+    subject::{Clock, Setup, Subject},
+    write::{Identity, Op},
+};
 use crate::{
-    model::{FieldPath, Kind, KindName, Object, ObjectRef, Seen, names},
+    model::{Cause, Failure, FieldPath, Kind, KindName, Object, ObjectRef, Seen, names},
     program::{Catalog, Program},
     template::merge_json,
 };
 
-/// Enough for any definition that converges: each round settles at least one more link of a chain.
-const MAX_ROUNDS: usize = 50;
+/// Enough for any definition that converges: each pass settles at least one more link of a chain.
+const MAX_PASSES: usize = 50;
 
+pub const SETUP: Setup<'static> = Setup {
+    namespace: "default",
+    deletes_parents_as: Identity::Engine,
+    timeout: Duration::from_secs(300),
+    is_dry: false,
+};
+
+#[derive(Clone)]
 pub struct Offline {
     catalog: Catalog,
     objects: BTreeMap<ObjectRef, Object>,
-    /// The label of the parent that is being planned.
-    parent_id: String,
+}
+
+/// What the driver needs of a cluster in memory.
+pub trait Cluster {
+    /// The caches, for the parent with this label.
+    fn world<'a>(&'a self, parent_id: &'a str) -> impl World + 'a;
+
+    fn reply(&self, question: Question) -> Reply;
+
+    fn perform(&mut self, action: &Action) -> Result<Option<Object>, Failure>;
+}
+
+/// Runs passes over one parent until nothing is left to do, and returns the last plan. It is not settled if that was
+/// never reached.
+pub fn converge(
+    cluster: &mut impl Cluster,
+    program: &Program,
+    kind: &Arc<Kind>,
+    parent: &ObjectRef,
+    recall: &mut Recall,
+    clock: Clock,
+    mut each: impl FnMut(&Action),
+) -> Plan {
+    let (id, mut last) = (program.slug.parent_id(parent).to_string(), Plan::default());
+    for _ in 0..MAX_PASSES + program.children.len() {
+        let mut pass = Pass::new(Subject::new(program, kind, parent, SETUP), recall, Backoff::Ended);
+        loop {
+            let next = pass.next(&cluster.world(&id), clock, Budget::Full);
+            match next {
+                Next::Ask(questions) | Next::Confirm(questions) => {
+                    questions.into_iter().for_each(|question| pass.learn(cluster.reply(question)))
+                }
+                Next::Send(actions) => {
+                    for action in actions.iter().inspect(|action| each(action)) {
+                        pass.sent(action, cluster.perform(action).as_ref().cloned(), clock.uptime);
+                    }
+                }
+                Next::TooLong | Next::Done => break,
+            }
+        }
+        last = pass.end(&cluster.world(&id)).plan.unwrap_or_else(|| Plan { pending: true, ..Plan::default() });
+        if last.is_settled() {
+            break;
+        }
+    }
+    last
 }
 
 impl Offline {
     pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, objects: BTreeMap::new(), parent_id: String::new() }
+        Self { catalog, objects: BTreeMap::new() }
     }
 
     /// Adds an object as the server would store it, and returns its identity.
@@ -40,149 +102,138 @@ impl Offline {
             created.set(&mut object, crate::model::time::format(now).into());
         }
         kind.shape.apply_defaults(&mut object);
-        super::render::fold_string_data(&mut object).ok();
+        // A Secret with a mistyped value stays as it was written.
+        render::fold_string_data(&mut object).ok();
         // `kubectl get` hides the fields that would prove a child's marker.
-        if let Some(marker) = Marker::claimed(&object.clone().into()).filter(|_| fields::entries(&object).is_empty()) {
+        if let Some(marker) = Marker::written(&object.clone().into()).filter(|_| fields::entries(&object).is_empty()) {
             let proof = json!({"metadata": {"annotations": {names::OWNER: ""}}});
-            record_apply(&mut object, &names::Slug::new(&marker.definition).manager(), &proof);
+            record_apply(&mut object, &names::Slug::new(&marker.definition).manager(), &proof, None);
         }
         let object = Object::from(object);
-        self.objects.insert(object.reference(), object.clone());
+        self.put(&object.reference(), Some(object.clone()));
         object.reference()
+    }
+
+    pub fn put(&mut self, reference: &ObjectRef, object: Option<Object>) {
+        match object {
+            Some(object) => self.objects.insert(reference.clone(), object),
+            None => self.objects.remove(reference),
+        };
+    }
+
+    #[cfg(test)]
+    pub fn references(&self) -> Vec<ObjectRef> {
+        self.objects.keys().cloned().collect()
     }
 
     pub fn object(&self, reference: &ObjectRef) -> Option<&Object> {
         self.objects.get(reference)
     }
 
-    pub fn plan(&mut self, program: &Program, reference: &ObjectRef, clock: Clock) -> Plan {
-        self.parent_id = program.slug.parent_id(reference).to_string();
+    pub fn converge(&mut self, program: &Program, parent: &ObjectRef, clock: Clock, each: impl FnMut(&Action)) -> Plan {
         let kind = self.catalog.find_or_guess(&program.parent.kind);
-        let subject = Subject { program, kind: &kind, reference, parent: self.objects.get(reference) };
-        plan(subject, self, &mut History::default(), clock)
+        converge(self, program, &kind, parent, &mut Recall::default(), clock, each)
     }
 
-    /// Plans and acts until nothing is left to do. Returns the last plan, whose actions are empty if that was reached.
-    pub fn converge(
-        &mut self,
-        program: &Program,
-        reference: &ObjectRef,
-        clock: Clock,
-        mut each: impl FnMut(&Action),
-    ) -> Plan {
-        let mut last = self.plan(program, reference, clock);
-        for _ in 0..MAX_ROUNDS + program.children.len() {
-            if last.actions.is_empty() {
-                break;
-            }
-            for action in &last.actions {
-                each(action);
-                self.perform(action);
-            }
-            last = self.plan(program, reference, clock);
-        }
-        last
+    /// Whether the object is one of the program's parents.
+    pub fn selects(&self, program: &Program, parent: &ObjectRef, clock: Clock) -> bool {
+        let (kind, mut recall) = (self.catalog.find_or_guess(&program.parent.kind), Recall::default());
+        let mut pass = Pass::new(Subject::new(program, &kind, parent, SETUP), &mut recall, Backoff::None);
+        pass.next(&self.world(&program.slug.parent_id(parent).to_string()), clock, Budget::Full);
+        pass.plan().is_some_and(|plan| plan.is_selected)
     }
 
-    pub fn perform(&mut self, action: &Action) {
-        let before = self.objects.remove(&action.object);
-        if let Some(after) = predict(action, before.as_ref()) {
-            self.objects.insert(action.object.clone(), after);
-        }
+    fn select(&self, kind: &Kind, test: impl Fn(&Object) -> bool) -> Listed {
+        let of_kind = self.objects.iter().filter(|(reference, _)| reference.kind == kind.id);
+        Ok(of_kind.map(|(_, object)| object).filter(|object| test(object)).cloned().collect())
     }
 
-    fn of_kind<'a>(&'a self, kind: &'a Kind) -> impl Iterator<Item = &'a Object> {
-        self.objects.iter().filter(|(reference, _)| reference.kind == kind.id).map(|(_, object)| object)
-    }
-}
-
-/// The object after an action, as far as that can be told without a server.
-pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
-    let mut object = before.map_or_else(|| json!({}), Object::to_value);
-    let without_preconditions = |body: &Value| {
-        let mut body = body.clone();
-        FieldPath::remove_all(
-            ["uid", "resourceVersion"].map(|key| FieldPath::keys(&["metadata", key])).to_vec(),
-            &mut body,
-        );
-        body
-    };
-    match &action.op {
-        Op::Delete { .. } | Op::Replace { .. } => return None,
-        Op::Create(body) => {
-            let (mut body, given) = (without_preconditions(body), object);
-            object = body.clone();
-            // An object from the files stands for the live child, so its values count until the next round corrects them.
-            if before.is_some() {
-                merge_json(&mut object, given);
-                let hash = FieldPath::keys(&["metadata", "annotations", names::HASH]);
-                hash.remove(&mut object);
-                hash.remove(&mut body);
-            }
-            record_apply(&mut object, &action.manager, &body);
-        }
-        Op::Apply(body) => {
-            let body = without_preconditions(body);
-            FieldPath::remove_all(withdrawn_by(&object, &action.manager, &body), &mut object);
-            merge_json(&mut object, body.clone());
-            record_apply(&mut object, &action.manager, &body);
-        }
-        Op::Amend(patch) | Op::Status(patch) => json_patch::merge(&mut object, &without_preconditions(patch)),
-    }
-    Some(object.into())
-}
-
-fn record_apply(object: &mut Value, manager: &str, body: &Value) {
-    fn field_set(value: &Value) -> Value {
-        value.as_object().into_iter().flatten().map(|(key, inner)| (format!("f:{key}"), field_set(inner))).collect()
-    }
-    let mut owned = field_set(body);
-    let identity = [&["f:apiVersion"][..], &["f:kind"], &["f:metadata", "f:name"], &["f:metadata", "f:namespace"]];
-    FieldPath::remove_all(identity.map(FieldPath::keys).to_vec(), &mut owned);
-    let mut entries: Vec<_> =
-        fields::entries(object).iter().filter(|entry| !fields::is_apply_of(entry, manager)).cloned().collect();
-    if owned != json!({"f:metadata": {}}) {
-        entries.push(json!({"manager": manager, "operation": "Apply", "fieldsV1": owned}));
-    }
-    FieldPath::keys(&["metadata", "managedFields"]).set(object, entries.into());
-}
-
-impl World for Offline {
-    fn kind(&self, name: &KindName) -> Seen<Arc<Kind>> {
-        Ok(Some(self.catalog.find_or_guess(name)))
-    }
-
-    fn former_kinds(&self) -> Vec<KindName> {
-        vec![]
-    }
-
-    fn labelled(&self, kind: &Arc<Kind>) -> Seen<Vec<Object>> {
-        Ok(Some(
-            self.of_kind(kind)
-                .filter(|object| object.label(names::PARENT_LABEL) == Some(&self.parent_id))
-                .cloned()
-                .collect(),
-        ))
-    }
-
-    fn child(&self, _: &Arc<Kind>, object: &ObjectRef, _: Look) -> Seen<Object> {
+    /// An object from the files that has no owner stands for the live child of its name.
+    fn child(&self, object: &ObjectRef) -> Option<Object> {
         let is_stand_in = |object: &&Object| fields::entries(object).is_empty() && object.controller().is_none();
-        Ok(self.objects.get(object).filter(|object| !is_stand_in(object)).cloned())
+        self.objects.get(object).filter(|object| !is_stand_in(object)).cloned()
+    }
+}
+
+impl Cluster for Offline {
+    fn world<'a>(&'a self, parent_id: &'a str) -> impl World + 'a {
+        Sight { cluster: self, parent_id }
     }
 
-    fn get(&self, _: &Arc<Kind>, object: &ObjectRef) -> Seen<Object> {
-        Ok(self.objects.get(object).cloned())
+    fn reply(&self, question: Question) -> Reply {
+        match question {
+            Question::Object(lookup) | Question::Child(lookup) => {
+                let found = self.object(&lookup.object).cloned();
+                Reply::Object(lookup, found.into())
+            }
+            Question::List(kind, query) => {
+                let found = self.select(&kind, |object| query.matches(object));
+                Reply::List(kind, query, found)
+            }
+            Question::Kind(name, _) => Reply::Kind(name, Ok(())),
+        }
     }
 
-    fn list(&self, kind: &Arc<Kind>, query: &Query) -> Seen<Vec<Object>> {
-        Ok(Some(self.of_kind(kind).filter(|object| query.matches(object)).cloned().collect()))
+    fn perform(&mut self, action: &Action) -> Result<Option<Object>, Failure> {
+        let (target, before) = (action.target(), self.objects.get(&action.target().object).cloned());
+        let (Request::Write(Op::Create(body)), Some(stand_in)) = (action.request(), &before) else {
+            let after = predict(action, before.as_ref());
+            self.put(&target.object, after.clone());
+            return Ok(after);
+        };
+        // The stand-in becomes the child, and its values count until the next pass corrects them.
+        let mut body = body.clone();
+        let unstored = [&["metadata", "annotations", names::HASH][..], &["metadata", "resourceVersion"]];
+        FieldPath::remove_all(unstored.map(FieldPath::keys).to_vec(), &mut body);
+        let mut object = body.clone();
+        merge_json(&mut object, stand_in.to_value());
+        record_apply(&mut object, &target.manager, &body, None);
+        self.put(&target.object, Some(object.into()));
+        Err(Failure::new(Cause::Conflict, "it exists"))
+    }
+}
+
+struct Sight<'a> {
+    cluster: &'a Offline,
+    parent_id: &'a str,
+}
+
+impl World for Sight<'_> {
+    fn kind(&self, name: &KindName) -> Seen<Arc<Kind>> {
+        Seen::Present(self.cluster.catalog.find_or_guess(name))
     }
 
-    fn get_as_engine(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Seen<Object> {
-        self.get(kind, object)
+    fn former_kinds(&self) -> &[KindName] {
+        &[]
     }
 
-    fn definition(&self, _: &names::Slug) -> Seen<()> {
-        Ok(Some(()))
+    fn parent(&self, reference: &ObjectRef) -> Seen<Object> {
+        self.cluster.object(reference).cloned().into()
+    }
+
+    fn saw_orphaning(&self, _: &Object) -> bool {
+        false
+    }
+
+    fn labelled(&self, kind: &Arc<Kind>) -> Listed {
+        let claim = format!("{}{}", names::CLAIM_PREFIX, self.parent_id);
+        self.cluster
+            .select(kind, |one| one.label(names::PARENT_LABEL) == Some(self.parent_id) || one.label(&claim).is_some())
+    }
+
+    fn child(&self, _: &Arc<Kind>, object: &ObjectRef) -> Option<Seen<Object>> {
+        Some(self.cluster.child(object).into())
+    }
+
+    fn get(&self, _: &Arc<Kind>, object: &ObjectRef, _: Identity) -> Option<Seen<Object>> {
+        Some(self.cluster.object(object).cloned().into())
+    }
+
+    fn list(&self, kind: &Arc<Kind>, query: &Query) -> Listed {
+        self.cluster.select(kind, |object| query.matches(object))
+    }
+
+    fn runs(&self, _: &names::Slug) -> Option<bool> {
+        Some(true)
     }
 }

@@ -4,12 +4,15 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Op, Problem,
-    conditions::{self, Wish},
-    drift::Comparison,
+    compare::drift::Drift,
     fields::Owners,
-    hash::Hash,
-    status::{merge_patch, status_op},
+    problem::{Class, Problem},
+    status::{
+        conditions::{self, Wish},
+        merge_patch, status_op,
+    },
+    stored::hash::Hash,
+    write::Op,
 };
 use crate::model::{FieldPath, Kind, Object, items, names};
 
@@ -33,7 +36,7 @@ pub fn crd(desired: &Value, slug: &names::Slug, kind: &Kind, live: Option<&Objec
         body["metadata"]["annotations"][names::HASH] = hash.text().into();
         return Some(Op::create(body));
     };
-    let comparison = Comparison { kind, by_value: false, ignored: &[] };
+    let comparison = Drift { kind, by_value: false, ignored: &[] };
     let is_current = live.annotation(names::HASH).is_some_and(|stored| hash.matches(stored));
     if is_current && comparison.run(&body, live, &Owners::of_apply(live, &slug.manager())).is_empty() {
         return None;
@@ -54,7 +57,7 @@ pub fn reconciler_status(
         Ok(message) => (Wish::set(true, "Running", message), None),
         Err(problem) => (
             Wish::of_problem(false, problem.clone()),
-            (problem.class == super::Class::Stalled).then(|| Wish::of_problem(true, problem.clone())),
+            (problem.class == Class::Stalled).then(|| Wish::of_problem(true, problem.clone())),
         ),
     };
     for (name, wish) in [("Ready", Some(ready)), ("Stalled", stalled)] {

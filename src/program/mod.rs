@@ -26,12 +26,13 @@ use crate::{
     template::{Expr, JsonPath, Template},
 };
 
+/// One revision of a definition, compiled.
 #[derive(Debug)]
 pub struct Program {
     pub name: String,
     pub slug: Slug,
-    /// Of the spec. Equal digests mean the same behaviour.
-    pub digest: Digest,
+    /// The digest of the spec. Equal revisions mean the same behaviour.
+    pub revision: Digest,
     pub parent: Parent,
     pub inputs: Vec<Input>,
     pub vars: BTreeMap<String, Var>,
@@ -127,8 +128,8 @@ pub struct Child {
     pub optional: bool,
     /// The ids of the children that it reads.
     pub reads: Vec<String>,
-    /// Whether it reads an input or a child, so that what it lacks may yet arrive.
-    pub reads_cluster: bool,
+    /// The ids of the inputs that it reads.
+    pub inputs: Vec<String>,
     /// A `Patch` that names the parent in so many words.
     pub patches_parent: bool,
 }
@@ -190,6 +191,10 @@ impl Program {
         children.chain(inputs).chain([self.parent.kind.clone()]).collect()
     }
 
+    pub fn has_before_delete(&self) -> bool {
+        self.children.iter().any(|child| child.before_delete)
+    }
+
     /// Whether every parent needs a finalizer, whatever its children turn out to be.
     pub fn orders_deletion(&self) -> bool {
         self.children.iter().any(|child| child.before_delete || !child.depends_on.is_empty())
@@ -212,6 +217,11 @@ impl Input {
 }
 
 impl Child {
+    /// Whether it reads an input or a child, so that what it lacks may yet arrive.
+    pub fn reads_cluster(&self) -> bool {
+        !self.inputs.is_empty() || !self.reads.is_empty()
+    }
+
     pub fn metadata(&self, key: &str) -> Option<&Template> {
         self.object.entry("metadata")?.entry(key)
     }

@@ -47,7 +47,7 @@ pub struct Reach {
     random: Option<Place>,
     /// Each child that is read, and whether any read of it is guarded.
     pub children: BTreeMap<String, bool>,
-    pub inputs: bool,
+    pub inputs: BTreeSet<String>,
     depth: usize,
 }
 
@@ -70,7 +70,7 @@ impl Reach {
         }
         other.children.iter().for_each(|(id, inner)| self.note_child(id, guarded || *inner));
         self.random = self.random.take().or_else(|| other.random.clone());
-        self.inputs |= other.inputs;
+        self.inputs.extend(other.inputs.iter().cloned());
         self.depth = self.depth.max(other.depth);
     }
 }
@@ -127,7 +127,7 @@ impl<'a> Analysis<'a> {
                 continue;
             };
             for id in read.key(0).map_or_else(|| self.ids(group), |id| vec![id.to_owned()]) {
-                reach.inputs |= group == Group::Inputs;
+                reach.inputs.extend((group == Group::Inputs).then(|| id.clone()));
                 if group == Group::Children {
                     reach.note_child(&id, read.guarded || read.key(0).is_none());
                 } else if let Some(inner) = self.follow(group, &id, read) {

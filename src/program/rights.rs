@@ -82,6 +82,10 @@ impl Needs {
             }
             None => &mut self.engine,
         };
+        if program.parent.delete_when.is_some() {
+            // Under `--require-service-account` the account deletes the parent, and otherwise the engine.
+            rights.grant_kind(&parent, &["delete"]);
+        }
         for (input, kind) in inputs {
             match kind {
                 Some(kind) => rights.grant_kind(&kind, &READ),
@@ -98,7 +102,7 @@ impl Needs {
                 rights.grant_kind(&kind, &["create"]);
                 if child.on_delete == OnDelete::Delete
                     || child.delete_when.is_some()
-                    || child.on_immutable == OnImmutable::Recreate
+                    || child.on_immutable != OnImmutable::Fail
                 {
                     rights.grant_kind(&kind, &["delete"]);
                 }
@@ -142,7 +146,10 @@ fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_par
     if program.parent.delete_when.is_some() {
         engine.grant_kind(parent, &["delete"]);
     }
-    if parent.namespaced && program.children.iter().any(|child| child.before_delete) {
-        engine.grant("", "namespaces", &READ);
+    if program.has_before_delete() {
+        engine.grant("coordination.k8s.io", "leases", &["get", "create"]);
+        if parent.namespaced {
+            engine.grant("", "namespaces", &READ);
+        }
     }
 }

@@ -24,5 +24,5 @@ pub use lazy::from_object;
 pub use minijinja::Value as Dynamic;
 #[cfg(any(test, feature = "sandbox"))]
 pub use scope::NoMembers;
-pub use scope::{Fault, Group, MAX_OBJECTS, Names, Run, Scope, loop_items};
+pub use scope::{Fault, Group, MAX_OBJECTS, Names, Origin, Run, Scope, loop_items};
 pub use tree::Template;

@@ -11,7 +11,7 @@ use minijinja::{
     value::{Object, Rest, ValueKind, ValueOrKwargs},
 };
 
-use super::{Fault, Run, helpers, measure, scalar_text};
+use super::{Fault, Origin, Run, helpers, measure, scalar_text};
 use crate::model::{FieldPath, Step};
 
 /// The steps, or 64-byte pieces of data, that one expression may use.
@@ -101,12 +101,17 @@ pub fn follow(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Fault>
             key.as_usize().filter(|_| key.is_number()).map_or_else(|| Step::Key(key.to_string()), Step::Index)
         };
         let steps = FieldPath([Step::from("_")].into_iter().chain(keys.iter().map(step)).collect());
-        Fault::Missing { path: format!("{label}{}", &steps.to_string()[1..]), detail }
+        let origin = match (label, keys.first().and_then(Value::as_str)) {
+            ("parent", Some("status")) => Origin::ParentStatus,
+            ("parent", _) => Origin::Parent,
+            _ => Origin::Elsewhere,
+        };
+        Fault::Missing { path: format!("{label}{}", &steps.to_string()[1..]), origin, detail }
     };
     let mut value = base.clone();
     for key in keys.iter().map(Some).chain([None]) {
         match value.downcast_object_ref::<Fault>() {
-            Some(Fault::Missing { path, detail }) if path == label => return Err(missing(detail.clone())),
+            Some(Fault::Missing { path, detail, .. }) if path == label => return Err(missing(detail.clone())),
             Some(fault) => return Err(fault.clone()),
             None if value.is_undefined() => return Err(missing(None)),
             None => {}

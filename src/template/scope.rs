@@ -23,19 +23,29 @@ pub enum Fault {
     /// Something that does not exist was read. `default` and `is defined` catch this, and only this.
     Missing {
         path: String,
+        origin: Origin,
         detail: Option<String>,
     },
     /// The cluster could not be asked.
     Unreadable {
         message: String,
-        needs_a_person: bool,
+        is_forbidden: bool,
     },
     Invalid(String),
 }
 
+/// What a missing value was to come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// What the parent's author writes.
+    Parent,
+    ParentStatus,
+    Elsewhere,
+}
+
 impl Fault {
     pub fn missing(path: impl Into<String>) -> Self {
-        Self::Missing { path: path.into(), detail: None }
+        Self::Missing { path: path.into(), origin: Origin::Elsewhere, detail: None }
     }
 
     pub fn is_missing(&self) -> bool {
@@ -46,8 +56,8 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Missing { path, detail: None } => write!(f, "{path} is missing"),
-            Self::Missing { path, detail: Some(detail) } => write!(f, "{path} is missing ({detail})"),
+            Self::Missing { path, detail: None, .. } => write!(f, "{path} is missing"),
+            Self::Missing { path, detail: Some(detail), .. } => write!(f, "{path} is missing ({detail})"),
             Self::Unreadable { message, .. } | Self::Invalid(message) => f.write_str(message),
         }
     }
@@ -124,7 +134,11 @@ impl Run {
     }
 
     pub fn is_spent(&self) -> bool {
-        self.work.load(Ordering::Relaxed) > self.limit
+        self.work() > self.limit
+    }
+
+    pub fn work(&self) -> u64 {
+        self.work.load(Ordering::Relaxed)
     }
 
     /// Notes a moment at which a result changes with time alone.
@@ -193,7 +207,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    pub(super) fn local(&self, name: &str) -> Option<Value> {
+    pub fn local(&self, name: &str) -> Option<Value> {
         self.locals.iter().rev().find(|(bound, _)| *bound == name).map(|(_, value)| value.clone())
     }
 

@@ -105,10 +105,12 @@ async fn a_crash_after_every_write_of_a_parents_life_changes_nothing() {
         while !has_arrived(&crashing.get("Thing/a").await) {
             let config = crashing.get("ConfigMap/config").await;
             let (mut has_written, is_stale) = (false, version == Some(2) && config["data"]["version"] == "1");
+            let has_witness = !crashing.list("Lease", "").await.is_empty();
             crashing.proxy.set_rule(move |request| {
                 // A replacement needs the answers to its update and its dry run, which are both refused.
-                let is_refused_anyway =
-                    request.query.contains("dryRun") || is_stale && describe(request) == "PATCH configmaps/config";
+                let is_refused_anyway = request.query.contains("dryRun")
+                    || is_stale && describe(request) == "PATCH configmaps/config"
+                    || has_witness && describe(request) == "POST leases";
                 let is_fatal = request.is_write() && !is_refused_anyway;
                 is_fatal.then(|| if std::mem::replace(&mut has_written, true) { Fault::Hang } else { Fault::HangAfter })
             });

@@ -65,7 +65,9 @@ async fn what_the_first_release_stored_is_taken_over_pruned_and_finalized() {
     engine.metric("evenkeel_parents ready", |count| count == 2.0).await;
     world.quiet().await;
     let writes: Vec<_> = world.take_requests().iter().filter(|request| request.is_write()).map(describe).collect();
-    assert_eq!(writes, [""; 0]);
+    // Only a parent with `beforeDelete` is touched: its child must no longer go under foreground deletion.
+    assert_eq!(writes, ["POST leases", "PATCH things/hooks", "PATCH configmaps/data"]);
+    let engine = world.restart_quietly(engine, 2).await;
 
     drop(engine);
     let without_a_kind: Vec<_> = rules.lines().filter(|line| !line.contains("id: dropped")).collect();
@@ -87,8 +89,9 @@ async fn what_the_first_release_stored_is_taken_over_pruned_and_finalized() {
     let theirs = world.get("ConfigMap/theirs").await;
     assert_eq!((&theirs["data"], &theirs["metadata"]["annotations"]), (&json!({"theirs": "kept"}), &Value::Null));
 
-    world.try_delete("Thing/hooks", &DeleteParams::background()).await.unwrap();
+    world.try_delete("Thing/hooks", &DeleteParams::foreground()).await.unwrap();
     world.exists("Gadget/backup").await;
+    world.field("Thing/hooks", "/metadata/finalizers/1", Value::Null).await;
     assert!(world.get("ConfigMap/data").await.is_object());
     world.patch("Gadget/backup", "{status: {done: true}}").await;
     for target in ["Thing/hooks", "ConfigMap/data", "Gadget/backup"] {

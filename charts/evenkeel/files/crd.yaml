@@ -77,6 +77,7 @@ spec:
                       enum:
                       - Fail
                       - Recreate
+                      - RecreateKeepingDependents
                       type: string
                     optional:
                       description: Skips the child while the cluster does not serve its kind.
@@ -141,6 +142,7 @@ spec:
                       enum:
                       - Fail
                       - Recreate
+                      - RecreateKeepingDependents
                       type: string
                     optional:
                       description: Skips the child while the cluster does not serve its kind.

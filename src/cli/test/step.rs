@@ -11,7 +11,7 @@ use crate::{
     },
     cluster::Write,
     definition::{Expression, TestObject, TestStep},
-    model::{FieldPath, Object, Selector, items},
+    model::{FieldPath, Object, Propagation, Selector, items},
     plan::{fold_string_data, mask_secret},
     template::{self, Compiler, NoMembers, Run, Scope},
 };
@@ -50,8 +50,12 @@ impl<'a> Step<'a> {
             user.write(&patch, manager, Write::PatchStatus(&patch)).await?;
         }
         for object in self.targets(&self.written.delete).await? {
-            user.write(&object, manager, Write::Delete { uid: None, resource_version: None, foreground: false })
-                .await?;
+            user.write(
+                &object,
+                manager,
+                Write::Delete { uid: None, resource_version: None, propagation: Propagation::Background },
+            )
+            .await?;
         }
         Ok(())
     }

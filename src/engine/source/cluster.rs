@@ -13,9 +13,9 @@ use super::Definitions;
 use crate::{
     cluster,
     definition::{Level, schema},
-    engine::{Shared, perform::perform, retry},
+    engine::{perform::write, retry, shared::Shared},
     model::{Failure, Kind, KindName, Object, names},
-    plan::{self, Class, Problem, standalone},
+    plan::{self, Class, Problem, Reason, standalone},
     program::{self, Catalog, Program},
 };
 
@@ -109,9 +109,9 @@ async fn observe(
         &GroupVersionKind::gvk(&kind.id.group, &kind.version, &kind.id.kind),
         &kind.plural,
     );
-    let api = kube::Api::<DynamicObject>::all_with(shared.connection.api.client(), &resource);
+    let api = kube::Api::<DynamicObject>::all_with(shared.connection.api.watch_client(), &resource);
     let entry = |object: DynamicObject| {
-        let object = Object::from(serde_json::to_value(object).unwrap_or_default());
+        let object = Object::from(json!(object));
         let unchanged = entries
             .borrow()
             .get(object.name())
@@ -150,7 +150,7 @@ async fn observe(
             .collect();
         let versions: Vec<_> = definitions
             .iter()
-            .map(|(name, program)| (name.clone(), program.as_ref().map(|program| program.digest)))
+            .map(|(name, program)| (name.clone(), program.as_ref().map(|program| program.revision)))
             .collect();
         shared.metrics.source_errors.set(definitions.values().filter(|program| program.is_none()).count() as i64);
         if sent.replace(versions.clone()) != Some(versions) {
@@ -201,8 +201,8 @@ async fn write_status(
 ) -> Result<(), Failure> {
     let report = shared.reports.borrow().as_ref().and_then(|reports| reports.get(live.name()).cloned().flatten());
     let state = match (&entry.compiled, report) {
-        (Err(errors), _) => Err(Problem::new(Class::Stalled, "InvalidDefinition", errors)),
-        (Ok((program, suspects)), Some(report)) if report.digest == program.digest => report
+        (Err(errors), _) => Err(Problem::new(Class::Stalled, Reason::InvalidDefinition, errors)),
+        (Ok((program, suspects)), Some(report)) if report.revision == program.revision => report
             .state
             .map(|message| if suspects.is_empty() { message } else { format!("{message}; but check {suspects}") }),
         (Ok(_), _) => return Ok(()),
@@ -214,7 +214,7 @@ async fn write_status(
         return Ok(());
     };
     let (api, reference) = (&shared.connection.api, kind.object(None, live.name()));
-    let written = perform(api, kind, &reference, names::MANAGER, &op).await;
+    let written = write(api, kind, &reference, names::MANAGER, &op).await;
     let current = match &written {
         Ok(answer) => answer.as_ref().map(|answer| answer.object.clone()),
         Err(failure) if failure.needs_fresh_read() => api.get(kind, &reference).await?,

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use super::Definitions;
 use crate::{
     definition::{Level, Snapshot},
-    engine::Shared,
+    engine::shared::Shared,
     program::Rules,
 };
 

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use tokio::sync::mpsc;
 
-use super::Shared;
+use super::shared::Shared;
 use crate::{definition::Snapshot, program::Program};
 
 /// By name. `None` is a definition that exists but cannot be used as it is now written.

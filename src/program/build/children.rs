@@ -63,7 +63,7 @@ impl Builder {
             on_immutable: child.on_immutable.unwrap_or(OnImmutable::Fail),
             optional: child.optional,
             reads: vec![],
-            reads_cluster: false,
+            inputs: vec![],
         };
         self.names.push("self");
         built.ready_when = self.optional_expr(&child.ready_when, at, "readyWhen");
@@ -138,7 +138,7 @@ impl Builder {
             ("adopt", is_patch && child.adopt),
             (
                 "onImmutable",
-                child.on_immutable == Some(OnImmutable::Recreate)
+                child.on_immutable.is_some_and(|action| action != OnImmutable::Fail)
                     && child.ownership.is_some_and(|mode| mode != Ownership::Full),
             ),
         ];

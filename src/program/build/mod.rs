@@ -147,7 +147,7 @@ impl Builder {
         let mut program = Program {
             slug: names::Slug::new(&name),
             name,
-            digest,
+            revision: digest,
             status: status.map(|status| self.status(&status, &at.join("status"), parent_kind.as_deref())),
             parent,
             inputs,
@@ -170,7 +170,7 @@ impl Builder {
         program.inputs.iter_mut().for_each(|input| input.reuse = analysis.reach_of(Group::Inputs, &input.id).reuse());
         for child in &mut program.children {
             let reach = analysis.reach_of(Group::Children, &child.id);
-            child.reads_cluster = reach.inputs || !reach.children.is_empty();
+            child.inputs = reach.inputs.into_iter().collect();
             child.reads = reach.children.into_keys().collect();
         }
         let graph: Vec<_> = program.children.iter().map(|child| (child.id.clone(), child.depends_on.clone())).collect();

@@ -1,0 +1,55 @@
+//! Notices that the server has gone back in time, as it does when etcd is restored from a backup.
+//!
+//! A watch that resumes at a version which the server has not reached yet gets no error. It only stays silent until
+//! the server gets there. So before a watch that broke resumes, the server is asked for its current version.
+
+use std::{ops::Range, time::Duration};
+
+use kube::{
+    Client,
+    client::Body,
+    core::{ListMeta, Status},
+};
+use serde::Deserialize;
+use tokio::time::Instant;
+
+/// The watcher asks the server to end each watch after 290 s. One that ends then did not break, and costs no read.
+const ON_TIME: Range<Duration> = Duration::from_secs(289)..Duration::from_secs(294);
+
+/// Wraps the client of one watcher.
+pub fn checked(client: Client) -> Client {
+    let (namespace, mut last_watch) = (client.default_namespace().to_owned(), None::<Instant>);
+    let service = tower::service_fn(move |request: http::Request<Body>| {
+        let is_watch = parameter(request.uri(), "watch").is_some();
+        let previous = std::mem::replace(&mut last_watch, is_watch.then(Instant::now));
+        let follows_a_break = is_watch && previous.is_some_and(|started| !ON_TIME.contains(&started.elapsed()));
+        let (client, uri) = (client.clone(), request.uri().clone());
+        async move {
+            if follows_a_break && is_ahead_of_the_server(&client, &uri).await? {
+                let gone = Status::failure("the server's history has gone back", "Expired").with_code(410);
+                return Err(kube::Error::Api(gone.boxed()));
+            }
+            client.send(request).await
+        }
+    });
+    Client::new(service, namespace)
+}
+
+fn parameter<'a>(uri: &'a http::Uri, name: &str) -> Option<&'a str> {
+    uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+}
+
+async fn is_ahead_of_the_server(client: &Client, watch: &http::Uri) -> kube::Result<bool> {
+    #[derive(Deserialize)]
+    struct List {
+        metadata: ListMeta,
+    }
+    // An aggregated API's versions need not be numbers.
+    let number = |version: Option<&str>| version?.parse::<u64>().ok();
+    let Some(ours) = number(parameter(watch, "resourceVersion")) else { return Ok(false) };
+    // A role may allow only the one name that the watch selects.
+    let uri = format!("{}?limit=1&fieldSelector={}", watch.path(), parameter(watch, "fieldSelector").unwrap_or(""));
+    let text = client.request_text(http::Request::get(uri).body(vec![]).map_err(kube::Error::HttpError)?).await?;
+    let list: List = serde_json::from_str(&text).map_err(kube::Error::SerdeError)?;
+    Ok(number(list.metadata.resource_version.as_deref()).is_some_and(|theirs| theirs < ours))
+}

@@ -1,0 +1,85 @@
+//! Makes the CRD of `parent.crd`, and keeps it up to date.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use tokio::time::Instant;
+
+use super::{
+    ledger::Ledger,
+    perform,
+    retry::{Setback, during},
+    shared::Shared,
+};
+use crate::{
+    model::{Cause, Failure, Kind, Object, builtin},
+    plan::standalone,
+    program::Program,
+};
+
+/// For one revision.
+#[derive(Default)]
+pub struct Keeper {
+    /// The revision of the CRD, as the watch last showed it and as we last left it, when it was checked.
+    checked: Option<(Option<String>, Option<String>)>,
+    pub written_at: Option<Instant>,
+}
+
+impl Keeper {
+    /// Whether these facts are from before the schema that was just written.
+    pub fn is_outdated(&self, kind: &Kind) -> bool {
+        matches!(&self.checked, Some((_, Some(written))) if *written != kind.crd_revision && !kind.crd_revision.is_empty())
+    }
+
+    pub async fn keep(&mut self, shared: &Shared, program: &Program) -> Result<(), Setback> {
+        let (api, seen) = (&shared.connection.api, shared.kinds.crd_revision(&program.parent.kind.id));
+        let is_checked = self
+            .checked
+            .as_ref()
+            .is_some_and(|(before, written)| *before == seen || seen.is_some() && *written == seen);
+        let Some(desired) = program.parent.crd.as_ref().filter(|_| !is_checked) else {
+            self.checked.iter_mut().for_each(|(before, _)| before.clone_from(&seen));
+            return Ok(());
+        };
+        let (kind, definition) = (builtin::of::<CustomResourceDefinition>(), program.name.as_str());
+        let reference = Object::from(desired.clone()).reference();
+        let served = async || {
+            shared.kinds.resolve(&program.parent.kind).await.map_err(during(format!("look up {}", program.parent.kind)))
+        };
+        let live = match api.get(&kind, &reference).await {
+            Err(failure) if failure.cause == Cause::Forbidden && served().await?.is_some() => {
+                tracing::warn!(definition, object = %reference, "no right to manage the CRD; using it as it is");
+                self.checked = Some((seen, None));
+                return Ok(());
+            }
+            other => other.map_err(during(format!("read {reference}")))?,
+        };
+        let mut written = None;
+        if !may_write(shared, program, live.as_ref()).await.map_err(during("read a ledger"))? {
+            tracing::info!(definition, object = %reference, "the CRD was made by someone else; using it as it is");
+        } else if let Some(op) = standalone::crd(desired, &program.slug, &kind, live.as_ref()) {
+            let answer = perform::write(api, &kind, &reference, &program.slug.manager(), &op)
+                .await
+                .map_err(during(format!("{} {reference}", op.verb())))?;
+            tracing::info!(definition, object = %reference, "{}", op.past_tense());
+            self.written_at = Some(Instant::now());
+            written = answer
+                .map(|answer| format!("{}/{}", answer.object.uid(), answer.object.generation().unwrap_or_default()));
+        }
+        self.checked = Some((seen, written));
+        Ok(())
+    }
+}
+
+/// A CRD is written only by the definition that made it, or once that one is known to be released.
+pub async fn may_write(shared: &Shared, program: &Program, live: Option<&Object>) -> Result<bool, Failure> {
+    let Some(live) = live else { return Ok(true) };
+    let Some(maker) = standalone::crd_maker(live).filter(|_| !live.is_terminating()) else { return Ok(false) };
+    let known = shared.known.lock().get(&maker).copied();
+    match known {
+        _ if maker == program.slug => Ok(true),
+        Some(in_use) => Ok(!in_use),
+        None => match Ledger::load(&shared.connection, &maker).await {
+            Err(failure) if failure.needs_a_person() => Ok(false),
+            ledger => ledger.map(|ledger| ledger.record.is_ok_and(|record| record.released)),
+        },
+    }
+}

@@ -1,0 +1,74 @@
+//! A running definition: what belongs to its name rather than to one of its revisions.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{revision::Revision, shared::Shared};
+use crate::{
+    cluster::{Interest, Key, Query, Scope, Watch},
+    model::{Digest, Doubt, Failure, GroupKind, Kind, KindName, Selector},
+};
+
+pub struct Definition {
+    /// Its name as a reader of the parents' watch.
+    pub reader: Digest,
+    /// From the ledger: the kinds that only earlier revisions made, and that still have children.
+    pub former_kinds: Vec<KindName>,
+    /// False on a standby, which only keeps its caches warm.
+    pub writable: bool,
+    selector: Selector,
+    pub parents: Vec<Interest>,
+    pub children: HashMap<GroupKind, Vec<Arc<Watch>>>,
+}
+
+/// What a pass runs under.
+#[derive(Clone)]
+pub struct Running {
+    pub definition: Arc<Definition>,
+    pub revision: Arc<Revision>,
+}
+
+impl Running {
+    /// Opens the watches that the revision needs. Those that its predecessor still holds are shared, not begun anew.
+    pub fn open(shared: &Shared, revision: Revision, former_kinds: Vec<KindName>, writable: bool) -> Self {
+        let Revision { program, kinds, api, .. } = &revision;
+        let (reader, shard) = (Digest::of(&(&program.name, fastrand::u64(..))), shared.settings.shard);
+        let selector = program.parent.selector.clone();
+        // Custom objects exist to be parents, so definitions share them all. A cluster's Secrets and Pods do not.
+        let scope = Scope::Parents(if kinds.parent.custom { Selector::default() } else { selector.clone() }, shard);
+        let watched = shared.settings.watch_namespaces.iter().map(String::as_str).filter(|_| kinds.parent.namespaced);
+        let parents = Shared::namespaces(watched).into_iter().map(|namespace| {
+            let watch = shared.watches.open(&shared.connection.api, &kinds.parent, namespace.as_deref(), scope.clone());
+            watch.subscribe(Query::Every(selector.clone()), reader)
+        });
+        let (parents, mut children) = (parents.collect(), HashMap::new());
+        for name in program.owned_kinds().into_iter().chain(&former_kinds).filter(|_| !kinds.only_terminating) {
+            if let Some(kind) = kinds.named.get(name).and_then(Option::as_ref) {
+                let open = |namespace: &Option<String>| {
+                    shared.watches.open(api, kind, namespace.as_deref(), Scope::Children(shard.children()))
+                };
+                children
+                    .entry(name.id.clone())
+                    .or_insert_with(|| revision.namespaces_of(kind).iter().map(open).collect());
+            }
+        }
+        let definition = Definition { reader, former_kinds, writable, selector, parents, children };
+        Self { definition: Arc::new(definition), revision: Arc::new(revision) }
+    }
+}
+
+impl Definition {
+    pub fn parent_keys(&self) -> Vec<Key> {
+        self.parents.iter().flat_map(|interest| interest.watch.keys(&self.selector)).collect()
+    }
+
+    /// The watches that have failed, or `None` while one is still on its way.
+    pub fn failing_watches(&self) -> Option<Vec<(Arc<Kind>, Failure)>> {
+        let watches = self.parents.iter().map(|interest| &interest.watch).chain(self.children.values().flatten());
+        let doubts = watches.filter_map(|watch| Some((watch.kind.clone(), watch.read(|_| ()).err()?)));
+        let mut failing = doubts
+            .map(|(kind, doubt)| if let Doubt::Failed(failure) = doubt { Some((kind, failure)) } else { None })
+            .collect::<Option<Vec<_>>>()?;
+        failing.sort_by(|a, b| a.0.id.cmp(&b.0.id));
+        Some(failing)
+    }
+}

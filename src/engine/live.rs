@@ -1,0 +1,296 @@
+//! The driver of a pass on the live cluster.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use tokio::time::Instant;
+
+use super::{
+    definition::Running,
+    metrics,
+    perform::perform,
+    reads::Reader,
+    report, retry,
+    shared::Shared,
+    threads,
+    view::{self, Interests, View},
+};
+use crate::{
+    model::{Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen},
+    plan::{Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Recall, Reply, Subject, World},
+};
+
+/// How many requests one parent has in flight.
+const PARALLEL: usize = 4;
+/// So many requests do not take long one by one.
+const FEW: usize = 8;
+/// A removal that has not been sent this long after its confirmation needs a new one.
+const CONFIRMED_FOR: Duration = Duration::from_secs(2);
+
+/// What is kept of a parent between passes.
+#[derive(Default)]
+pub struct Parent {
+    recall: Recall,
+    pub interests: Interests,
+    retries: Retries,
+    /// Of what was last logged.
+    told: Digest,
+    /// Its last plan took long, so the next is not tried on the engine's thread.
+    is_long: bool,
+}
+
+#[derive(Default)]
+struct Retries {
+    /// How many passes in a row have ended in a retry, and how many have had a read fail.
+    failures: u32,
+    read_failures: u32,
+    at: Option<Instant>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub again: bool,
+    pub timer: Option<Instant>,
+    pub retry: Option<Instant>,
+    /// The server asked for a pause.
+    pub throttled: Option<Duration>,
+    /// There is nothing left to keep.
+    pub gone: bool,
+    /// How the parent is doing, and the fights over its children, if the pass came to know them.
+    pub state: Option<(Health, Vec<String>)>,
+}
+
+struct Driver<'a> {
+    shared: &'a Shared,
+    running: &'a Running,
+    reference: &'a ObjectRef,
+    id: Digest,
+    deadline: Instant,
+    has_failed_before: bool,
+    has_failed_to_read_before: bool,
+    /// The reads that failed in this pass.
+    read_failures: Vec<Failure>,
+    /// Whether it sent, or tried to send, anything.
+    asked: bool,
+    throttled: Option<Duration>,
+}
+
+/// `due` says that the parent's backoff has ended.
+pub async fn run(
+    shared: &Shared,
+    running: &Running,
+    reference: &ObjectRef,
+    id: Digest,
+    state: &mut Parent,
+    due: bool,
+) -> Outcome {
+    let (started, revision) = (Instant::now(), &running.revision);
+    let mut driver = Driver {
+        shared,
+        running,
+        reference,
+        id,
+        deadline: started + shared.settings.reconcile_timeout,
+        has_failed_before: state.retries.failures > 0,
+        has_failed_to_read_before: state.retries.read_failures > 0,
+        read_failures: vec![],
+        asked: false,
+        throttled: None,
+    };
+    let backoff = match state.retries.at {
+        _ if due => Backoff::Ended,
+        Some(_) => Backoff::Running,
+        None => Backoff::None,
+    };
+    let mut view = View::new(shared, running, reference, id);
+    let subject = Subject::new(&revision.program, &revision.kinds.parent, reference, shared.setup(false));
+    let mut pass = Pass::new(subject, &mut state.recall, backoff);
+    let is_served = !revision.kinds.only_terminating
+        || !matches!(view.parent(reference), Seen::Present(parent) if !parent.is_terminating());
+    if is_served {
+        driver.drive(&mut pass, &mut view, &mut state.is_long).await;
+    }
+    let (ending, now) = (pass.end(&view), Instant::now());
+
+    let mut interests = view.interests.into_inner();
+    if ending.plan.as_ref().is_none_or(|plan| plan.pending) {
+        interests.keep(std::mem::take(&mut state.interests));
+    }
+    state.interests = interests;
+    let retry = state.retries.after(&driver, &state.recall, due, now);
+    let selected = ending.complete().filter(|plan| plan.is_selected);
+    match (&ending.parent, selected) {
+        (Seen::Present(parent), Some(plan)) => {
+            report::tell(shared, &revision.program, &mut state.told, plan, parent).await
+        }
+        (Seen::Unknown(Doubt::Failed(failure)), _) if failure.cause == Cause::Invalid => {
+            report::tell_unreadable(&revision.program, &mut state.told, failure)
+        }
+        _ => {}
+    }
+    let state = selected
+        .filter(|_| matches!(ending.parent, Seen::Present(_)))
+        .map(|plan| (plan.health(), plan.contested.clone()));
+    let outcome = Outcome {
+        again: ending.plan.as_ref().is_some_and(|plan| plan.again),
+        // Timers run on a clock that stops while the machine sleeps, so a long one is checked again.
+        timer: ending.plan.as_ref().and_then(|plan| plan.wake).map(|wake| now + wake.min(Duration::from_secs(3600))),
+        retry,
+        throttled: driver.throttled,
+        gone: state.is_none() && ending.complete().is_some() && retry.is_none(),
+        state,
+    };
+    let result = match &outcome {
+        Outcome { retry: Some(_), .. } => "retry",
+        Outcome { state: None, gone: false, .. } => "waiting",
+        _ => "done",
+    };
+    shared.metrics.record_pass(&revision.program.name, result, started.elapsed());
+    outcome
+}
+
+impl Driver<'_> {
+    /// The view is borrowed mutably only because a shared borrow could not move between threads.
+    async fn drive(&mut self, pass: &mut Pass<'_>, view: &mut View<'_>, is_long: &mut bool) {
+        let mut is_first_plan = true;
+        loop {
+            let turn = if *is_long { Some(self.shared.planners.turn().await) } else { None };
+            let clock = self.shared.clock();
+            let (next, was_long) = threads::timed(|| match turn {
+                Some(turn) => turn.run(|| pass.next(view, clock, Budget::Full)),
+                None => pass.next(view, clock, Budget::Short),
+            });
+            *is_long = was_long || matches!(next, Next::TooLong);
+            if let Some(plan) = pass.plan().filter(|_| std::mem::take(&mut is_first_plan)) {
+                let unchanged = plan
+                    .children
+                    .iter()
+                    .filter(|child| matches!(child.state, ChildState::Ready | ChildState::NotReady));
+                let definition = metrics::of(&self.running.revision.program.name);
+                self.shared.metrics.skipped_writes.get_or_create(&definition).inc_by(unchanged.count() as u64);
+            }
+            match next {
+                Next::Confirm(_) if self.running.revision.is_superseded() => return pass.abandon(),
+                Next::Ask(questions) => self.ask(pass, questions, false).await,
+                Next::Confirm(questions) => self.ask(pass, questions, true).await,
+                Next::Send(actions) => self.send(pass, &actions).await,
+                Next::TooLong => {}
+                Next::Done => return,
+            }
+        }
+    }
+
+    /// While parents queue, the server is kept busy anyway, and more at once would only make each request slower.
+    /// After a failure, a request that hangs must not hold back the others again.
+    fn parallel(&self, requests: usize) -> usize {
+        if requests <= FEW && self.shared.has_backlog.load(Ordering::Relaxed) && !self.has_failed_before {
+            1
+        } else {
+            PARALLEL
+        }
+    }
+
+    fn note_throttling(&mut self, failure: &Failure) {
+        if let Cause::Throttled(asked) = failure.cause {
+            self.throttled = self.throttled.max(Some(asked));
+        }
+    }
+
+    async fn ask(&mut self, pass: &mut Pass<'_>, questions: Vec<Question>, is_confirming: bool) {
+        let reader = Reader { shared: self.shared, running: self.running, id: self.id, is_confirming };
+        let parallel = self.parallel(questions.len());
+        for mut read in reader.read_all(questions, parallel).await {
+            self.asked = true;
+            if let Some(failure) = read.failure {
+                // One failed read is not worth a status write.
+                if !failure.needs_a_person() && !self.has_failed_to_read_before {
+                    read.reply.set_pending();
+                }
+                self.note_throttling(&failure);
+                self.read_failures.push(failure);
+            }
+            let distrusted = if let Reply::Object(lookup, _) = &read.reply {
+                read.is_out_of_order.then(|| lookup.clone())
+            } else {
+                None
+            };
+            pass.learn(read.reply);
+            distrusted.into_iter().for_each(|lookup| pass.distrust(lookup));
+        }
+    }
+
+    async fn send(&mut self, pass: &mut Pass<'_>, actions: &[Action]) {
+        let (this, confirmed_until, is_throttled) = (&*self, Instant::now() + CONFIRMED_FOR, &AtomicBool::new(false));
+        let requests = stream::iter(0..actions.len()).map(|index| async move {
+            let (action, now) = (&actions[index], Instant::now());
+            if is_throttled.load(Ordering::Relaxed) {
+                return Some((
+                    index,
+                    Err(Failure::new(Cause::Throttled(Duration::ZERO), "the server answered 429")),
+                    true,
+                ));
+            }
+            // Status may still tell of the timeout.
+            let left = if action.is_status() { Duration::MAX } else { this.deadline.saturating_duration_since(now) };
+            let is_unconfirmed = confirmed_until < now || this.running.revision.is_superseded();
+            if left.is_zero() || action.removal().is_some() && is_unconfirmed {
+                return None;
+            }
+            let (answer, in_order) = this.perform(action, left).await;
+            is_throttled.fetch_or(
+                answer.as_ref().is_err_and(|failure| matches!(failure.cause, Cause::Throttled(_))),
+                Ordering::Relaxed,
+            );
+            Some((index, answer, in_order))
+        });
+        let results: Vec<_> = requests.buffer_unordered(self.parallel(actions.len())).collect().await;
+        let all_succeeded = results.iter().all(|result| matches!(result, Some((_, Ok(_), _))));
+        if !all_succeeded && self.deadline <= Instant::now() && !actions.iter().all(Action::is_status) {
+            pass.time_out();
+        }
+        self.asked = true;
+        for (index, answer, in_order) in results.into_iter().flatten() {
+            let action = &actions[index];
+            report::sent(self.shared, &self.running.revision.program, self.reference, action, answer.as_ref().err());
+            answer.as_ref().err().inspect(|failure| self.note_throttling(failure));
+            pass.sent(action, answer.as_ref().cloned(), self.shared.clock().uptime);
+            if !in_order {
+                pass.distrust(action.target().into());
+            }
+        }
+    }
+
+    /// The answer, and false if the caches may have missed it.
+    async fn perform(&self, action: &Action, within: Duration) -> (Result<Option<Object>, Failure>, bool) {
+        let target = action.target();
+        let api = view::api(self.shared, self.running, target.identity).within(within);
+        let ticket =
+            (!action.is_trial()).then(|| self.shared.watches.ticket(&api, &target.kind, &target.object, self.id));
+        let answer = perform(&api, action).await;
+        let in_order = ticket.zip(answer.as_ref().ok()).is_none_or(|(ticket, answer)| ticket.absorb(answer.as_ref()));
+        (answer.map(|answer| answer.map(|answer| answer.object)), in_order)
+    }
+}
+
+impl Retries {
+    /// When to try again. A pass that sent nothing leaves the backoff as it was.
+    fn after(&mut self, driver: &Driver<'_>, recall: &Recall, due: bool, now: Instant) -> Option<Instant> {
+        if driver.asked {
+            self.read_failures = if driver.read_failures.is_empty() { 0 } else { self.read_failures + 1 };
+        }
+        let history = recall.history();
+        let timeout = history.timed_out.then(|| Failure::new(Cause::Uncertain, ""));
+        let failures = history.failures().chain(&driver.read_failures).chain(&timeout);
+        let is_as_before = !due && !history.failed_in_this_pass() && driver.read_failures.is_empty();
+        match failures.map(|failure| retry::delay(failure, self.failures + 1)).min() {
+            None if self.read_failures > 0 && recall.has_doubts() && !due => {}
+            None => (self.failures, self.at) = (0, None),
+            Some(_) if is_as_before && self.at.is_some() => {}
+            Some(delay) => (self.failures, self.at) = (self.failures + 1, Some(now + delay)),
+        }
+        self.at
+    }
+}

@@ -1,0 +1,127 @@
+//! Puts a pass's questions to the server.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::{StreamExt, stream};
+
+use super::{definition::Running, shared::Shared, view};
+use crate::{
+    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, Seen, Selector, Serving, names},
+    plan::{Lookup, Query, Question, Reply},
+};
+
+/// For more children of one kind than this, one list costs less than a request for each. For fewer it may cost far
+/// more, since the server goes through the whole kind.
+const MANY_CHILDREN: usize = 16;
+
+pub struct Reader<'a> {
+    pub shared: &'a Shared,
+    pub running: &'a Running,
+    /// The parent that asks.
+    pub id: Digest,
+    pub is_confirming: bool,
+}
+
+pub struct Read {
+    pub reply: Reply,
+    pub failure: Option<Failure>,
+    /// A relist came between, so the caches may be wrong about the object.
+    pub is_out_of_order: bool,
+}
+
+impl Read {
+    fn new<T>(outcome: Result<T, Failure>, reply: impl FnOnce(Result<T, Doubt>) -> Reply) -> Self {
+        let failure = outcome.as_ref().err().cloned();
+        Self { reply: reply(outcome.map_err(Doubt::Failed)), failure, is_out_of_order: false }
+    }
+}
+
+impl Reader<'_> {
+    pub async fn read_all(&self, questions: Vec<Question>, parallel: usize) -> Vec<Read> {
+        let (mut children, mut rest, mut reads) = (BTreeMap::<KindName, Vec<Lookup>>::new(), vec![], vec![]);
+        for question in questions {
+            match question {
+                Question::Child(lookup) => children.entry(lookup.kind.name()).or_default().push(lookup),
+                other => rest.push(other),
+            }
+        }
+        for lookups in children.into_values() {
+            let listed =
+                if lookups.len() > MANY_CHILDREN { self.children(&lookups[0].kind).await } else { BTreeMap::new() };
+            for lookup in lookups {
+                match listed.get(&lookup.object) {
+                    Some(found) => {
+                        reads.push(Read::new(Ok(found.clone()), |found| Reply::Object(lookup, found.map(Some).into())))
+                    }
+                    None => rest.push(Question::Object(lookup)),
+                }
+            }
+        }
+        reads.extend(
+            stream::iter(rest).map(|question| self.read(question)).buffer_unordered(parallel).collect::<Vec<_>>().await,
+        );
+        reads
+    }
+
+    /// Those that can be listed. Any other is then read by itself.
+    async fn children(&self, kind: &Kind) -> BTreeMap<crate::model::ObjectRef, Object> {
+        let (revision, ours) =
+            (&self.running.revision, Selector::label(names::PARENT_LABEL, vec![self.id.to_string()]));
+        let mut found = BTreeMap::new();
+        for namespace in revision.namespaces_of(kind) {
+            let listed = revision.api.list(kind, namespace.as_deref(), &ours, |_| true).await;
+            found.extend(listed.into_iter().flatten().map(|child| (child.reference(), child)));
+        }
+        found
+    }
+
+    async fn read(&self, question: Question) -> Read {
+        match question {
+            Question::Object(lookup) | Question::Child(lookup) => self.object(lookup).await,
+            Question::List(kind, query) => {
+                Read::new(self.list(&kind, &query).await, |list| Reply::List(kind, query, list))
+            }
+            Question::Kind(name, expected) => {
+                Read::new(self.kind(&name, expected).await, |same| Reply::Kind(name, same))
+            }
+        }
+    }
+
+    async fn object(&self, lookup: Lookup) -> Read {
+        let (api, mut in_order) = (view::api(self.shared, self.running, lookup.identity), true);
+        let fetch = async {
+            let ticket = self.shared.watches.ticket(api, &lookup.kind, &lookup.object, self.id);
+            let answer = api.fetch(&lookup.kind, &lookup.object).await?;
+            in_order = ticket.absorb(answer.as_ref());
+            Ok(answer.map(|answer| answer.object))
+        };
+        let found = if self.is_confirming {
+            let key = (api.identity.clone(), lookup.kind.name(), lookup.object.clone());
+            self.shared.confirmations.objects.read(key, fetch).await
+        } else {
+            fetch.await
+        };
+        Read { is_out_of_order: !in_order, ..Read::new(found, |found| Reply::Object(lookup, Seen::from(found))) }
+    }
+
+    async fn list(&self, kind: &Kind, query: &Query) -> Result<Arc<[Object]>, Failure> {
+        let (revision, mut found) = (&self.running.revision, vec![]);
+        let only = std::slice::from_ref(&query.namespace);
+        for namespace in if query.namespace.is_some() { only } else { revision.namespaces_of(kind) } {
+            let key = (revision.api.identity.clone(), kind.name(), query.clone(), namespace.clone());
+            let list =
+                async { revision.api.list(kind, namespace.as_deref(), &query.selector, |_| true).await.map(Arc::from) };
+            found.extend_from_slice(&self.shared.confirmations.lists.read(key, list).await?);
+        }
+        Ok(found.into())
+    }
+
+    async fn kind(&self, name: &KindName, expected: Serving) -> Result<(), Failure> {
+        let kinds = &self.shared.kinds;
+        if self.shared.confirmations.kinds.read(name.clone(), kinds.serving_now(name)).await? == expected {
+            return Ok(());
+        }
+        kinds.recheck(&name.id);
+        Err(Failure::new(Cause::Uncertain, "its CRD has just been added or deleted"))
+    }
+}

@@ -1,0 +1,40 @@
+use std::{net::SocketAddr, time::Duration};
+
+use crate::model::Shard;
+
+#[derive(Clone, Debug)]
+pub struct Election {
+    pub name: String,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub concurrency: usize,
+    pub crd_timeout: Duration,
+    pub exit_on_crd_timeout: bool,
+    pub reconcile_timeout: Duration,
+    /// If not empty, nothing outside these namespaces is watched.
+    pub watch_namespaces: Vec<String>,
+    pub require_service_account: bool,
+    pub shard: Shard,
+    pub election: Option<Election>,
+    pub listen: Option<SocketAddr>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            // Enough to keep an API server busy, and within the seats that priority and fairness gives one account.
+            concurrency: 16,
+            crd_timeout: Duration::from_secs(300),
+            exit_on_crd_timeout: false,
+            reconcile_timeout: Duration::from_secs(300),
+            watch_namespaces: vec![],
+            require_service_account: false,
+            shard: Shard::WHOLE,
+            election: None,
+            listen: None,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The order of the requests for children: what rescues one, then what is wanted, and last what is not.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    action::Action,
+    admission::{Admission, Step},
+    plan::{ChildReport, ChildState},
+};
+use crate::{
+    definition::{OnImmutable, Ownership},
+    plan::{
+        compare::{Compared, Comparison, Outcome, Readiness},
+        desire::Unwanted,
+        problem::{Problem, Reason},
+        remove::{Removals, Replacement},
+        write::{Lane, Op, Write},
+    },
+    program::Child,
+};
+
+/// What keeps the children from being written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    Nothing,
+    /// The parent must first get its finalizer or its memory.
+    Marks,
+    /// It is the one problem that counts.
+    Precondition,
+}
+
+/// How far an entry has come in this plan.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    is_changing: bool,
+    is_unready: bool,
+}
+
+pub fn admit_children(admission: &mut Admission<'_>, comparison: &Comparison<'_>, mut removals: Removals, hold: Hold) {
+    // The others can wait for their entry's own write, which does their work too.
+    let (restores, rescues): (Vec<_>, Vec<_>) =
+        comparison.rescues.iter().partition(|write| write.aim.lane == Lane::Restore);
+    restores.into_iter().for_each(|write| _ = admission.send(Action::Write(write.clone())));
+
+    let (mut progress, mut next_in_line) = (HashMap::<&str, Progress>::new(), HashSet::new());
+    for compared in &comparison.objects {
+        let (state, message, problem) = match &compared.outcome {
+            Outcome::InSync => of_readiness(&compared.readiness),
+            Outcome::Blocked(problem) => blocked(problem.clone()),
+            Outcome::Unwanted(Unwanted::When) => (ChildState::NotWanted, "`when` is false".into(), None),
+            Outcome::Unwanted(Unwanted::DeleteWhen) => (ChildState::Retired, "`deleteWhen` is true".into(), None),
+            Outcome::Skipped => (ChildState::NotWanted, format!("{} is not served", compared.child.kind), None),
+            Outcome::Write(change) => {
+                let step = match hold {
+                    Hold::Precondition => Step::Slowed,
+                    Hold::Marks => Step::Going,
+                    Hold::Nothing => deferral(compared.child, &progress)
+                        .inspect(|step| next_in_line.extend(compared.object().filter(|_| *step == Step::Going)))
+                        .unwrap_or_else(|| write(admission, compared, &change.write, &mut removals)),
+                };
+                match step {
+                    Step::Going => (ChildState::Changing, String::new(), None),
+                    Step::Unneeded => of_readiness(&compared.readiness),
+                    Step::Failed(problem) => blocked(problem),
+                    Step::Slowed => (ChildState::Blocked, String::new(), None),
+                }
+            }
+        };
+        let entry = progress.entry(&compared.child.id).or_default();
+        entry.is_changing |= state == ChildState::Changing;
+        entry.is_unready |= !state.is_satisfied();
+        admission.plan.children.push(ChildReport {
+            id: compared.child.id.clone(),
+            position: compared.child.position,
+            object: compared.object().cloned(),
+            desired: compared.desired.clone(),
+            state,
+            message,
+            reason: problem.as_ref().map(|problem| problem.reason.clone()),
+        });
+        admission.plan.problems.extend(problem.filter(|_| hold != Hold::Precondition));
+    }
+    for write in rescues.into_iter().filter(|write| !next_in_line.contains(&write.target.object)) {
+        admission.send(Action::Write(write.clone()));
+    }
+    if hold == Hold::Precondition {
+        return;
+    }
+    admission.report(comparison.problems.iter().cloned().chain(removals.problems));
+    admission.plan.kept = removals.kept;
+    if hold == Hold::Nothing {
+        comparison.upkeep.iter().for_each(|write| _ = admission.send(Action::Write(write.clone())));
+    }
+    // What is wanted comes first, so that an item which moves between children is never in neither.
+    if hold == Hold::Nothing && admission.plan.actions.is_empty() && progress.values().all(|entry| !entry.is_changing) {
+        removals.removals.into_iter().for_each(|removal| _ = admission.send(Action::Remove(removal)));
+    } else {
+        admission.plan.later = removals.removals;
+    }
+}
+
+fn blocked(problem: Problem) -> (ChildState, String, Option<Problem>) {
+    (ChildState::Blocked, problem.message.clone(), Some(problem))
+}
+
+fn of_readiness(readiness: &Readiness) -> (ChildState, String, Option<Problem>) {
+    match readiness.clone() {
+        Readiness::Ready(message) => (ChildState::Ready, message, None),
+        Readiness::NotReady(message) => (ChildState::NotReady, message, None),
+        Readiness::Failed(message) => (ChildState::Failed, message, None),
+        Readiness::Unknown { message, problem } => (ChildState::NotReady, message, Some(problem)),
+    }
+}
+
+/// Whether the entry still waits for one that it depends on or reads.
+fn deferral(child: &Child, progress: &HashMap<&str, Progress>) -> Option<Step> {
+    let of = |id: &String| progress.get(id.as_str()).filter(|_| *id != child.id);
+    if child.depends_on.iter().chain(&child.reads).filter_map(of).any(|other| other.is_changing) {
+        return Some(Step::Going);
+    }
+    let awaited = child.depends_on.iter().find(|id| of(id).is_some_and(|other| other.is_unready))?;
+    Some(Step::Failed(Problem::waiting(format!("{} waits for {awaited} to be ready", child.id))))
+}
+
+fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, write: &Write, removals: &mut Removals) -> Step {
+    let mut instead = |action: Action| {
+        admission.history.keep_refusal(&write.target, &write.aim);
+        admission.submit(action)
+    };
+    let advice = match removals
+        .replacements
+        .remove(&write.target.object)
+        .filter(|_| compared.child.ownership == Ownership::Full)
+    {
+        Some(Replacement::Try(trial)) => return instead(Action::Write(trial)),
+        Some(Replacement::Go(removal)) => return instead(Action::Remove(removal)),
+        Some(Replacement::Declined(why)) => Some(format!("it is not replaced: {why}")),
+        None => None,
+    };
+    let mut write = write.clone();
+    // A child that is missing though its parent is as the last pass left it was deleted by someone, perhaps by the
+    // garbage collector because the parent has just gone.
+    if matches!(write.op, Op::Create(_)) && admission.history.is_undisturbed() {
+        write = write.against(Some(vec![])).with_fresh_parent(true);
+    }
+    let could_recreate = compared.child.on_immutable == OnImmutable::Fail
+        && compared.child.ownership == Ownership::Full
+        && write.aim.rivals.as_ref().is_none_or(Vec::is_empty);
+    let mut step = admission.submit(Action::Write(write));
+    if let Step::Failed(problem) = &mut step {
+        let hint = (problem.reason == Reason::Immutable && could_recreate)
+            .then(|| "`onImmutable: Recreate` would replace it".into());
+        advice.or(hint).inspect(|advice| problem.message += &format!(" ({advice})"));
+    }
+    step
+}

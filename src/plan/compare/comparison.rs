@@ -1,0 +1,234 @@
+//! Goes through the entries, and then through the objects that they no longer name.
+
+use std::collections::HashSet;
+
+use super::{
+    outcome::{Compared, Leftover, Outcome, Readiness, of_fault},
+    own,
+    patch::{self, Applied},
+    readiness, ties,
+};
+use crate::{
+    definition::{OnDelete, Ownership},
+    model::{Object, ObjectRef},
+    plan::{
+        desire::{Desire, Entry, Intent, Intents, Item, Templates, Wanted},
+        problem::{Class, Problem, Reason},
+        stored::memory::Memory,
+        write::{Lane, Write},
+    },
+    program::Child,
+    template::Fault,
+};
+
+pub struct Comparison<'a> {
+    pub objects: Vec<Compared<'a>>,
+    pub leftovers: Vec<Leftover>,
+    /// The patches of this parent that are in the cluster, wanted or not.
+    pub patches: Vec<Applied<'a>>,
+    /// The writes that keep an object from being lost. Not even a precondition holds them back.
+    pub rescues: Vec<Write>,
+    /// The objects in hand that are made, or no longer wanted.
+    pub spent: Vec<ObjectRef>,
+    /// The other writes of the engine's own records on children.
+    pub upkeep: Vec<Write>,
+    /// What cannot be read, beyond the entries' own objects.
+    pub problems: Vec<Problem>,
+    /// What the parent's annotation should hold.
+    pub memory: Memory,
+    pub needs_finalizer: bool,
+}
+
+pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, remembered: &Memory) -> Comparison<'a> {
+    let subject = templates.observer.subject;
+    let mut comparison = Comparison {
+        objects: vec![],
+        leftovers: vec![],
+        patches: vec![],
+        rescues: vec![],
+        spent: vec![],
+        upkeep: vec![],
+        problems: vec![],
+        memory: remembered.clone(),
+        needs_finalizer: subject.program.orders_deletion(),
+    };
+    for entry in &desire.entries {
+        comparison.entry(templates, desire, entry);
+    }
+    if comparison.memory != *remembered && desire.vague_entries().next().is_none() {
+        comparison.memory.forget_oldest(|object| desire.named_by(object).is_some());
+    }
+    comparison.restore(templates, desire);
+    comparison.look_over_children(templates, desire, remembered);
+    let survey = patch::survey(templates.observer, desire, remembered);
+    comparison.memory.patched.retain(|object| !survey.finished.contains(object));
+    comparison.rescues.extend(survey.applied.iter().filter_map(|applied| applied.follow_on_delete(subject)));
+    comparison.patches = survey.applied;
+    comparison.problems.extend(survey.problems);
+    comparison
+}
+
+impl<'a> Comparison<'a> {
+    fn entry(&mut self, templates: &Templates<'_, '_>, desire: &Desire<'_>, entry: &'a Entry<'a>) {
+        let child = entry.child;
+        let outcome = match &entry.intents {
+            Intents::NotServed if child.optional => Outcome::Skipped,
+            Intents::NotServed => {
+                let message = format!("child {}: {} is not served", child.id, child.kind);
+                Outcome::Blocked(Problem::new(Class::Blocked, Reason::KindNotServed, message))
+            }
+            Intents::Unknown(fault) => Outcome::Blocked(of_fault(child, fault)),
+            Intents::Each(_, items) => {
+                let mut seen = HashSet::new();
+                for item in items.iter() {
+                    let compared = match &item.intent {
+                        Intent::Want(wanted) => match twice(desire, child, wanted, &mut seen) {
+                            Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
+                            None => self.wanted(templates, child, item, wanted),
+                        },
+                        Intent::Unwanted(key) => Compared::new(child, Some(item), Outcome::Unwanted(*key)),
+                        Intent::Unknown { fault, .. } => self.unknown(templates, child, item, fault),
+                    };
+                    self.objects.push(compared);
+                }
+                return;
+            }
+        };
+        self.objects.push(Compared::new(child, None, outcome));
+    }
+
+    fn wanted(
+        &mut self,
+        templates: &Templates<'_, '_>,
+        child: &'a Child,
+        item: &'a Item<'a>,
+        wanted: &Wanted<'_>,
+    ) -> Compared<'a> {
+        let (subject, object) = (templates.observer.subject, &wanted.object);
+        let mut compared = Compared::new(child, Some(item), Outcome::InSync);
+        compared.desired = Some(wanted.body.clone());
+        let is_once = child.ownership == Ownership::Once;
+        let has_run = is_once && self.memory.outcome(object).is_some();
+        let outcome = if child.ownership == Ownership::Patch {
+            patch::compare(templates.observer, wanted, &mut compared)
+        } else {
+            own::compare(templates, wanted, has_run, &mut compared, &mut self.upkeep)
+        };
+        compared.outcome = outcome.unwrap_or_else(Outcome::Blocked);
+        if let Some(live) = &compared.live {
+            compared.readiness = readiness::judge(templates, child, item, object, live);
+        }
+        if is_once {
+            self.record_once(object, &mut compared);
+        }
+        let goes_with_parent = child.on_delete == OnDelete::Delete;
+        if child.ownership != Ownership::Patch {
+            self.needs_finalizer |= goes_with_parent && !subject.can_own(object);
+            compared.is_missing = compared.live.as_ref().is_none_or(Object::is_terminating)
+                && !(is_once && self.memory.outcome(object).is_some());
+        } else if goes_with_parent
+            && compared.live.is_some()
+            && object != subject.reference
+            && patch::has_fields(wanted)
+        {
+            self.memory.patched.insert(object.clone());
+            self.needs_finalizer = true;
+        }
+        compared
+    }
+
+    /// Remembers how a `Once` child ended, and judges it by that from then on.
+    fn record_once(&mut self, object: &ObjectRef, compared: &mut Compared<'_>) {
+        let is_going = compared.live.as_ref().map(Object::is_terminating);
+        if matches!(compared.readiness, Readiness::Ready(_)) {
+            self.memory.record(object, true);
+        } else if is_going == Some(true) && self.memory.outcome(object).is_none() {
+            self.memory.record(object, false);
+        }
+        match self.memory.outcome(object) {
+            Some(true) => compared.readiness = Readiness::Ready("it ran once".into()),
+            Some(false) if is_going != Some(false) => {
+                let message = "it was deleted before it became ready, and is made only once for each name";
+                compared.readiness = Readiness::Failed(message.into());
+            }
+            _ => {}
+        }
+    }
+
+    fn unknown(
+        &self,
+        templates: &Templates<'_, '_>,
+        child: &'a Child,
+        item: &'a Item<'a>,
+        fault: &Fault,
+    ) -> Compared<'a> {
+        let mut compared = Compared::new(child, Some(item), Outcome::Blocked(of_fault(child, fault)));
+        let Some(object) = item.object().filter(|_| child.ownership != Ownership::Patch) else { return compared };
+        // A list that cannot be read has been noted as unknown, and is reported with the other children.
+        let owned = templates.children.of_kind(&child.kind).ok();
+        compared.live = owned.and_then(|owned| Some(owned.find(object)?.object.clone()));
+        compared.is_missing = compared.live.as_ref().is_none_or(Object::is_terminating);
+        // What has run needs its inputs no more.
+        if child.ownership == Ownership::Once && self.memory.outcome(object) == Some(true) {
+            (compared.outcome, compared.readiness) = (Outcome::InSync, Readiness::Ready("it ran once".into()));
+            compared.is_missing = false;
+        }
+        compared
+    }
+
+    /// Makes each object that was deleted to be replaced, whether or not its entry still renders.
+    fn restore(&mut self, templates: &Templates<'_, '_>, desire: &Desire<'_>) {
+        for (object, held) in templates.in_hand {
+            let is_in_sync =
+                |one: &Compared<'_>| one.object() == Some(object) && matches!(one.outcome, Outcome::InSync);
+            if !desire.may_want(object, &held.child) || self.objects.iter().any(is_in_sync) {
+                self.spent.push(object.clone());
+                continue;
+            }
+            match templates.children.occupant(&held.create.target.kind, object, false) {
+                Ok(None) => self.rescues.push(held.create.clone().in_lane(Lane::Restore).with_fresh_parent(true)),
+                Ok(Some(live)) => self.spent.extend((live.uid() != held.old.uid()).then(|| object.clone())),
+                Err(fault) => self.problems.push(Problem::of_fault("replacing", &fault, true)),
+            }
+        }
+    }
+
+    fn look_over_children(&mut self, templates: &Templates<'_, '_>, desire: &Desire<'_>, remembered: &Memory) {
+        let subject = templates.observer.subject;
+        let (labelled, faults) = templates.children.all();
+        let step = if subject.parent.is_terminating() { "cleaning up" } else { "pruning" };
+        self.problems.extend(faults.iter().map(|fault| Problem::of_fault(step, fault, true)));
+        self.upkeep.extend(ties::spent_claims(subject, desire, &labelled));
+        for one in labelled.owned {
+            self.needs_finalizer |= !one.marker.orphan && !subject.can_own(&one.reference);
+            self.upkeep.extend(ties::end_once(subject, desire, remembered, &one));
+            match desire.named_by(&one.reference) {
+                Some(child) => {
+                    self.rescues.extend(ties::loosen(subject, remembered, &one, child.on_delete == OnDelete::Orphan))
+                }
+                None => {
+                    let leftover = ties::leftover(templates, desire, one);
+                    self.rescues.extend(ties::settle(subject, remembered, &leftover));
+                    self.leftovers.push(leftover);
+                }
+            }
+        }
+    }
+}
+
+/// An entry cannot write one object twice, and two entries cannot both own it.
+fn twice<'w>(
+    desire: &Desire<'_>,
+    child: &Child,
+    wanted: &'w Wanted<'_>,
+    seen: &mut HashSet<&'w ObjectRef>,
+) -> Option<Problem> {
+    let (object, id) = (&wanted.object, &child.id);
+    let message = if child.ownership == Ownership::Patch {
+        (patch::has_fields(wanted) && !seen.insert(object)).then(|| format!("child {id}: {object} is patched twice"))
+    } else {
+        let first = desire.named_by(object).filter(|first| first.id != *id || !seen.insert(object));
+        first.map(|first| format!("child {id}: {object} is rendered twice, first by {}", first.id))
+    };
+    message.map(|message| Problem::stalled(Reason::RenderError, message))
+}

@@ -1,0 +1,49 @@
+//! What the engine puts on or beside the parent. These writes go before any that relies on them.
+
+use k8s_openapi::api::coordination::v1::Lease;
+use serde_json::json;
+
+use crate::{
+    model::{builtin, names},
+    plan::{
+        fields,
+        observe::Observer,
+        stored::memory::Memory,
+        subject::Subject,
+        write::{Identity, Op, Target, Write},
+    },
+};
+
+/// The write that makes the witness, if the parent needs one and has none. Once it is made, it goes into the memory.
+///
+/// Children that must outlast `beforeDelete` have no owner reference. But the removal of those references is the only
+/// lasting sign of `--cascade=orphan`, so an empty Lease has one in their place.
+pub fn witness(observer: &Observer<'_>, memory: &mut Memory) -> Option<Write> {
+    let (subject, parent) = (observer.subject, &observer.subject.parent);
+    // A parent read from a file has no uid.
+    if !subject.program.has_before_delete() || memory.witness(subject).is_some() || parent.uid().is_empty() {
+        return None;
+    }
+    let (kind, slug) = (builtin::of::<Lease>(), &subject.program.slug);
+    let lease = kind.object(parent.namespace().or(Some(subject.setup.namespace)), &slug.witness(parent.uid()));
+    if observer.has_met(&kind, &lease) {
+        memory.witness = Some(lease);
+        return None;
+    }
+    let mut body = fields::skeleton(&kind, &lease);
+    body["metadata"]["labels"] = json!({names::DEFINITION_LABEL: slug.as_str()});
+    body["metadata"]["ownerReferences"] = json!([subject.owner_reference()]);
+    Some(Write::new(Target { identity: Identity::Engine, ..subject.child_target(&kind, &lease, None) }, Op::Post(body)))
+}
+
+/// The write that puts the finalizer and the memory on the parent, if they differ.
+pub fn on_parent(subject: &Subject<'_>, remembered: &Memory, memory: &Memory, needs_finalizer: bool) -> Option<Op> {
+    let (parent, slug, mut metadata) = (&subject.parent, &subject.program.slug, json!({}));
+    if needs_finalizer && !parent.has_finalizer(&slug.finalizer()) && !parent.is_terminating() {
+        metadata["finalizers"] = parent.finalizers().chain([slug.finalizer().as_str()]).collect();
+    }
+    if memory != remembered {
+        metadata["annotations"] = json!({slug.memory_annotation(): memory.text()});
+    }
+    (metadata != json!({})).then(|| Op::amend(parent, metadata))
+}

@@ -1,0 +1,17 @@
+//! Stage 3: how what exists differs from what is wanted, and the writes that would close the gap.
+
+mod comparison;
+pub mod drift;
+mod ignore;
+pub mod marks;
+mod outcome;
+mod own;
+mod patch;
+mod readiness;
+pub mod ties;
+mod update;
+
+pub use comparison::{Comparison, compare};
+pub use outcome::{Change, Compared, Leftover, Outcome, Readiness, Role};
+pub use own::creation;
+pub use patch::Applied;

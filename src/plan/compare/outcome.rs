@@ -1,0 +1,103 @@
+//! What the comparison finds.
+
+use std::rc::Rc;
+
+use crate::{
+    model::{FieldPath, Object, ObjectRef},
+    plan::{
+        desire::{Item, Unwanted},
+        observe::Owned,
+        problem::Problem,
+        write::Write,
+    },
+    program::Child,
+    template::Fault,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Readiness {
+    Ready(String),
+    NotReady(String),
+    /// It will not become ready without help.
+    Failed(String),
+    /// `readyWhen` has a mistake.
+    Unknown {
+        message: String,
+        problem: Problem,
+    },
+}
+
+/// A write that would make an object as rendered.
+pub struct Change {
+    pub write: Write,
+    /// The places that differ because the template has changed.
+    pub edited: Vec<FieldPath>,
+    /// The places that differ because someone else has changed them.
+    pub drifted: Vec<FieldPath>,
+}
+
+impl From<Write> for Change {
+    fn from(write: Write) -> Self {
+        Self { write, edited: vec![], drifted: vec![] }
+    }
+}
+
+pub enum Outcome {
+    InSync,
+    Write(Box<Change>),
+    /// It cannot be written, for now or until a person acts.
+    Blocked(Problem),
+    Unwanted(Unwanted),
+    /// An optional entry whose kind is not served.
+    Skipped,
+}
+
+pub(super) fn of_fault(child: &Child, fault: &Fault) -> Problem {
+    Problem::of_fault(&format!("child {}", child.id), fault, child.reads_cluster())
+}
+
+/// One item of an entry, or an entry whose items are not known.
+pub struct Compared<'a> {
+    pub child: &'a Child,
+    pub item: Option<&'a Item<'a>>,
+    /// As rendered, with the cluster's values at ignored paths.
+    pub desired: Option<Object>,
+    /// The object if it is this parent's, or the target of a `Patch`.
+    pub live: Option<Object>,
+    /// It is wanted, or may be, and has no object that is going to stay.
+    pub is_missing: bool,
+    pub outcome: Outcome,
+    /// It counts only once no write is needed.
+    pub readiness: Readiness,
+}
+
+impl<'a> Compared<'a> {
+    pub(super) fn new(child: &'a Child, item: Option<&'a Item<'a>>, outcome: Outcome) -> Self {
+        let readiness = Readiness::NotReady("it does not exist".into());
+        Self { child, item, desired: None, live: None, is_missing: false, outcome, readiness }
+    }
+
+    pub fn object(&self) -> Option<&'a ObjectRef> {
+        self.item?.object()
+    }
+}
+
+/// What a child that no entry names is, besides that.
+#[derive(Debug, PartialEq)]
+pub enum Role {
+    None,
+    /// Its marker or its entry says `onDelete: Orphan`.
+    Orphan,
+    /// The definition reads it by name, or it is the parent itself.
+    Input,
+    /// Its entry has become a `Patch`, so it is to be someone else's.
+    Patched,
+    /// Another parent waits to adopt it.
+    Claimed(Option<ObjectRef>),
+}
+
+/// A child that no entry names.
+pub struct Leftover {
+    pub owned: Rc<Owned>,
+    pub role: Role,
+}

@@ -1,0 +1,203 @@
+//! `ownership: Patch`: some fields of someone else's object, each `Patch` under a manager of its own.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::json;
+
+use super::{
+    outcome::{Compared, Outcome, of_fault},
+    update::{self, Writer},
+};
+use crate::{
+    definition::{OnDelete, Ownership},
+    model::{Digest, Kind, Object, ObjectRef, names, record::Damage},
+    plan::{
+        desire::{Desire, Intent, Wanted},
+        fields::{self, Owners},
+        observe::Observer,
+        problem::{Problem, Reason},
+        stored::{
+            memory::Memory,
+            undo::{self, Undo},
+        },
+        subject::Subject,
+        write::{Lane, Op, Target, Write},
+    },
+    program::Child,
+    template::Fault,
+};
+
+pub fn has_fields(wanted: &Wanted<'_>) -> bool {
+    *wanted.body != fields::skeleton(&wanted.kind, &wanted.object)
+}
+
+fn damaged(damage: Damage) -> Problem {
+    Problem::stalled(Reason::DamagedRecord, damage.0)
+}
+
+pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Compared<'_>) -> Result<Outcome, Problem> {
+    let (subject, child, object) = (observer.subject, compared.child, &wanted.object);
+    let found = observer.get(&wanted.kind, object).map_err(|fault| of_fault(child, &fault))?;
+    let live = found.ok_or_else(|| Problem::waiting(format!("child {}: {object} does not exist", child.id)))?;
+    compared.live = Some(live.clone());
+    if !has_fields(wanted) {
+        return Ok(Outcome::InSync);
+    }
+    let manager = subject.program.slug.patch_manager(subject.reference, &child.id);
+    let undo = Undo::read(&live, &manager).map_err(damaged)?.unwrap_or_default();
+    let hash_annotation = names::patch_key(names::PATCH_HASH_PREFIX, &manager);
+    let writer = Writer { manager: &manager, hash_annotation: &hash_annotation, is_patch: true };
+    let (change, desired) = update::change(observer, wanted, &live, &writer);
+    compared.desired = Some(desired.clone());
+    let (owed, owners) = (undo.owed(&live, &manager), Owners::of_apply(&live, &manager));
+
+    // A field that the template has dropped is given back in two writes: first its value, and then its ownership.
+    let Some(mut change) = change? else {
+        let mut kept = desired.to_value();
+        if !owed.is_some_and(|owed| fields::add_missing(&mut kept.clone(), &owed, &owners)) {
+            return Ok(Outcome::InSync);
+        }
+        undo::records(&manager).iter().for_each(|path| path.set(&mut kept, "".into()));
+        let amend = Op::amend(&live, json!({"managedFields": fields::narrow_entry(&live, &manager, &kept)}));
+        let target = Target { manager, ..subject.child_target(&wanted.kind, object, Some(&live)) };
+        return Ok(Outcome::Write(Box::new(Write::new(target, amend).into())));
+    };
+    if let Op::Apply(body) = &mut change.write.op {
+        owed.inspect(|owed| _ = fields::add_missing(body, owed, &owners));
+        let is_kin = |other: &str| {
+            names::is_patch_manager(other) && names::Slug::of_manager(other).as_ref() == Some(&subject.program.slug)
+        };
+        let mut undo = undo.for_apply(body, &live, &manager, is_kin);
+        undo.orphan = child.on_delete == OnDelete::Orphan;
+        undo.write_into(body, &manager);
+    }
+    Ok(Outcome::Write(Box::new(change)))
+}
+
+/// One of this parent's patches, as it is found on its target.
+pub struct Applied<'a> {
+    pub kind: Arc<Kind>,
+    pub live: Object,
+    pub manager: String,
+    /// `None` for one that stored format 1 applied.
+    pub undo: Option<Undo>,
+    /// The entry that applied it, if that is still in the definition, as a `Patch` or otherwise.
+    pub child: Option<&'a Child>,
+    /// Whether that entry names this target, or may do so.
+    pub is_named: bool,
+}
+
+impl Applied<'_> {
+    pub fn target(&self, subject: &Subject<'_>) -> Target {
+        Target {
+            manager: self.manager.clone(),
+            ..subject.child_target(&self.kind, &self.live.reference(), Some(&self.live))
+        }
+    }
+
+    /// Once a patch is let go as an orphan, it stays one until it is wanted again.
+    pub fn is_orphan(&self) -> bool {
+        self.child.is_some_and(|child| child.on_delete == OnDelete::Orphan)
+            || !self.is_named && self.undo.as_ref().is_some_and(|undo| undo.orphan)
+    }
+
+    /// Records a change of `onDelete` on the target, where it outlives the entry.
+    pub(super) fn follow_on_delete(&self, subject: &Subject<'_>) -> Option<Write> {
+        let mut undo = self.undo.clone().filter(|undo| undo.orphan != self.is_orphan())?;
+        undo.orphan = self.is_orphan();
+        let (mut body, aim) = (fields::as_applied(&self.kind, &self.live, &self.manager), Digest::of(&undo.orphan));
+        undo.write_into(&mut body, &self.manager);
+        let [_, path, _] = undo::records(&self.manager);
+        Some(
+            Write::new(self.target(subject), Op::apply(body, &self.live))
+                .aiming_at(aim, vec![path], &())
+                .in_lane(Lane::Upkeep),
+        )
+    }
+}
+
+#[derive(Default)]
+pub struct Survey<'a> {
+    pub applied: Vec<Applied<'a>>,
+    /// The remembered targets that hold nothing to withdraw, and are not about to.
+    pub finished: BTreeSet<ObjectRef>,
+    pub problems: Vec<Problem>,
+}
+
+/// Looks at the parent and at the targets that it remembers.
+pub fn survey<'a>(observer: &Observer<'a>, desire: &Desire<'_>, remembered: &Memory) -> Survey<'a> {
+    let (subject, mut survey) = (observer.subject, Survey::default());
+    // By the id of the entry. One that was a Patch counts too, since it takes its fields along when it adopts.
+    let named: BTreeSet<_> = desire
+        .entries
+        .iter()
+        .filter(|entry| entry.child.ownership == Ownership::Patch || !remembered.patched.is_empty())
+        .flat_map(|entry| entry.items().iter().map(|item| (entry.child, item)))
+        .filter(|(_, item)| !matches!(&item.intent, Intent::Want(wanted) if !has_fields(wanted)))
+        .filter_map(|(child, item)| Some((item.object()?, child.id.as_str())))
+        .collect();
+    let is_named =
+        |object: &ObjectRef, child: &Child| named.contains(&(object, &child.id)) || desire.is_undecided(&child.id);
+    if !subject.parent.is_terminating() {
+        survey.look_at(subject, subject.kind, &subject.parent, is_named);
+    }
+    for object in &remembered.patched {
+        let (first, problems) = (survey.applied.len(), survey.problems.len());
+        match read(observer, object) {
+            Ok(Some((kind, live))) => survey.look_at(subject, &kind, &live, is_named),
+            Ok(None) => {}
+            Err(fault) => survey.problems.push(Problem::of_fault("a patch", &fault, true)),
+        }
+        let is_settled = |applied: &Applied<'_>| applied.is_orphan() && applied.follow_on_delete(subject).is_none();
+        let mut to_patch = desire.entries.iter().map(|entry| entry.child);
+        let is_about_to = to_patch.any(|child| {
+            child.ownership == Ownership::Patch
+                && child.on_delete == OnDelete::Delete
+                && named.contains(&(object, &child.id))
+        });
+        if survey.problems.len() == problems && survey.applied[first..].iter().all(is_settled) && !is_about_to {
+            survey.finished.insert(object.clone());
+        }
+    }
+    survey
+}
+
+fn read(observer: &Observer<'_>, object: &ObjectRef) -> Result<Option<(Arc<Kind>, Object)>, Fault> {
+    let written = observer.subject.program.children.iter().map(|child| &child.kind).find(|name| name.id == object.kind);
+    // The object outlives the version that the definition names.
+    let kind = match written.map(|name| observer.kind(name)).transpose()?.flatten() {
+        None => observer.kind(&object.kind.preferred())?,
+        served => served,
+    };
+    let Some(kind) = kind else { return Ok(None) };
+    Ok(observer.get(&kind, object)?.map(|live| (kind, live)))
+}
+
+impl<'a> Survey<'a> {
+    fn look_at(
+        &mut self,
+        subject: &Subject<'a>,
+        kind: &Arc<Kind>,
+        live: &Object,
+        is_named: impl Fn(&ObjectRef, &Child) -> bool,
+    ) {
+        let (slug, program) = (&subject.program.slug, subject.program);
+        let applies = fields::entries(live).iter().filter(|entry| entry["operation"] == "Apply");
+        let patches = applies.map(fields::manager).filter(|name| names::is_patch_manager(name));
+        for manager in patches.filter(|name| name.starts_with(&slug.patch_manager_prefix(subject.reference))) {
+            let child =
+                program.children.iter().find(|child| slug.patch_manager(subject.reference, &child.id) == manager);
+            match Undo::read(live, manager) {
+                Ok(undo) => self.applied.push(Applied {
+                    kind: kind.clone(),
+                    live: live.clone(),
+                    manager: manager.to_owned(),
+                    undo,
+                    child,
+                    is_named: child.is_some_and(|child| is_named(&live.reference(), child)),
+                }),
+                Err(damage) => self.problems.push(damaged(damage)),
+            }
+        }
+    }
+}

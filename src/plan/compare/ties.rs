@@ -1,0 +1,144 @@
+//! Keeps each child's ties to its parent as the definition says, even while the child itself cannot be written.
+//! The garbage collector goes by those ties alone, whatever a later plan decides.
+
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::outcome::{Leftover, Role};
+use crate::{
+    definition::{OnDelete, Ownership},
+    model::{Digest, FieldPath, Object, names, record},
+    plan::{
+        desire::{Desire, Templates},
+        fields,
+        observe::{Labelled, Observer, Owned},
+        stored::{
+            claim,
+            marker::{self, Marker},
+            memory::Memory,
+        },
+        subject::Subject,
+        write::{Lane, Op, Write},
+    },
+};
+
+pub(super) fn leftover(templates: &Templates<'_, '_>, desire: &Desire<'_>, owned: Rc<Owned>) -> Leftover {
+    let (observer, subject) = (templates.observer, templates.observer.subject);
+    let child = subject.program.child(&owned.marker.child);
+    let patches = desire.entries.iter().filter(|entry| entry.child.ownership == Ownership::Patch);
+    let is_patched = child.map_or_else(
+        || patches.flat_map(|entry| entry.items()).any(|item| item.object() == Some(&owned.reference)),
+        |child| child.ownership == Ownership::Patch,
+    );
+    let is_input = || {
+        // A deleted parent is cleaned up after without any template, so that a lost input cannot hang it.
+        if !subject.parent.is_terminating() {
+            templates.read_inputs(Some(&owned.kind.id).filter(|kind| !kind.holds_objects()));
+        }
+        owned.reference == *subject.reference || observer.is_named_input(&owned.reference)
+    };
+    let role = match () {
+        () if is_patched && desire.undecided_about(&owned.kind.id, "").is_none() => Role::Patched,
+        () if owned.marker.orphan || child.is_some_and(|child| child.on_delete == OnDelete::Orphan) => Role::Orphan,
+        () if is_input() => Role::Input,
+        () => claimed(observer, &owned.object).unwrap_or(Role::None),
+    };
+    // An orphan has no use to its parent any more, so one that waits for it may have it too.
+    let role = if role == Role::Orphan { claimed(observer, &owned.object).unwrap_or(role) } else { role };
+    Leftover { owned, role }
+}
+
+/// A claim counts unless its parent is known to be gone.
+fn claimed(observer: &Observer<'_>, object: &Object) -> Option<Role> {
+    let is_void = |claim: &claim::Claim| {
+        let is_gone = |found: Option<&Object>| found.is_none_or(|one| one.uid() != claim.uid || one.is_terminating());
+        observer.is_certain(&claim.parent.kind.preferred(), &claim.parent, is_gone)
+    };
+    let standing =
+        claim::of_others(observer.subject, object).into_iter().find(|claim| !claim.as_ref().is_some_and(is_void))?;
+    Some(Role::Claimed(standing.map(|claim| claim.parent)))
+}
+
+pub(super) fn settle(subject: &Subject<'_>, memory: &Memory, Leftover { owned, role }: &Leftover) -> Option<Write> {
+    match role {
+        Role::Patched if !owned.object.is_terminating() => Some(upkeep(subject, owned, disown(subject, &owned.object))),
+        _ => {
+            let says_orphan =
+                subject.program.child(&owned.marker.child).is_some_and(|child| child.on_delete == OnDelete::Orphan);
+            loosen(subject, memory, owned, *role == Role::Input || owned.marker.orphan || says_orphan)
+        }
+    }
+}
+
+fn upkeep(subject: &Subject<'_>, one: &Owned, op: Op) -> Write {
+    subject.write_child(&one.kind, &one.object, op).in_lane(Lane::Upkeep)
+}
+
+/// The next write, if the child is tied more tightly than it should be. Only its own entry ever tightens a tie.
+pub(super) fn loosen(subject: &Subject<'_>, memory: &Memory, one: &Owned, is_orphan: bool) -> Option<Write> {
+    let live = Some(&one.object).filter(|live| !live.is_terminating())?;
+    if is_orphan && !one.marker.orphan {
+        let (mut body, marker) =
+            (fields::as_applied(&one.kind, live, &subject.manager), Marker { orphan: true, ..one.marker.clone() });
+        let path = FieldPath::keys(&["metadata", "annotations", names::OWNER]);
+        path.set(&mut body, record::write(&marker).into());
+        marker::set_reference(subject, None, &mut body);
+        return Some(upkeep(subject, one, Op::apply(body, live)).aiming_at(
+            Digest::of(&marker),
+            vec![path],
+            &live.uid(),
+        ));
+    }
+    if !is_orphan && memory.witness(subject).is_none() {
+        return None;
+    }
+    // A claimant's reference only served to keep the child from going with this parent's.
+    let claims = claim::of_others(subject, live);
+    let must_go = |owner: &Value| {
+        owner["uid"] == subject.parent.uid() || claims.iter().flatten().any(|claim| owner["uid"] == claim.uid)
+    };
+    // An apply would leave a reference that another manager owns too.
+    let others = || live.owners().iter().filter(|owner| !must_go(owner)).cloned().collect::<Value>();
+    live.owners()
+        .iter()
+        .any(must_go)
+        .then(|| upkeep(subject, one, Op::amend(live, json!({"ownerReferences": others()}))))
+}
+
+/// The write after which the object is nobody's child. All else about it stays as it is.
+pub fn disown(subject: &Subject<'_>, live: &Object) -> Op {
+    let is_ours = |entry: &Value| fields::is_apply_of(entry, &subject.manager);
+    Op::amend(
+        live,
+        json!({
+            "labels": {names::DEFINITION_LABEL: null, names::PARENT_LABEL: null, names::BUCKET_LABEL: null},
+            "annotations": {names::OWNER: null, names::HASH: null},
+            "ownerReferences": live.owners().iter().filter(|owner| owner["uid"] != subject.parent.uid()).collect::<Vec<_>>(),
+            "finalizers": live.finalizers().filter(|name| *name != names::ONCE_FINALIZER).collect::<Vec<_>>(),
+            "managedFields": fields::merge_entries(live, fields::UNKNOWN_MANAGER, "Update", is_ours, json!({})),
+        }),
+    )
+}
+
+/// Takes the finalizer off a `Once` child whose outcome is on the parent, or no longer matters.
+pub fn end_once(subject: &Subject<'_>, desire: &Desire<'_>, remembered: &Memory, one: &Owned) -> Option<Write> {
+    let op = Op::remove_finalizer(&one.object, names::ONCE_FINALIZER)?;
+    let matters = desire
+        .named_by(&one.reference)
+        .map_or_else(|| desire.may_want(&one.reference, &one.marker.child), |child| child.ownership == Ownership::Once);
+    (!matters || remembered.outcome(&one.reference).is_some()).then(|| subject.write_child(&one.kind, &one.object, op))
+}
+
+/// Takes back the claims on the objects that the parent now has, or no longer wants.
+pub fn spent_claims(subject: &Subject<'_>, desire: &Desire<'_>, labelled: &Labelled) -> Vec<Write> {
+    let is_spent = |live: &Object| {
+        let object = live.reference();
+        let still_waits = desire.named_by(&object).map_or_else(|| desire.may_want(&object, ""), |child| child.adopt);
+        !still_waits || Marker::proved(live).is_some_and(|marker| marker.is_of(subject))
+    };
+    let spent = labelled.claimed.iter().filter(|(_, live)| is_spent(live));
+    spent
+        .map(|(kind, live)| subject.write_child(kind, live, claim::take_back(subject, live)).in_lane(Lane::Upkeep))
+        .collect()
+}

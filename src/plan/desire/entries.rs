@@ -1,0 +1,175 @@
+//! Renders the child entries, each only once in a pass unless something that it read has changed.
+
+use std::{collections::HashMap, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{
+    found::Found,
+    intent::{Entry, Intent, Intents, Item, Unwanted, Wanted},
+    render,
+    templates::Templates,
+};
+use crate::{
+    definition::Ownership,
+    model::{Digest, Kind, Object},
+    plan::stored::{
+        hash::{Hash, Rule},
+        marker::{self, Tie},
+        memory::Memory,
+    },
+    program::{Child, Program},
+    template::{Fault, Group, MAX_OBJECTS, Names, Scope},
+};
+
+/// An entry's intents, with all that they were made from.
+struct Render<'p> {
+    kind: Arc<Kind>,
+    items: Arc<[Item<'p>]>,
+    parent: Object,
+    members: Vec<(Group, &'p str, Result<Found, Fault>)>,
+    /// When time alone may change it.
+    expires: Option<Timestamp>,
+    work: u64,
+}
+
+/// By the entry's position.
+#[derive(Default)]
+pub struct Renders<'p>(HashMap<usize, Render<'p>>);
+
+/// Renders the ordinary entries or those of `beforeDelete`. The result is in [`Templates::desire`].
+pub fn render_entries<'p>(
+    templates: &Templates<'_, 'p>,
+    program: &'p Program,
+    memory: &Memory,
+    before_delete: bool,
+    renders: &mut Renders<'p>,
+) {
+    let mut count = 0;
+    for child in program.children.iter().filter(|child| child.before_delete == before_delete) {
+        let room = MAX_OBJECTS - count;
+        let intents = match templates.observer.kind(&child.kind) {
+            Ok(Some(kind)) => match renders.items(templates, memory, child, &kind, room) {
+                Ok(items) => Intents::Each(kind, items),
+                Err(fault) => Intents::Unknown(fault),
+            },
+            Ok(None) => Intents::NotServed,
+            Err(fault) => Intents::Unknown(fault),
+        };
+        let entry = Entry { child, intents };
+        count += entry.items().len();
+        templates.publish(entry);
+    }
+}
+
+impl<'p> Renders<'p> {
+    fn items(
+        &mut self,
+        templates: &Templates<'_, 'p>,
+        memory: &Memory,
+        child: &'p Child,
+        kind: &Arc<Kind>,
+        room: usize,
+    ) -> Result<Arc<[Item<'p>]>, Fault> {
+        let (run, scope) = (templates.run, templates.scope());
+        if let Some(earlier) = self.0.get(&child.position).filter(|earlier| earlier.items.len() <= room)
+            && earlier.still_holds(templates, kind, &scope)
+        {
+            return earlier.reuse(templates);
+        }
+        // It may be large, and must not stay beside its successor.
+        self.0.remove(&child.position);
+        let (work_before, rounds) = (run.work(), scope.for_each(child.for_each.as_ref())?);
+        if rounds.len() > room {
+            return Err(Fault::Invalid(format!("more than the limit of {MAX_OBJECTS} objects for one parent")));
+        }
+        let items: Arc<[_]> = rounds.iter().map(|scope| item(templates, memory, child, kind, scope)).collect();
+        if !run.is_spent() {
+            let inputs = child.inputs.iter().map(|id| (Group::Inputs, id.as_str()));
+            let members = inputs.chain(child.reads.iter().map(|id| (Group::Children, id.as_str())));
+            let render = Render {
+                kind: kind.clone(),
+                items: items.clone(),
+                parent: templates.observer.subject.parent.clone(),
+                members: members.filter_map(|(group, id)| Some((group, id, templates.found(group, id)?))).collect(),
+                expires: run.next_wake(),
+                work: run.work() - work_before,
+            };
+            self.0.insert(child.position, render);
+        }
+        Ok(items)
+    }
+}
+
+impl<'p> Render<'p> {
+    /// Reading the members again also makes them part of this plan's evidence.
+    fn still_holds(&self, templates: &Templates<'_, 'p>, kind: &Arc<Kind>, scope: &Scope<'_>) -> bool {
+        Arc::ptr_eq(&self.kind, kind)
+            && self.parent == templates.observer.subject.parent
+            && self.expires.is_none_or(|moment| templates.run.now < moment)
+            && self.members.iter().all(|(group, id, found)| {
+                drop(templates.member(*group, id, scope));
+                templates.found(*group, id).as_ref() == Some(found)
+            })
+    }
+
+    fn reuse(&self, templates: &Templates<'_, 'p>) -> Result<Arc<[Item<'p>]>, Fault> {
+        // The limit must not depend on how many plans a pass takes.
+        templates.run.charge(self.work)?;
+        self.expires.inspect(|moment| templates.run.wake_at(*moment));
+        for item in self.items.iter().filter(|_| self.kind.id.is_secret()) {
+            if let Intent::Want(wanted) = &item.intent {
+                templates.observer.secrets.note(&wanted.body);
+            }
+        }
+        Ok(self.items.clone())
+    }
+}
+
+fn item<'p>(
+    templates: &Templates<'_, 'p>,
+    memory: &Memory,
+    child: &'p Child,
+    kind: &Arc<Kind>,
+    scope: &Scope<'_>,
+) -> Item<'p> {
+    let intent = intent(templates, memory, child, kind, scope).unwrap_or_else(|fault| {
+        // Without its identity the entry is vague, which keeps more and not less.
+        Intent::Unknown { object: render::identity(templates.observer, child, kind, scope).ok(), fault }
+    });
+    Item { round: scope.local("item").zip(scope.local("loop")), intent }
+}
+
+fn intent<'p>(
+    templates: &Templates<'_, 'p>,
+    memory: &Memory,
+    child: &'p Child,
+    kind: &Arc<Kind>,
+    scope: &Scope<'_>,
+) -> Result<Intent<'p>, Fault> {
+    if child.delete_when.as_ref().map_or(Ok(false), |expr| expr.test(scope))? {
+        return Ok(Intent::Unwanted(Unwanted::DeleteWhen));
+    }
+    if !child.when.as_ref().map_or(Ok(true), |expr| expr.test(scope))? {
+        return Ok(Intent::Unwanted(Unwanted::When));
+    }
+    let (subject, (object, mut body)) =
+        (templates.observer.subject, render::object(templates.observer, child, kind, scope)?);
+    let rules = child.ignore.iter().map(|(path, when)| {
+        let active = when.as_ref().map_or(Ok(true), |when| when.test(scope))?;
+        Ok(Rule { path, conditional: when.is_some(), active })
+    });
+    let ignore: Vec<_> = rules.collect::<Result<_, Fault>>()?;
+    if child.ownership != Ownership::Patch {
+        let tie = Tie::of(subject, memory, child, &object);
+        marker::stamp(subject, &child.id, child.before_delete, tie, &object, &mut body);
+    }
+    let hash = Hash::of(&body, kind, &ignore);
+    let digest = match child.ownership {
+        // Their bodies may be random.
+        Ownership::CreateOnly | Ownership::Once => Digest::of(&object),
+        _ if kind.id.is_secret() => Digest::of(&(hash.text(), &body["data"])),
+        _ => Digest::of(&hash.text()),
+    };
+    Ok(Intent::Want(Wanted { kind: kind.clone(), object, body: body.into(), ignore, hash, digest }))
+}

@@ -1,0 +1,29 @@
+use crate::{
+    model::Object,
+    template::{self, Dynamic},
+};
+
+/// The objects behind `inputs.<id>` or `children.<id>`. Unlike a template's value, it is cheap to compare.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Found {
+    One(Object),
+    /// An item of an input's `forEach` whose object does not exist.
+    Nothing,
+    Many(Vec<Found>),
+}
+
+impl Found {
+    pub fn to_dynamic(&self) -> Dynamic {
+        match self {
+            Self::One(object) => template::from_object(object),
+            Self::Nothing => Dynamic::from(()),
+            Self::Many(parts) => parts.iter().map(Self::to_dynamic).collect(),
+        }
+    }
+}
+
+impl FromIterator<Object> for Found {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        Self::Many(objects.into_iter().map(Self::One).collect())
+    }
+}

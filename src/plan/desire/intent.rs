@@ -1,0 +1,169 @@
+//! What the templates say about each object.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::{
+    definition::Ownership,
+    model::{Digest, GroupKind, Kind, Object, ObjectRef},
+    plan::stored::hash::{Hash, Rule},
+    program::Child,
+    template::{Dynamic, Fault, Scope},
+};
+
+/// One rendered object.
+pub struct Wanted<'a> {
+    pub kind: Arc<Kind>,
+    pub object: ObjectRef,
+    /// With the engine's own metadata, except under `Patch`.
+    pub body: Object,
+    pub ignore: Vec<Rule<'a>>,
+    pub hash: Hash,
+    /// Of the state that a write of it aims at.
+    pub digest: Digest,
+}
+
+/// The key that says so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unwanted {
+    When,
+    DeleteWhen,
+}
+
+pub enum Intent<'a> {
+    Want(Wanted<'a>),
+    Unwanted(Unwanted),
+    /// A template gave no value. The object's identity can often be rendered all the same.
+    Unknown {
+        object: Option<ObjectRef>,
+        fault: Fault,
+    },
+}
+
+/// One round of `forEach`, or all of an entry without it.
+pub struct Item<'a> {
+    /// The values of `item` and `loop`.
+    pub(super) round: Option<(Dynamic, Dynamic)>,
+    pub intent: Intent<'a>,
+}
+
+impl Item<'_> {
+    /// The object that is wanted, or may be.
+    pub fn object(&self) -> Option<&ObjectRef> {
+        match &self.intent {
+            Intent::Want(wanted) => Some(&wanted.object),
+            Intent::Unknown { object, .. } => object.as_ref(),
+            Intent::Unwanted(_) => None,
+        }
+    }
+
+    pub fn scope<'s>(&self, outer: &Scope<'s>) -> Scope<'s> {
+        match &self.round {
+            Some((item, round)) => outer.with("loop", round.clone()).with("item", item.clone()),
+            None => outer.clone(),
+        }
+    }
+
+    /// Tells this item from the others of its entry, and stays the same while only its details change.
+    pub fn key(&self, child: &Child) -> Digest {
+        let identity = self.round.as_ref().map(|(item, _)| {
+            let part = |of: &Dynamic, key: &str| of.get_attr(key).ok().filter(|found| !found.is_undefined());
+            let metadata = part(item, "metadata").filter(|metadata| part(metadata, "name").is_some());
+            match metadata {
+                Some(metadata) => [part(&metadata, "namespace"), part(&metadata, "name")],
+                None => [None, part(item, "key").or_else(|| part(item, "name")).or_else(|| Some(item.clone()))],
+            }
+        });
+        Digest::of(&(&child.id, identity))
+    }
+}
+
+#[derive(Clone)]
+pub enum Intents<'a> {
+    Each(Arc<Kind>, Arc<[Item<'a>]>),
+    NotServed,
+    /// Not even its items are known.
+    Unknown(Fault),
+}
+
+pub struct Entry<'a> {
+    pub child: &'a Child,
+    pub intents: Intents<'a>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn items(&self) -> &[Item<'a>] {
+        if let Intents::Each(_, items) = &self.intents { items } else { &[] }
+    }
+
+    pub fn kind(&self) -> Option<&Arc<Kind>> {
+        if let Intents::Each(kind, _) = &self.intents { Some(kind) } else { None }
+    }
+
+    /// Whether it may want an object that it cannot name.
+    pub fn is_vague(&self) -> bool {
+        matches!(self.intents, Intents::Unknown(_))
+            || self.items().iter().any(|item| matches!(item.intent, Intent::Unknown { object: None, .. }))
+    }
+
+    /// Whether it cannot say that any of its objects is unwanted.
+    fn keeps_all(&self) -> bool {
+        let is_unknown = |item: &Item<'_>| matches!(item.intent, Intent::Unknown { .. });
+        matches!(self.intents, Intents::NotServed)
+            || self.is_vague()
+            || self.child.for_each.is_none() && self.items().iter().any(is_unknown)
+    }
+}
+
+/// The intents of all entries, in their order.
+#[derive(Default)]
+pub struct Desire<'a> {
+    pub entries: Vec<Entry<'a>>,
+    /// The first entry that names each object as its own. A `Patch` does not.
+    pub(super) named: HashMap<ObjectRef, &'a Child>,
+    /// The entries for which [`Entry::keeps_all`] holds, and whether each is vague.
+    undecided: Vec<(&'a Child, bool)>,
+}
+
+impl<'a> Desire<'a> {
+    pub(super) fn push(&mut self, entry: Entry<'a>) {
+        if entry.child.ownership != Ownership::Patch {
+            for object in entry.items().iter().filter_map(Item::object) {
+                self.named.entry(object.clone()).or_insert(entry.child);
+            }
+        }
+        self.undecided.extend(entry.keeps_all().then(|| (entry.child, entry.is_vague())));
+        self.entries.push(entry);
+    }
+
+    pub fn entry(&self, id: &str) -> Option<&Entry<'a>> {
+        self.entries.iter().find(|entry| entry.child.id == id)
+    }
+
+    pub fn named_by(&self, object: &ObjectRef) -> Option<&'a Child> {
+        self.named.get(object).copied()
+    }
+
+    pub fn named_objects(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.named.keys()
+    }
+
+    pub fn is_undecided(&self, id: &str) -> bool {
+        self.undecided.iter().any(|(child, _)| child.id == id)
+    }
+
+    /// The entries that may want any object of their kind.
+    pub fn vague_entries(&self) -> impl Iterator<Item = &'a Child> {
+        self.undecided.iter().filter(|(_, is_vague)| *is_vague).map(|(child, _)| *child)
+    }
+
+    /// An entry that may turn out to want, as its own, an object of this kind that the entry `id` made.
+    pub fn undecided_about(&self, kind: &GroupKind, id: &str) -> Option<&'a Child> {
+        let could_take = |child: &Child| child.kind.id == *kind && child.ownership != Ownership::Patch;
+        let found = self.undecided.iter().find(|(child, is_vague)| child.id == id || *is_vague && could_take(child));
+        found.map(|(child, _)| *child)
+    }
+
+    pub fn may_want(&self, object: &ObjectRef, id: &str) -> bool {
+        self.named.contains_key(object) || self.undecided_about(&object.kind, id).is_some()
+    }
+}

@@ -1,0 +1,13 @@
+//! Stage 2: what the templates want. For each entry and item it gives an intent: wanted, unwanted or unknown.
+
+mod entries;
+mod found;
+mod inputs;
+mod intent;
+pub mod preconditions;
+pub mod render;
+mod templates;
+
+pub use entries::{Renders, render_entries};
+pub use intent::{Desire, Entry, Intent, Intents, Item, Unwanted, Wanted};
+pub use templates::Templates;

@@ -1,0 +1,198 @@
+//! What the templates of one plan can read.
+
+use std::{
+    cell::{Ref, RefCell},
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use super::{
+    found::Found,
+    inputs,
+    intent::{Desire, Entry, Intent, Intents},
+    render,
+};
+use crate::{
+    definition::Ownership,
+    model::{GroupKind, Object, ObjectRef},
+    plan::{
+        carried::InHand,
+        observe::{Children, Holder, Observer},
+    },
+    program::{Child, Reuse},
+    template::{self, Dynamic, Fault, Group, Names, Run, Scope},
+};
+
+struct Memo {
+    reuse: Reuse,
+    /// `None` for a var.
+    found: Option<Result<Found, Fault>>,
+    value: Result<Dynamic, Fault>,
+}
+
+/// `'p` is the life of the pass, and `'a` that of one plan in it.
+pub struct Templates<'a, 'p> {
+    pub observer: &'a Observer<'a>,
+    pub children: &'a Children<'a>,
+    pub run: &'a Arc<Run>,
+    parent: Dynamic,
+    pub in_hand: &'a BTreeMap<ObjectRef, InHand>,
+    /// The entries that are rendered so far.
+    desire: RefCell<Desire<'p>>,
+    memos: RefCell<HashMap<(Group, String), Memo>>,
+}
+
+impl<'a, 'p> Templates<'a, 'p> {
+    pub fn new(
+        observer: &'a Observer<'a>,
+        children: &'a Children<'a>,
+        run: &'a Arc<Run>,
+        in_hand: &'a BTreeMap<ObjectRef, InHand>,
+    ) -> Self {
+        let parent = template::from_object(&observer.subject.parent);
+        Self { observer, children, run, parent, in_hand, desire: RefCell::default(), memos: RefCell::default() }
+    }
+
+    pub fn scope(&self) -> Scope<'_> {
+        Scope::new(self, self.run).with("parent", self.parent.clone())
+    }
+
+    pub fn desire(&self) -> Ref<'_, Desire<'p>> {
+        self.desire.borrow()
+    }
+
+    /// From now on, templates see the entry's objects in the order of its items.
+    pub(super) fn publish(&self, entry: Entry<'p>) {
+        self.memos.borrow_mut().retain(|(group, id), memo| match group {
+            Group::Children => *id != entry.child.id,
+            _ => memo.reuse == Reuse::WholePlan,
+        });
+        self.desire.borrow_mut().push(entry);
+    }
+
+    /// The objects behind a member, if a template has read it.
+    pub(super) fn found(&self, group: Group, id: &str) -> Option<Result<Found, Fault>> {
+        self.memos.borrow().get(&(group, id.to_owned()))?.found.clone()
+    }
+
+    /// Reads the inputs that could be of this kind, or all of them, even if no template has needed them so far. The
+    /// observer then knows which objects are inputs. Gives the fault of the first that cannot be read.
+    pub fn read_inputs(&self, kind: Option<&GroupKind>) -> Option<Fault> {
+        let (scope, inputs) = (self.scope(), self.observer.subject.program.inputs.iter());
+        let chosen = inputs.filter(|input| kind.zip(input.literal_kind()).is_none_or(|(kind, its)| its.id == *kind));
+        let faults: Vec<_> = chosen.filter_map(|input| self.member(Group::Inputs, &input.id, &scope).err()).collect();
+        faults.into_iter().find(|fault| matches!(fault, Fault::Unreadable { .. }))
+    }
+
+    fn child_objects(&self, child: &Child, scope: &Scope<'_>) -> Result<Found, Fault> {
+        let missing = Fault::missing(format!("children.{}", child.id));
+        // A Patch's name may read the Patch itself.
+        let placeholder = Memo { reuse: Reuse::WholePlan, found: None, value: Err(missing.clone()) };
+        self.memos.borrow_mut().insert((Group::Children, child.id.clone()), placeholder);
+
+        // What went with its CRD says nothing about what is wanted. The entry itself reports that its kind is gone.
+        let kind = self.observer.kind(&child.kind)?;
+        self.observer.rely_on_kind(&child.kind, kind.as_deref());
+        if kind.is_none() && !child.optional {
+            self.observer
+                .doubt(Fault::Unreadable { message: format!("{} is not served", child.kind), is_forbidden: false });
+        }
+        let live = if child.ownership == Ownership::Patch { self.targets(child, scope)? } else { self.own(child)? };
+        if child.for_each.is_some() {
+            Ok(live.into_iter().collect())
+        } else {
+            live.into_iter().next().map(Found::One).ok_or(missing)
+        }
+    }
+
+    /// The objects that an entry names, and after them those that it has under other names.
+    fn own(&self, child: &Child) -> Result<Vec<Object>, Fault> {
+        let (desire, owned) = (self.desire(), self.children.of_kind(&child.kind)?);
+        let (mut live, intents) = (vec![], desire.entry(&child.id).map(|entry| &entry.intents));
+        let being_replaced = |object: &ObjectRef| self.in_hand.get(object).map(|held| held.old.clone());
+        if let Some(Intents::Each(kind, items)) = intents {
+            for (item, object) in items.iter().filter_map(|item| Some((item, item.object()?))) {
+                let found = match item.intent {
+                    Intent::Want(_) => self.children.occupant(kind, object, child.adopt)?,
+                    _ => owned.find(object).map(|one| one.object.clone()),
+                };
+                self.observer.rely_on_child(kind, object, found.as_ref());
+                let is_ours =
+                    |found: &Object| matches!(self.children.holder(kind, object, found), Holder::ThisParent(_));
+                live.extend(found.filter(is_ours).or_else(|| being_replaced(object)));
+            }
+        }
+        let is_elsewhere = |object: &ObjectRef| desire.named_by(object).is_none();
+        let others = owned.owned.iter().filter(|one| one.marker.child == child.id && is_elsewhere(&one.reference));
+        let others = others.inspect(|one| self.observer.rely_on_child(&one.kind, &one.reference, Some(&one.object)));
+        let mut others: Vec<_> = others.map(|one| one.object.clone()).collect();
+        let between = self
+            .in_hand
+            .iter()
+            .filter(|(object, held)| held.child == child.id && is_elsewhere(object) && owned.find(object).is_none());
+        others.extend(between.map(|(_, held)| held.old.clone()));
+        if child.for_each.is_none() {
+            others.sort_by(|a, b| (a.is_terminating(), b.created()).cmp(&(b.is_terminating(), a.created())));
+        }
+        Ok([live, others].concat())
+    }
+
+    /// The targets that a `Patch` wants, or without any, all that it names.
+    fn targets(&self, child: &Child, scope: &Scope<'_>) -> Result<Vec<Object>, Fault> {
+        let Some(kind) = self.observer.kind(&child.kind)? else { return Ok(vec![]) };
+        let read = |object: &ObjectRef| self.observer.get_and_rely(&kind, object).transpose();
+        let desire = self.desire();
+        let items = desire.entry(&child.id).filter(|_| !desire.is_undecided(&child.id)).map_or(&[][..], Entry::items);
+        let wanted: Vec<_> = items.iter().filter_map(|item| read(item.object()?)).collect::<Result<_, _>>()?;
+        if !wanted.is_empty() {
+            return Ok(wanted);
+        }
+        let rounds = scope.for_each(child.for_each.as_ref())?;
+        let named = rounds.iter().map(|scope| render::identity(self.observer, child, &kind, scope));
+        named.filter_map(|object| object.map_or_else(|fault| Some(Err(fault)), |object| read(&object))).collect()
+    }
+}
+
+impl Names for Templates<'_, '_> {
+    fn ids(&self, group: Group) -> Vec<&str> {
+        let program = self.observer.subject.program;
+        match group {
+            Group::Inputs => program.inputs.iter().map(|input| input.id.as_str()).collect(),
+            Group::Children => program.children.iter().map(|child| child.id.as_str()).collect(),
+            Group::Vars => program.vars.keys().map(String::as_str).collect(),
+        }
+    }
+
+    fn member(&self, group: Group, id: &str, scope: &Scope<'_>) -> Result<Dynamic, Fault> {
+        let (program, key) = (self.observer.subject.program, (group, id.to_owned()));
+        if let Some(memo) = self.memos.borrow().get(&key) {
+            return memo.value.clone();
+        }
+        let of_objects = |reuse, found: Result<Found, Fault>| {
+            let value = found.as_ref().map(Found::to_dynamic).map_err(Fault::clone);
+            Memo { reuse, found: Some(found), value }
+        };
+        // Inputs and children see none of the names of the place that reads them.
+        let memo = match group {
+            Group::Inputs => program
+                .inputs
+                .iter()
+                .find(|input| input.id == id)
+                .map(|input| of_objects(input.reuse, inputs::read(self.observer, input, &scope.outermost()))),
+            Group::Children => program
+                .child(id)
+                .map(|child| of_objects(Reuse::WholePlan, self.child_objects(child, &scope.outermost()))),
+            Group::Vars => program.vars.get(id).map(|var| {
+                let value = var.template.evaluate(scope);
+                let value = value.and_then(|value| template::measure(&value, self.run).map(|_| value));
+                Memo { reuse: var.reuse, found: None, value }
+            }),
+        };
+        let memo = memo.ok_or_else(|| Fault::missing(format!("{}.{id}", group.name())))?;
+        let value = memo.value.clone();
+        if memo.reuse != Reuse::Never {
+            self.memos.borrow_mut().insert(key, memo);
+        }
+        value
+    }
+}

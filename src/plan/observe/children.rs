@@ -1,0 +1,190 @@
+//! Finds a parent's children, and whatever stands where one belongs.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
+
+use super::observer::Observer;
+use crate::{
+    definition::Builtin,
+    model::{self, GroupKind, Kind, KindName, Object, ObjectRef, Seen, names},
+    plan::{
+        problem::Reason,
+        stored::{
+            claim,
+            marker::{self, Marker},
+        },
+        write::Identity,
+    },
+    template::Fault,
+};
+
+/// One of the parent's children, proved by its marker.
+#[derive(Debug)]
+pub struct Owned {
+    pub kind: Arc<Kind>,
+    pub reference: ObjectRef,
+    pub object: Object,
+    pub marker: Marker,
+}
+
+/// The objects that have the parent's label or its claim.
+#[derive(Debug, Default)]
+pub struct Labelled {
+    /// Sorted by identity within each kind.
+    pub owned: Vec<Rc<Owned>>,
+    pub claimed: Vec<(Arc<Kind>, Object)>,
+}
+
+impl Labelled {
+    /// Among those of one kind.
+    pub fn find(&self, object: &ObjectRef) -> Option<&Rc<Owned>> {
+        self.owned.get(self.owned.binary_search_by(|one| one.reference.cmp(object)).ok()?)
+    }
+}
+
+/// Whose an existing object is.
+#[derive(Debug)]
+pub enum Holder {
+    /// The marker is `None` if someone has removed or edited it.
+    ThisParent(Option<Marker>),
+    /// A deleted parent of the same name. The garbage collector is about to take the object.
+    Predecessor,
+    AnotherParent(Marker),
+    Nobody,
+}
+
+pub struct Children<'a> {
+    observer: &'a Observer<'a>,
+    /// Whether to read before each create. Otherwise a stranger's object shows when the create is refused.
+    looks_first: bool,
+    known_strangers: &'a BTreeSet<ObjectRef>,
+    strangers: RefCell<BTreeSet<ObjectRef>>,
+    by_kind: RefCell<HashMap<GroupKind, Result<Rc<Labelled>, Fault>>>,
+}
+
+impl<'a> Children<'a> {
+    pub fn new(observer: &'a Observer<'a>, known_strangers: &'a BTreeSet<ObjectRef>) -> Self {
+        let subject = observer.subject;
+        // Where a stranger may already have been met, a read costs less than a refused write after every restart.
+        let was_stalled = ["Stalled", "Reconciled", "Ready"]
+            .into_iter()
+            .filter_map(|name| model::condition(&subject.parent, name))
+            .any(|found| found["type"] == "Stalled" || found["reason"] == Reason::NotOwned.to_string());
+        let mut builtin = subject.program.status.iter().flat_map(|status| &status.builtin);
+        let tells_in_status = builtin.any(|part| *part != Builtin::ObservedGeneration);
+        let looks_first = was_stalled || !tells_in_status || subject.setup.is_dry;
+        Self { observer, looks_first, known_strangers, strangers: RefCell::default(), by_kind: RefCell::default() }
+    }
+
+    pub fn take_strangers(&self) -> BTreeSet<ObjectRef> {
+        self.strangers.take()
+    }
+
+    fn has_our_labels(&self, object: &Object) -> bool {
+        object.label(names::BUCKET_LABEL).is_some()
+            && object.label(names::PARENT_LABEL) == Some(&self.observer.subject.id)
+    }
+
+    /// A kind that is not served has none.
+    pub fn of_kind(&self, name: &KindName) -> Result<Rc<Labelled>, Fault> {
+        if let Some(known) = self.by_kind.borrow().get(&name.id) {
+            return known.clone();
+        }
+        let found = self.read_kind(name).map(Rc::new);
+        self.by_kind.borrow_mut().insert(name.id.clone(), found.clone());
+        found
+    }
+
+    fn read_kind(&self, name: &KindName) -> Result<Labelled, Fault> {
+        let (observer, subject, mut labelled) = (self.observer, self.observer.subject, Labelled::default());
+        // The objects outlive the version that the definition names.
+        let kind = match observer.kind(name)? {
+            None => observer.kind(&name.id.preferred())?,
+            served => served,
+        };
+        let Some(kind) = kind else { return Ok(labelled) };
+        let belongs = |object: &Object| self.has_our_labels(object) || claim::is_claimed_by(subject, object);
+        let list = observer.world.labelled(&kind).and_then(|list| observer.answers.overlay(&kind, list, 0, belongs));
+        for object in observer.require(kind.resource(), list)?.iter() {
+            observer.secrets.note(object);
+            if claim::is_claimed_by(subject, object) {
+                labelled.claimed.push((kind.clone(), object.clone()));
+            }
+            if let Some(marker) = Marker::proved(object).filter(|marker| marker.is_of(subject)) {
+                let reference = kind.object(object.namespace(), object.name());
+                labelled.owned.push(Rc::new(Owned { kind: kind.clone(), reference, object: object.clone(), marker }));
+            }
+        }
+        Ok(labelled)
+    }
+
+    /// Those of every kind that the definition makes or made, and the faults that hide others.
+    pub fn all(&self) -> (Labelled, Vec<Fault>) {
+        let observer = self.observer;
+        let kinds = observer.subject.program.owned_kinds().into_iter().chain(observer.world.former_kinds());
+        let (mut seen, mut all, mut faults) = (HashSet::new(), Labelled::default(), vec![]);
+        for name in kinds.filter(|name| seen.insert(&name.id)) {
+            match self.of_kind(name) {
+                Ok(found) => {
+                    all.owned.extend(found.owned.iter().cloned());
+                    all.claimed.extend(found.claimed.iter().cloned());
+                }
+                Err(fault) => faults.push(fault),
+            }
+        }
+        (all, faults)
+    }
+
+    /// The object where a child belongs, whoever's it is.
+    pub fn occupant(&self, kind: &Arc<Kind>, object: &ObjectRef, look_first: bool) -> Result<Option<Object>, Fault> {
+        let (observer, identity) = (self.observer, Identity::Definition);
+        let seen = observer.answers.object(kind, object, identity).unwrap_or_else(|| {
+            match observer.world.child(kind, object) {
+                Some(Seen::Present(found)) if self.has_our_labels(&found) => Seen::Present(found),
+                Some(Seen::Unknown(doubt)) => Seen::Unknown(doubt),
+                _ if self.known_strangers.contains(object) => observer.see(kind, object, identity),
+                None if look_first || self.looks_first => observer.ask(kind, object, identity),
+                cached => cached.unwrap_or(Seen::Absent),
+            }
+        });
+        let found = observer.require(object, seen.known())?;
+        if let Some(found) = &found {
+            observer.secrets.note(found);
+            // No event of a stranger's object would wake this parent, unless it reads that object by name.
+            if !self.has_our_labels(found) && self.strangers.borrow_mut().insert(object.clone()) {
+                observer.world.get(kind, object, identity);
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn holder(&self, kind: &Kind, object: &ObjectRef, live: &Object) -> Holder {
+        let subject = self.observer.subject;
+        // Proving a marker takes a parse, which the list of this kind may have done already.
+        let listed = self.by_kind.borrow().get(&kind.id).and_then(|list| list.as_ref().ok()?.find(object).cloned());
+        let marker =
+            listed.filter(|one| one.object == *live).map(|one| one.marker.clone()).or_else(|| Marker::proved(live));
+        match marker {
+            Some(marker) if !marker.is_of(subject) => Holder::AnotherParent(marker),
+            None if !marker::lost_its_marker(subject, live) => Holder::Nobody,
+            _ if self.other_controller(live).is_some_and(|owner| self.is_namesake(owner)) => Holder::Predecessor,
+            marker => Holder::ThisParent(marker),
+        }
+    }
+
+    /// The owner reference of a controller other than the parent.
+    pub fn other_controller<'o>(&self, live: &'o Object) -> Option<&'o serde_json::Value> {
+        // A parent read from a file has no uid.
+        let uid = self.observer.subject.parent.uid();
+        live.controller().filter(|owner| owner["uid"] != uid && !uid.is_empty())
+    }
+
+    fn is_namesake(&self, owner: &serde_json::Value) -> bool {
+        let parent = self.observer.subject.reference;
+        owner["name"] == parent.name && owner["kind"] == parent.kind.kind
+    }
+}

@@ -1,0 +1,245 @@
+//! The one door through which a plan reads. It notes what was read, and what could not be.
+
+use std::{cell::RefCell, collections::BTreeSet, fmt::Display, sync::Arc};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+
+use super::{
+    answers::{Answers, Lookup},
+    evidence::Evidence,
+    world::{Query, World},
+};
+use crate::{
+    model::{Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, builtin, names::Slug},
+    plan::{secrets::Secrets, stored::ledger, subject::Subject, write::Identity},
+    template::Fault,
+};
+
+/// What a plan needs before it can be acted on.
+#[derive(Default)]
+pub struct Gaps {
+    /// The objects that only the server can tell of.
+    pub lookups: Vec<Lookup>,
+    /// Some answer is on its way.
+    pub is_pending: bool,
+}
+
+struct Notes {
+    evidence: Evidence,
+    is_past_removals: bool,
+    first_unknown: Option<Fault>,
+    gaps: Gaps,
+    named_inputs: BTreeSet<ObjectRef>,
+    listed_inputs: Vec<(Arc<Kind>, Query)>,
+}
+
+pub struct Observer<'a> {
+    pub subject: &'a Subject<'a>,
+    pub secrets: Secrets,
+    pub(super) world: &'a dyn World,
+    pub(super) answers: &'a Answers,
+    /// False once the pass has timed out, so that its status can say so.
+    can_wait: bool,
+    notes: RefCell<Notes>,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(subject: &'a Subject<'a>, world: &'a dyn World, answers: &'a Answers, can_wait: bool) -> Self {
+        let secrets = Secrets::default();
+        secrets.note(&subject.parent);
+        let notes = RefCell::new(Notes {
+            evidence: Evidence::new(),
+            is_past_removals: false,
+            first_unknown: None,
+            gaps: Gaps::default(),
+            named_inputs: BTreeSet::new(),
+            listed_inputs: vec![],
+        });
+        Self { subject, secrets, world, answers, can_wait, notes }
+    }
+
+    /// Notes that something is unknown, which rules out every removal in this plan.
+    pub fn doubt(&self, fault: Fault) -> Fault {
+        self.notes.borrow_mut().first_unknown.get_or_insert_with(|| fault.clone());
+        fault
+    }
+
+    fn wait_for(&self, doubt: &Doubt) {
+        self.notes.borrow_mut().gaps.is_pending |= self.can_wait && *doubt == Doubt::Pending;
+    }
+
+    /// Turns doubt into a fault that no guard in a template catches.
+    pub(super) fn require<T>(&self, what: impl Display, read: Result<T, Doubt>) -> Result<T, Fault> {
+        read.map_err(|doubt| {
+            self.wait_for(&doubt);
+            self.doubt(match doubt {
+                Doubt::Pending => Fault::Unreadable { message: format!("{what} is not read yet"), is_forbidden: false },
+                Doubt::Failed(failure) => Fault::Unreadable {
+                    message: format!("cannot read {what}: {failure}"),
+                    is_forbidden: failure.cause == Cause::Forbidden,
+                },
+            })
+        })
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.notes.borrow().gaps.is_pending
+    }
+
+    pub fn take_gaps(&self) -> Gaps {
+        std::mem::take(&mut self.notes.borrow_mut().gaps)
+    }
+
+    /// All that has been relied on so far, or else the first thing that could not be read.
+    pub fn evidence(&self) -> Result<Arc<Evidence>, Fault> {
+        let subject = self.subject;
+        // A parent goes when its CRD does, and that must not keep it from being cleaned up after.
+        if !subject.parent.is_terminating() {
+            self.rely_on_kind(&subject.kind.name(), Some(subject.kind));
+        }
+        self.rely_on(subject.kind, subject.reference, Identity::Engine, Some(&subject.parent));
+        let notes = self.notes.borrow();
+        notes.first_unknown.clone().map_or_else(|| Ok(Arc::new(notes.evidence.clone())), Err)
+    }
+
+    /// Saves the cost of noting what only the status reads.
+    pub fn end_removals(&self) {
+        self.notes.borrow_mut().is_past_removals = true;
+    }
+
+    fn add_evidence(&self, add: impl FnOnce(&mut Evidence)) {
+        let mut notes = self.notes.borrow_mut();
+        if !notes.is_past_removals {
+            add(&mut notes.evidence);
+        }
+    }
+
+    pub fn rely_on(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity, found: Option<&Object>) {
+        let lookup = || Lookup { kind: kind.clone(), object: object.clone(), identity };
+        self.add_evidence(|evidence| evidence.add_object(lookup(), false, found));
+    }
+
+    pub fn rely_on_child(&self, kind: &Arc<Kind>, object: &ObjectRef, found: Option<&Object>) {
+        let lookup = || Lookup { kind: kind.clone(), object: object.clone(), identity: Identity::Definition };
+        self.add_evidence(|evidence| evidence.add_object(lookup(), true, found));
+    }
+
+    /// Gives a fault if the objects of the kind prove nothing, because they are going with their CRD.
+    pub fn rely_on_kind(&self, name: &KindName, kind: Option<&Kind>) -> Option<Fault> {
+        self.add_evidence(|evidence| evidence.add_kind(name, kind));
+        if let Some(doubt) = self.answers.doubt_about(name) {
+            return self.require(name, Err::<(), _>(doubt.clone())).err();
+        }
+        kind.filter(|kind| kind.is_being_deleted).map(|kind| {
+            self.doubt(Fault::Unreadable {
+                message: format!("the CRD of {} is being deleted", kind.id),
+                is_forbidden: false,
+            })
+        })
+    }
+
+    pub fn kind(&self, name: &KindName) -> Result<Option<Arc<Kind>>, Fault> {
+        self.require(name, self.world.kind(name).known())
+    }
+
+    /// The server's own word on an object, which is asked for if this pass does not have it yet.
+    pub(super) fn ask(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Seen<Object> {
+        self.answers.object(kind, object, identity).unwrap_or_else(|| {
+            self.notes.borrow_mut().gaps.lookups.push(Lookup { kind: kind.clone(), object: object.clone(), identity });
+            Seen::Unknown(Doubt::Pending)
+        })
+    }
+
+    pub(super) fn see(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Seen<Object> {
+        // The cache is read even where there is an answer, since that is what wakes the parent when the object changes.
+        let cached = self.world.get(kind, object, identity);
+        self.answers.object(kind, object, identity).or(cached).unwrap_or_else(|| self.ask(kind, object, identity))
+    }
+
+    /// Any object that the definition names, such as the target of a `Patch`.
+    pub fn get(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
+        if object == self.subject.reference && kind.version == self.subject.kind.version {
+            return Ok(Some(self.subject.parent.clone()));
+        }
+        let found = self.require(object, self.see(kind, object, Identity::Definition).known())?;
+        Ok(found.inspect(|found| self.secrets.note(found)))
+    }
+
+    /// An object that a template reads.
+    pub fn get_and_rely(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
+        let found = self.get(kind, object)?;
+        let identity = if object == self.subject.reference { Identity::Engine } else { Identity::Definition };
+        self.rely_on(kind, object, identity, found.as_ref());
+        Ok(found)
+    }
+
+    pub fn named_input(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
+        Ok(self
+            .get_and_rely(kind, object)?
+            .inspect(|_| _ = self.notes.borrow_mut().named_inputs.insert(object.clone())))
+    }
+
+    pub fn listed_input(&self, kind: &Arc<Kind>, query: &Query) -> Result<Arc<[Object]>, Fault> {
+        let found = self.require(kind.resource(), self.answers.list(kind, query, self.world.list(kind, query)))?;
+        found.iter().for_each(|object| self.secrets.note(object));
+        self.add_evidence(|evidence| evidence.add_list(kind, query, &found));
+        self.notes.borrow_mut().listed_inputs.push((kind.clone(), query.clone()));
+        Ok(found)
+    }
+
+    /// The first existing object that an input has named so far, and that passes the test.
+    pub fn find_named_input(&self, test: impl Fn(&ObjectRef) -> bool) -> Option<ObjectRef> {
+        self.notes.borrow().named_inputs.iter().find(|input| test(input)).cloned()
+    }
+
+    pub fn is_named_input(&self, object: &ObjectRef) -> bool {
+        self.notes.borrow().named_inputs.contains(object)
+    }
+
+    pub fn is_listed_input(&self, object: &Object) -> bool {
+        let id = object.kind_name().id;
+        self.notes.borrow().listed_inputs.iter().any(|(kind, query)| kind.id == id && query.matches(object))
+    }
+
+    /// One of the engine's own objects that is not watched.
+    pub fn read_afresh(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
+        let found = self.require(object, self.ask(kind, object, Identity::Engine).known())?;
+        self.rely_on(kind, object, Identity::Engine, found.as_ref());
+        Ok(found)
+    }
+
+    /// Whether this pass has made or read the object.
+    pub fn has_met(&self, kind: &Kind, object: &ObjectRef) -> bool {
+        matches!(self.answers.object(kind, object, Identity::Engine), Some(Seen::Present(_)))
+    }
+
+    /// Whether the object, read with the engine's rights, is known to pass the test. The engine may never have those
+    /// rights, so an unknown object only gives false, and the test must be one for which false is the cautious answer.
+    pub fn is_certain(&self, name: &KindName, object: &ObjectRef, test: impl Fn(Option<&Object>) -> bool) -> bool {
+        let read = || {
+            let Some(kind) = self.world.kind(name).known()? else { return Ok(test(None)) };
+            let found = self.see(&kind, object, Identity::Engine).known()?;
+            let holds = test(found.as_ref());
+            if holds {
+                self.rely_on(&kind, object, Identity::Engine, found.as_ref());
+            }
+            Ok(holds)
+        };
+        read().inspect_err(|doubt| self.wait_for(doubt)).unwrap_or(false)
+    }
+
+    /// Whether the definition runs, here or in another process. In doubt, it does.
+    pub fn is_in_use(&self, definition: &Slug) -> bool {
+        let is_released = || {
+            let kind = builtin::of::<ConfigMap>();
+            let ledger = kind.object(Some(self.subject.setup.namespace), &definition.ledger());
+            let says_so = |ledger: &Object| ledger::Record::read(ledger).is_ok_and(|record| record.released);
+            self.is_certain(&kind.name(), &ledger, |found| found.is_some_and(says_so))
+        };
+        *definition == self.subject.program.slug || self.world.runs(definition).unwrap_or_else(|| !is_released())
+    }
+
+    pub fn saw_orphaning(&self) -> bool {
+        self.subject.parent.has_finalizer("orphan") || self.world.saw_orphaning(&self.subject.parent)
+    }
+}

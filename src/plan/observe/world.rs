@@ -1,0 +1,55 @@
+//! What a driver knows without asking the server.
+
+use std::sync::Arc;
+
+use crate::{
+    model::{Doubt, Kind, KindName, Object, ObjectRef, Seen, Selector, names::Slug},
+    plan::write::Identity,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    /// `None` is every namespace.
+    pub namespace: Option<String>,
+    pub selector: Selector,
+    /// Whether the namespace, and the selector, are the same for every parent.
+    pub literal_namespace: bool,
+    pub literal_selector: bool,
+}
+
+impl Query {
+    pub fn matches(&self, object: &Object) -> bool {
+        self.namespace.as_deref().is_none_or(|namespace| object.namespace() == Some(namespace))
+            && self.selector.matches(object)
+    }
+}
+
+/// A list is never absent: one that cannot be had is in doubt. It is sorted by namespace and name.
+pub type Listed = Result<Arc<[Object]>, Doubt>;
+
+/// The caches, as one parent sees them. They may lag, but each answer stays the same throughout a pass.
+pub trait World {
+    fn kind(&self, name: &KindName) -> Seen<Arc<Kind>>;
+
+    /// The kinds that earlier revisions of the definition made.
+    fn former_kinds(&self) -> &[KindName];
+
+    fn parent(&self, reference: &ObjectRef) -> Seen<Object>;
+
+    /// Whether the parent was seen with the finalizer of `--cascade=orphan`, which may be gone by now.
+    fn saw_orphaning(&self, parent: &Object) -> bool;
+
+    /// The objects that carry this parent's label or its claim.
+    fn labelled(&self, kind: &Arc<Kind>) -> Listed;
+
+    /// Among the children of all parents. `None` if it is not one of those, and so is absent or a stranger's.
+    fn child(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Option<Seen<Object>>;
+
+    /// Any object. `None` if only the server can tell.
+    fn get(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Option<Seen<Object>>;
+
+    fn list(&self, kind: &Arc<Kind>, query: &Query) -> Listed;
+
+    /// Whether this process runs the definition, or has released it. `None` if it has never met it.
+    fn runs(&self, definition: &Slug) -> Option<bool>;
+}

@@ -1,0 +1,69 @@
+//! What a request does to an object, as far as that can be told without a server. There are no defaults, no
+//! validation and no controllers here, and every list is atomic.
+
+use serde_json::{Value, json};
+
+use super::{
+    admit::{Action, Request},
+    fields,
+    write::Op,
+};
+use crate::{
+    model::{FieldPath, Object},
+    template::merge_json,
+};
+
+/// The object afterwards, or `None` if it is gone.
+pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
+    let Request::Write(op) = action.request() else { return None };
+    let (mut body, manager) = (op.body().clone(), &action.target().manager);
+    FieldPath::remove_all(
+        ["uid", "resourceVersion"].map(|key| FieldPath::keys(&["metadata", key])).to_vec(),
+        &mut body,
+    );
+    let mut object = before.map_or_else(|| json!({}), Object::to_value);
+    match op {
+        Op::Trial(_) => return before.cloned(),
+        Op::Post(_) => object = body,
+        Op::Create(_) | Op::Apply(_) => {
+            FieldPath::remove_all(fields::withdrawn_by(&object, manager, &body), &mut object);
+            merge_json(&mut object, body.clone());
+            record_apply(&mut object, manager, &body, before);
+        }
+        Op::Amend(_) | Op::Status(_) => json_patch::merge(&mut object, &body),
+    }
+    let object = Object::from(object);
+    (!object.is_terminating() || object.finalizers().next().is_some()).then_some(object)
+}
+
+/// Gives the manager the fields of `body`, and takes from all others those that it changed.
+pub fn record_apply(object: &mut Value, manager: &str, body: &Value, before: Option<&Object>) {
+    fn field_set(value: &Value) -> Value {
+        value.as_object().into_iter().flatten().map(|(key, inner)| (format!("f:{key}"), field_set(inner))).collect()
+    }
+    fn take_changed(owned: &mut Value, body: &Value, before: &Value) {
+        let Some(members) = owned.as_object_mut() else { return };
+        members.retain(|name, inner| {
+            match name.strip_prefix("f:").and_then(|key| Some((body.get(key)?, &before[key]))) {
+                Some((sent, old)) if sent.is_object() && *inner != json!({}) => {
+                    take_changed(inner, sent, old);
+                    *inner != json!({})
+                }
+                Some((sent, old)) => sent == old,
+                None => true,
+            }
+        });
+    }
+    let mut owned = field_set(body);
+    let identity = [&["f:apiVersion"][..], &["f:kind"], &["f:metadata", "f:name"], &["f:metadata", "f:namespace"]];
+    FieldPath::remove_all(identity.map(FieldPath::keys).to_vec(), &mut owned);
+    let mut entries: Vec<_> =
+        fields::entries(object).iter().filter(|entry| !fields::is_apply_of(entry, manager)).cloned().collect();
+    for (entry, before) in entries.iter_mut().filter_map(|entry| Some((entry.get_mut("fieldsV1")?, before?))) {
+        take_changed(entry, body, before);
+    }
+    if owned != json!({"f:metadata": {}}) {
+        entries.push(json!({"manager": manager, "operation": "Apply", "fieldsV1": owned}));
+    }
+    FieldPath::keys(&["metadata", "managedFields"]).set(object, entries.into());
+}

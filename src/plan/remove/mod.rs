@@ -1,0 +1,22 @@
+//! Stage 4: what may go. Nothing outside this module can build a [`Removal`].
+//!
+//! Keeping is the default. A removal needs a positive [`RemovalReason`] and an `Evidence`, which exists only if nothing
+//! that the plan read is unknown. The pass confirms that evidence against the server before the removal is sent.
+
+mod parent;
+mod prune;
+mod recreate;
+mod removal;
+mod remover;
+mod teardown;
+mod withdraw;
+
+pub use parent::{end_of_before_delete, expiry};
+pub use prune::{missing_beside, prune};
+pub use recreate::recreate;
+#[cfg(test)]
+pub use removal::RemovalReason;
+pub use removal::{Deletion, Method, Removal};
+pub use remover::{Kept, Removals, Remover, Replacement};
+pub use teardown::tear_down;
+pub use withdraw::withdraw;

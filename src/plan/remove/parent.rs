@@ -1,0 +1,48 @@
+//! The two removals that go to the parent itself.
+
+use super::removal::{Deletion, Method, Removal, RemovalReason};
+use crate::{
+    model::Propagation,
+    plan::{
+        compare::{Comparison, marks},
+        desire::{Intent, Templates},
+        observe::Observer,
+        stored::memory::Memory,
+        write::{Identity, Target},
+    },
+    template::Fault,
+};
+
+/// Deletes the parent if its `deleteWhen` is true.
+pub fn expiry(templates: &Templates<'_, '_>) -> Result<Option<Removal>, Fault> {
+    let (observer, subject) = (templates.observer, templates.observer.subject);
+    match subject.program.parent.delete_when.as_ref().map(|expr| expr.test(&templates.scope())) {
+        Some(Ok(true)) => {
+            let target = Target { identity: subject.setup.deletes_parents_as, ..subject.parent_target() };
+            let method = Method::Delete(Deletion::of(&subject.parent, Propagation::Background));
+            Ok(Some(Removal::new(target, method, RemovalReason::ParentExpired, observer.evidence()?)))
+        }
+        Some(Err(fault)) if !fault.is_missing() => Err(fault),
+        _ => Ok(None),
+    }
+}
+
+/// Notes that `beforeDelete` is done. Its entries may read children that are about to go, so they are not asked again,
+/// and every later removal rests on this one.
+pub fn end_of_before_delete(
+    observer: &Observer<'_>,
+    comparison: &Comparison<'_>,
+    memory: &Memory,
+) -> Result<Option<Removal>, Fault> {
+    let subject = observer.subject;
+    for compared in &comparison.objects {
+        if let Some((Intent::Want(wanted), live)) = compared.item.map(|item| &item.intent).zip(compared.live.as_ref()) {
+            observer.rely_on(&wanted.kind, &wanted.object, Identity::Definition, Some(live));
+        }
+    }
+    let (evidence, mut done) = (observer.evidence()?, memory.clone());
+    done.before_delete_done = true;
+    let method = marks::on_parent(subject, memory, &done, false).map(Method::Unblock);
+    Ok(method
+        .map(|method| Removal::new(subject.parent_target(), method, RemovalReason::BeforeDeleteFinished, evidence)))
+}

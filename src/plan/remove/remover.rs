@@ -1,0 +1,161 @@
+//! Collects the removals of one plan, and applies the rules that hold for all of them.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    sync::Arc,
+};
+
+use super::removal::{Deletion, Method, Removal, RemovalReason};
+use crate::{
+    model::{ObjectRef, Propagation},
+    plan::{
+        compare::{Comparison, Leftover, Role, ties},
+        desire::{Desire, Templates},
+        fields::Owners,
+        observe::{Evidence, Owned},
+        problem::Problem,
+        write::{Target, Write},
+    },
+    template::Fault,
+};
+
+/// Why a child that no entry names stays all the same.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Why {
+    Unknown(Fault),
+    MayBeWantedBy(String),
+    AwaitsSuccessor(String),
+    IsInput,
+    Holds(String),
+    IsControlledByAnother,
+}
+
+impl fmt::Display for Why {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown(fault) => write!(f, "nothing is removed in doubt: {fault}"),
+            Self::MayBeWantedBy(id) => write!(f, "the child {id} does not render, and may want it"),
+            Self::AwaitsSuccessor(what) => write!(f, "{what} does not exist yet"),
+            Self::IsInput => f.write_str("the definition reads it"),
+            Self::Holds(what) => write!(f, "it would take {what} with it"),
+            Self::IsControlledByAnother => f.write_str("something else has become its controller"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Kept {
+    pub object: ObjectRef,
+    pub why: String,
+}
+
+/// What takes the place of an update that the server refuses as immutable.
+pub enum Replacement {
+    Try(Write),
+    Go(Removal),
+    /// The refusal stands, for this reason.
+    Declined(String),
+}
+
+#[derive(Default)]
+pub struct Removals {
+    pub removals: Vec<Removal>,
+    pub replacements: BTreeMap<ObjectRef, Replacement>,
+    pub kept: Vec<Kept>,
+    pub problems: Vec<Problem>,
+    /// Something has yet to go that none of the removals is about.
+    pub is_waiting: bool,
+}
+
+pub struct Remover<'a, 'p> {
+    pub(super) templates: &'a Templates<'a, 'p>,
+    pub(super) desire: &'a Desire<'a>,
+    pub(super) comparison: &'a Comparison<'a>,
+    /// Gathered when the first removal needs it, so that a parent at rest pays nothing.
+    evidence: Option<Result<Arc<Evidence>, Fault>>,
+    pub(super) found: Removals,
+}
+
+impl<'a, 'p> Remover<'a, 'p> {
+    pub fn new(templates: &'a Templates<'a, 'p>, desire: &'a Desire<'a>, comparison: &'a Comparison<'a>) -> Self {
+        Self { templates, desire, comparison, evidence: None, found: Removals::default() }
+    }
+
+    pub fn finish(self) -> Removals {
+        self.found
+    }
+
+    pub(super) fn evidence(&mut self) -> Result<Arc<Evidence>, Fault> {
+        self.evidence.get_or_insert_with(|| self.templates.observer.evidence()).clone()
+    }
+
+    pub(super) fn keep(&mut self, object: &ObjectRef, why: Why) {
+        self.found.kept.push(Kept { object: object.clone(), why: why.to_string() });
+    }
+
+    /// Adds the removal, unless something is unknown.
+    pub(super) fn propose(&mut self, target: Target, method: Method, reason: RemovalReason) {
+        match self.evidence() {
+            Ok(evidence) => self.found.removals.push(Removal::new(target, method, reason, evidence)),
+            Err(fault) => self.hold_back(&target.object, fault),
+        }
+    }
+
+    pub(super) fn hold_back(&mut self, object: &ObjectRef, fault: Fault) {
+        if !std::mem::replace(&mut self.found.is_waiting, true) {
+            self.found.problems.push(Problem::of_fault(&format!("removing {object}"), &fault, true));
+        }
+        self.keep(object, Why::Unknown(fault));
+    }
+
+    /// Deletes the child, or hands it over if another parent waits for it.
+    pub(super) fn let_go(&mut self, Leftover { owned, role }: &Leftover, reason: RemovalReason) {
+        let (subject, live) = (self.templates.observer.subject, &owned.object);
+        let method = match (role, &reason) {
+            (Role::Claimed(_), _) => Method::HandOver(ties::disown(subject, live)),
+            (_, RemovalReason::DeleteWhenIsTrue(_)) => Method::Delete(Deletion::of(live, Propagation::Foreground)),
+            _ => Method::Delete(Deletion::of(live, Propagation::Background)),
+        };
+        self.propose(subject.child_target(&owned.kind, &owned.reference, Some(live)), method, reason);
+    }
+
+    /// Whether a controller has taken the child over. One that the template itself names has not.
+    pub(super) fn is_controlled_by_another(&self, one: &Owned) -> bool {
+        self.templates.children.other_controller(&one.object).is_some_and(|controller| {
+            let references = Owners::of_apply(&one.object, &self.templates.observer.subject.manager);
+            !references.field("metadata").field("ownerReferences").item(&["uid".to_owned()], controller).is_ours()
+        })
+    }
+
+    /// What is not to go, and would go with this Namespace or CRD. `staying` are children that no entry names.
+    pub(super) fn content<'o>(&self, one: &Owned, mut staying: impl Iterator<Item = &'o ObjectRef>) -> Option<String> {
+        if !one.kind.id.holds_objects() {
+            return None;
+        }
+        let (observer, spec) = (self.templates.observer, &one.object["spec"]);
+        let holds = |object: &ObjectRef| match spec["names"]["kind"].as_str() {
+            Some(kind) => object.kind.kind == kind && spec["group"] == object.kind.group,
+            None => object.namespace.as_ref() == Some(&one.reference.name),
+        };
+        let patched =
+            self.comparison.objects.iter().filter_map(|compared| compared.live.as_ref().and(compared.object()));
+        let named = [observer.subject.reference].into_iter().chain(self.desire.named_objects()).chain(patched);
+        let held = named.filter(|object| holds(object)).min().or_else(|| staying.find(|object| holds(object))).cloned();
+        let vague = self.desire.vague_entries().next().map(|child| format!("what the child {} wants", child.id));
+        held.or_else(|| observer.find_named_input(holds)).map(|object| object.to_string()).or(vague)
+    }
+
+    /// The ids of the entries that must outlast these children.
+    pub(super) fn needed_by<'o>(&self, leaving: impl Iterator<Item = &'o Owned>) -> HashSet<&'a str> {
+        let ids: HashSet<_> = leaving.map(|one| one.marker.child.as_str()).collect();
+        let mut needed = HashSet::new();
+        // Entries come after what they depend on, so going backwards covers indirect dependencies.
+        for child in self.templates.observer.subject.program.children.iter().rev() {
+            if ids.contains(child.id.as_str()) || needed.contains(child.id.as_str()) {
+                needed.extend(child.depends_on.iter().map(String::as_str));
+            }
+        }
+        needed
+    }
+}

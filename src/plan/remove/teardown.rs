@@ -1,0 +1,80 @@
+//! Deletes the children of a deleted parent that the garbage collector cannot be left with.
+
+use k8s_openapi::api::coordination::v1::Lease;
+
+use super::{
+    removal::RemovalReason,
+    remover::{Remover, Why},
+};
+use crate::{
+    model::builtin,
+    plan::{
+        compare::{Leftover, Role},
+        problem::{Class, Problem, Reason},
+        stored::{marker::Tie, memory::Memory},
+    },
+    template::Fault,
+};
+
+/// No entry is rendered at this point, so every child is a leftover.
+pub fn tear_down(remover: &mut Remover<'_, '_>, memory: &Memory) {
+    let subject = remover.templates.observer.subject;
+    let may_go = |one: &&Leftover| matches!(one.role, Role::None | Role::Claimed(_));
+    let (taken, leaving): (Vec<_>, Vec<_>) = remover
+        .comparison
+        .leftovers
+        .iter()
+        .filter(may_go)
+        .partition(|one| remover.is_controlled_by_another(&one.owned));
+    taken.iter().for_each(|one| remover.keep(&one.owned.reference, Why::IsControlledByAnother));
+    let needs_us = |one: &&Leftover| {
+        let is_ordered =
+            subject.program.child(&one.owned.marker.child).is_some_and(|child| !child.depends_on.is_empty());
+        is_ordered || one.role != Role::None || !one.owned.object.has_owner(subject.parent.uid())
+    };
+    // The parent's own namespace cannot go before the parent does.
+    let holds_parent = |one: &&Leftover| {
+        one.owned.kind.id.is("", "Namespace")
+            && subject.parent.namespace() == Some(&one.owned.reference.name)
+            && one.owned.object.is_terminating()
+    };
+    let awaited: Vec<_> = leaving.iter().copied().filter(|one| needs_us(one) && !holds_parent(one)).collect();
+    let Some(first) = awaited.first() else { return };
+    match is_orphaning(remover, memory) {
+        Ok(false) => {}
+        Ok(true) => return,
+        Err(fault) => return remover.hold_back(&first.owned.reference, fault),
+    }
+    let needed = remover.needed_by(leaving.iter().map(|one| &*one.owned));
+    for one in awaited {
+        if one.owned.object.is_terminating() {
+            let message = format!("waiting for {} to be deleted", one.owned.reference);
+            remover.found.problems.push(Problem::new(Class::Blocked, Reason::Terminating, message));
+        } else if !needed.contains(one.owned.marker.child.as_str()) {
+            remover.let_go(one, RemovalReason::ParentDeleted);
+        }
+    }
+    remover.found.is_waiting = true;
+}
+
+/// Whether the parent was deleted with `--cascade=orphan`. That strips the owner references to it, and its own
+/// finalizer may be gone before the engine looks.
+fn is_orphaning(remover: &Remover<'_, '_>, memory: &Memory) -> Result<bool, Fault> {
+    let (observer, subject) = (remover.templates.observer, remover.templates.observer.subject);
+    let uid = subject.parent.uid();
+    if observer.saw_orphaning() {
+        return Ok(true);
+    }
+    if let Some(witness) = memory.witness(subject) {
+        return Ok(observer.read_afresh(&builtin::of::<Lease>(), witness)?.is_some_and(|lease| !lease.has_owner(uid)));
+    }
+    let mut referenced = remover.comparison.leftovers.iter().map(|one| &one.owned).filter(|one| {
+        let child = subject.program.child(&one.marker.child).filter(|_| !one.marker.orphan);
+        child.is_some_and(|child| Tie::of(subject, memory, child, &one.reference) == Tie::Reference)
+    });
+    // The cache may not show yet that the references are gone, so one that still has it is confirmed.
+    if let Some(one) = referenced.clone().next() {
+        observer.rely_on_child(&one.kind, &one.reference, Some(&one.object));
+    }
+    Ok(referenced.any(|one| !one.object.has_owner(uid)))
+}

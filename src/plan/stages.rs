@@ -1,0 +1,260 @@
+//! One plan: the stages in their order, for a parent that lives, is being deleted, or is no longer one.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::{
+    admit::{Action, Admission, ChildState, Hold, Plan, Step, admit_children},
+    carried::{Carried, MissingBeside},
+    compare::{self, Comparison, marks, ties},
+    desire::{self, Desire, Renders, Templates, preconditions},
+    observe::{Answers, Children, Lookup, Observer, World},
+    problem::{Class, Problem, Reason},
+    remove::{self, Remover},
+    status,
+    stored::memory::Memory,
+    subject::{Clock, Subject},
+    write::Op,
+};
+use crate::{
+    model::{Object, ObjectRef, builtin, names},
+    template::{Fault, Run},
+};
+
+/// All that a plan is made from.
+pub struct Inputs<'a, 'p> {
+    pub subject: &'a Subject<'p>,
+    pub world: &'a dyn World,
+    pub answers: &'a Answers,
+    pub clock: Clock,
+    pub run: &'a Arc<Run>,
+}
+
+/// The plan, and the reads without which it has no actions.
+pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Renders<'p>) -> (Plan, Vec<Lookup>) {
+    let Inputs { subject, world, answers, clock, run } = *inputs;
+    let Carried { history, in_hand, missing_beside, strangers } = carried;
+    let observer = Observer::new(subject, world, answers, !history.timed_out);
+    let children = Children::new(&observer, strangers);
+    let templates = Templates::new(&observer, &children, run, in_hand);
+    let (program, parent) = (subject.program, &subject.parent);
+
+    let selection = match &program.parent.when {
+        _ if parent.is_null() || !program.selects(parent) => Ok(false),
+        Some(when) => when.test(&templates.scope()),
+        None => Ok(true),
+    };
+    let is_selected = selection.as_ref().map_or_else(|fault| !fault.is_missing(), |selected| *selected);
+    if selection != Ok(false) && (program.suspend || parent.annotation(names::PAUSED) == Some("true")) {
+        return (Plan { paused: true, is_selected, ..Plan::default() }, vec![]);
+    }
+    let admission = Admission::new(history, clock.uptime);
+    let mut stages = Stages { subject, templates: &templates, admission, renders, missing_beside, spent: vec![] };
+    match (selection, Memory::read(subject)) {
+        (Ok(false), _) => stages.let_go(),
+        _ if parent.is_terminating() && !parent.has_finalizer(&program.slug.finalizer()) => stages.let_go(),
+        // While it is not known whether the object is a parent, it is neither reconciled nor let go.
+        (Err(Fault::Missing { .. }), _) if !parent.is_terminating() => {}
+        (Err(fault), _) if !parent.is_terminating() => stages.admission.plan.warnings.push(fault.to_string()),
+        // Without its memory it might run a `Once` child again or lose track of a patch, so it does nothing.
+        (_, Err(damage)) => {
+            stages.admission.plan.problems.push(Problem::stalled(Reason::DamagedRecord, damage.0));
+            status::report_problems(&mut stages.admission, &templates);
+        }
+        (_, Ok(memory)) if parent.is_terminating() => stages.tear_down(&memory),
+        (_, Ok(memory)) => stages.reconcile(&memory),
+    }
+
+    let (mut plan, spent, gaps) = (stages.admission.plan, stages.spent, observer.take_gaps());
+    (plan.is_selected, plan.pending) = (is_selected, gaps.is_pending);
+    if plan.pending {
+        plan.actions.clear();
+    }
+    let by_clock = run.next_wake().map(|moment| clock.now.duration_until(moment).unsigned_abs());
+    plan.wake = by_clock.into_iter().chain(history.next_wake(clock.uptime)).min();
+    plan.mask(&observer.secrets);
+
+    let mut met = children.take_strangers();
+    if plan.pending {
+        met.extend(strangers.iter().cloned());
+    }
+    drop(templates);
+    *strangers = met;
+    spent.iter().for_each(|object| _ = in_hand.remove(object));
+    (plan, gaps.lookups)
+}
+
+struct Stages<'a, 'p> {
+    subject: &'a Subject<'p>,
+    templates: &'a Templates<'a, 'p>,
+    admission: Admission<'a>,
+    renders: &'a mut Renders<'p>,
+    missing_beside: &'a mut MissingBeside,
+    /// The objects in hand that need be held no longer.
+    spent: Vec<ObjectRef>,
+}
+
+impl Stages<'_, '_> {
+    fn reconcile(&mut self, remembered: &Memory) {
+        let (subject, templates) = (self.subject, self.templates);
+        let unmet = preconditions::check(subject.program, &templates.scope());
+        let is_held = !unmet.problems.is_empty();
+        self.admission.plan.problems = unmet.problems;
+        if !is_held && self.expire() {
+            return;
+        }
+        desire::render_entries(templates, subject.program, remembered, false, self.renders);
+        let desire = templates.desire();
+        let mut comparison = compare::compare(templates, &desire, remembered);
+        self.spent = std::mem::take(&mut comparison.spent);
+        // A copy of a parent that was being deleted brings this along.
+        comparison.memory.before_delete_done = false;
+        let hold = if is_held { Hold::Precondition } else { self.mark(remembered, &mut comparison) };
+
+        let mut remover = Remover::new(templates, &desire, &comparison);
+        if !is_held {
+            remove::prune(&mut remover, self.missing_beside);
+            remove::withdraw(&mut remover, self.admission.history);
+            remove::recreate(&mut remover, self.admission.history);
+        }
+        admit_children(&mut self.admission, &comparison, remover.finish(), hold);
+        if !templates.observer.is_pending() {
+            *self.missing_beside = remove::missing_beside(&comparison, self.missing_beside);
+        }
+        if !unmet.holds_status {
+            status::report(&mut self.admission, templates);
+        }
+    }
+
+    /// Returns whether the parent is about to be deleted.
+    fn expire(&mut self) -> bool {
+        match remove::expiry(self.templates) {
+            Ok(Some(removal)) => matches!(self.admission.send(Action::Remove(removal)), Step::Going | Step::Unneeded),
+            Ok(None) => false,
+            Err(fault) => {
+                self.admission.plan.problems.push(Problem::of_fault("parent.deleteWhen", &fault, true));
+                false
+            }
+        }
+    }
+
+    /// Sends what must be on or beside the parent before its children are written.
+    fn mark(&mut self, remembered: &Memory, comparison: &mut Comparison<'_>) -> Hold {
+        let subject = self.subject;
+        if !subject.parent.is_terminating()
+            && let Some(write) = marks::witness(self.templates.observer, &mut comparison.memory)
+        {
+            match self.admission.submit(Action::Write(write)) {
+                Step::Going => return Hold::Marks,
+                // A role from before the witness existed must not stop the parent.
+                Step::Failed(problem) => self.admission.plan.warnings.push(format!(
+                    "{}; until then, foreground deletion does not wait for beforeDelete (`evenkeel rbac` prints the role)",
+                    problem.message
+                )),
+                Step::Unneeded | Step::Slowed => {}
+            }
+        }
+        let marks = marks::on_parent(subject, remembered, &comparison.memory, comparison.needs_finalizer);
+        match marks.map(|op| self.admission.send(Action::Write(subject.write_parent(op)))) {
+            None | Some(Step::Unneeded) => Hold::Nothing,
+            Some(_) => Hold::Marks,
+        }
+    }
+
+    /// Only `beforeDelete` is rendered, so a lost input or CRD cannot hang the rest.
+    fn tear_down(&mut self, remembered: &Memory) {
+        let (subject, templates) = (self.subject, self.templates);
+        let runs_before_delete = self.must_run_before_delete(remembered);
+        if runs_before_delete {
+            desire::render_entries(templates, subject.program, remembered, true, self.renders);
+        }
+        let desire = templates.desire();
+        let mut comparison = compare::compare(templates, &desire, remembered);
+        self.spent = std::mem::take(&mut comparison.spent);
+        let hold = self.mark(remembered, &mut comparison);
+
+        let mut remover = Remover::new(templates, &desire, &comparison);
+        if runs_before_delete {
+            remove::recreate(&mut remover, self.admission.history);
+        } else {
+            remove::tear_down(&mut remover, remembered);
+            remove::withdraw(&mut remover, self.admission.history);
+        }
+        let removals = remover.finish();
+        let is_clean = !removals.is_waiting && hold == Hold::Nothing;
+        admit_children(&mut self.admission, &comparison, removals, hold);
+        let plan = &self.admission.plan;
+        if runs_before_delete {
+            self.await_before_delete(&comparison, remembered);
+        } else if is_clean && plan.is_settled() && plan.problems.is_empty() && !self.admission.history.timed_out {
+            return self.remove_finalizer();
+        }
+        status::report_problems(&mut self.admission, templates);
+    }
+
+    fn must_run_before_delete(&self, memory: &Memory) -> bool {
+        let (subject, kind) = (self.subject, builtin::of::<Namespace>());
+        let is_namespace_going = || match subject.parent.namespace() {
+            Some(name) => {
+                let is_going = |found: Option<&Object>| found.is_some_and(Object::is_terminating);
+                self.templates.observer.is_certain(&kind.name(), &kind.object(None, name), is_going)
+            }
+            None => subject.reference.kind == kind.id,
+        };
+        subject.program.has_before_delete()
+            && !memory.before_delete_done
+            && subject.parent.annotation(names::SKIP_BEFORE_DELETE) != Some("true")
+            && !is_namespace_going()
+    }
+
+    fn await_before_delete(&mut self, comparison: &Comparison<'_>, remembered: &Memory) {
+        let (plan, home) = (&mut self.admission.plan, self.subject.parent.namespace());
+        // An engine that may not read namespaces learns only this way that the parent's own is going.
+        let is_namespace_going = plan.children.iter().any(|child| {
+            child.reason == Some(Reason::NamespaceTerminating)
+                && child.object.as_ref().is_some_and(|object| object.namespace.as_deref() == home)
+        });
+        if plan.is_ready() || is_namespace_going {
+            plan.problems.clear();
+            match remove::end_of_before_delete(self.templates.observer, comparison, remembered) {
+                Ok(removal) => removal.into_iter().for_each(|removal| _ = self.admission.send(Action::Remove(removal))),
+                Err(fault) => self.admission.plan.problems.push(Problem::of_fault("beforeDelete", &fault, true)),
+            }
+            return;
+        }
+        let skip = format!("to skip it, annotate the parent with {}=true", names::SKIP_BEFORE_DELETE);
+        let waits = plan.unready().map(|child| match child.state {
+            ChildState::Failed => Problem::stalled(
+                Reason::ChildFailed,
+                format!("beforeDelete {} failed: {}; {skip}", child.id, child.message),
+            ),
+            _ => Problem::new(
+                Class::Blocked,
+                Reason::Terminating,
+                format!("waiting for beforeDelete {}; {skip}", child.id),
+            ),
+        });
+        let waits: Vec<_> = waits.collect();
+        plan.problems.extend(waits);
+    }
+
+    /// The parent is gone, or is no longer one. Its children and patches stay.
+    fn let_go(&mut self) {
+        let (subject, nothing) = (self.subject, Desire::default());
+        self.spent = self.templates.in_hand.keys().cloned().collect();
+        // A kind that cannot be read must not keep the finalizer on. Its watch wakes the parent when it can be.
+        let (labelled, _) = self.templates.children.all();
+        let ends = labelled.owned.iter().filter_map(|one| ties::end_once(subject, &nothing, &Memory::default(), one));
+        for write in ends.chain(ties::spent_claims(subject, &nothing, &labelled)) {
+            self.admission.send(Action::Write(write));
+        }
+        self.remove_finalizer();
+    }
+
+    fn remove_finalizer(&mut self) {
+        if let Some(op) = Op::remove_finalizer(&self.subject.parent, &self.subject.program.slug.finalizer()) {
+            self.admission.send(Action::Write(self.subject.write_parent(op)));
+        }
+    }
+}

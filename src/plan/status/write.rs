@@ -1,0 +1,183 @@
+//! The smallest write that gives the parent its status.
+
+use serde_json::{Value, json};
+
+use super::{
+    conditions::{self, Wish},
+    draft::{Drafter, Wishes},
+    rules,
+};
+use crate::{
+    definition::Builtin,
+    model::{Digest, FieldPath, Object, names::Slug},
+    plan::{
+        admit::{Action, Admission, Step},
+        desire::Templates,
+        fields,
+        observe::Observer,
+        problem::{Class, Problem, Reason},
+        write::{Lane, Op, Write},
+    },
+    program::Status,
+    template,
+};
+
+/// Writes the status, once the outcome of every other write is in.
+pub fn report(admission: &mut Admission<'_>, templates: &Templates<'_, '_>) {
+    let mut writer = Writer::new(admission, templates);
+    let Some(rules) = writer.settle() else { return };
+    let plan = &writer.admission.plan;
+    let describe = |problem: Option<Problem>| {
+        problem.map(|problem| json!({"reason": problem.reason.to_string(), "message": problem.message}))
+    };
+    let timeout = plan.problems.first().filter(|problem| problem.reason == Reason::Timeout);
+    let reconcile = json!({
+        "ready": plan.is_ready(),
+        "error": describe(timeout.cloned().or_else(|| plan.summary(|class| class != Class::Blocked))),
+        "blocked": describe(plan.summary(|class| class == Class::Blocked)),
+    });
+    let results = rules::run(rules, &templates.scope().with("reconcile", template::from_json(&reconcile)));
+    writer.admission.plan.problems.extend(results.problems);
+    writer.write(rules, results.wishes);
+}
+
+/// Says only what stands in the way. The definition's own rules are not run, and their results stay.
+pub fn report_problems(admission: &mut Admission<'_>, templates: &Templates<'_, '_>) {
+    let mut writer = Writer::new(admission, templates);
+    if let Some(rules) = writer.settle().filter(|_| !writer.admission.plan.problems.is_empty()) {
+        let conditions = rules.conditions.iter().map(|rule| (rule.r#type.clone(), Wish::Keep)).collect();
+        writer.write(rules, Wishes { conditions, partial: true, ..Wishes::default() });
+    }
+}
+
+struct Writer<'a, 'h> {
+    admission: &'a mut Admission<'h>,
+    observer: &'a Observer<'a>,
+    drafter: Drafter<'a>,
+}
+
+impl<'a, 'h> Writer<'a, 'h> {
+    fn new(admission: &'a mut Admission<'h>, templates: &Templates<'a, '_>) -> Self {
+        let observer = templates.observer;
+        observer.end_removals();
+        Self { admission, observer, drafter: Drafter { observer, now: templates.run.now } }
+    }
+
+    /// Adds what the history knows. Gives the rules if it is time to write the status.
+    fn settle(&mut self) -> Option<&'a Status> {
+        let (Admission { history, plan, now, .. }, subject) = (&mut *self.admission, self.observer.subject);
+        for (object, message) in history.contests(*now) {
+            plan.contested.push(message.to_owned());
+            if object != subject.reference || plan.unready().any(|child| child.object.as_ref() == Some(object)) {
+                plan.problems.push(Problem::new(Class::Blocked, Reason::Contested, message));
+            }
+        }
+        if history.timed_out {
+            plan.problems
+                .insert(0, Problem::new(Class::Error, Reason::Timeout, "the pass outlasted the reconcile timeout"));
+        }
+        plan.mask(&self.observer.secrets);
+        subject.program.status.as_ref().filter(|_| plan.is_settled() && !self.observer.is_pending())
+    }
+
+    fn write(&mut self, rules: &Status, mut wanted: Wishes) {
+        let subject = self.observer.subject;
+        if self.observer.is_pending() {
+            return;
+        }
+        wanted.observed_generation = rules.builtin.contains(&Builtin::ObservedGeneration);
+        let mut writers = fields::entries(&subject.parent).iter().map(fields::manager);
+        if writers.any(|manager| Slug::of_manager(manager).is_some_and(|slug| slug != subject.program.slug)) {
+            for (path, definition) in self.drafter.draft(&wanted, subject.parent.generation()).taken {
+                self.admission
+                    .plan
+                    .problems
+                    .push(Problem::stalled(Reason::NotOwned, taken_message(&path, &definition)));
+            }
+        }
+        self.admission.plan.mask(&self.observer.secrets);
+        wanted.conditions.splice(0..0, self.builtin(rules, &rules.builtin));
+
+        let Some(write) = self.difference(&wanted) else { return };
+        let is_revert = self.admission.history.repeats_status(write.aim.wanted);
+        let rivals = is_revert.then(|| self.drafter.rivals(&write.target.paths));
+        match self.admission.submit(Action::Write(write.against(rivals))) {
+            Step::Going | Step::Unneeded => {}
+            // The status cannot tell that it cannot be written.
+            Step::Failed(problem) => {
+                self.admission.plan.warnings.push(problem.message.clone());
+                self.admission.plan.problems.push(problem);
+            }
+            Step::Slowed => self.tell_of_fight(rules),
+        }
+    }
+
+    /// The conditions for these parts, unless the definition leaves them out or has its own.
+    fn builtin(&self, rules: &Status, parts: &[Builtin]) -> Vec<(String, Wish)> {
+        let chosen = parts.iter().filter(|part| rules.builtin.contains(part));
+        let conditions = chosen.filter_map(|part| conditions::builtin(*part, &self.admission.plan));
+        let is_replaced = |name: &str| rules.conditions.iter().any(|rule| rule.r#type == name);
+        conditions.filter(|(name, _)| !is_replaced(name)).map(|(name, wish)| (name.to_owned(), wish)).collect()
+    }
+
+    fn tell_of_fight(&mut self, rules: &Status) {
+        let Admission { history, plan, now, .. } = &mut *self.admission;
+        plan.contested = history.contests(*now).map(|(_, message)| message.to_owned()).collect();
+        plan.mask(&self.observer.secrets);
+        let notice =
+            Wishes { conditions: self.builtin(rules, &[Builtin::Contested]), partial: true, ..Wishes::default() };
+        if let Some(write) = self.difference(&notice) {
+            self.admission.send(Action::Write(write.in_lane(Lane::Notice)));
+        }
+    }
+
+    fn difference(&mut self, wanted: &Wishes) -> Option<Write> {
+        let (subject, warnings) = (self.observer.subject, &mut self.admission.plan.warnings);
+        let (parent, kind, generation) = (&subject.parent, subject.kind, subject.parent.generation());
+        let live = Some(&parent["status"]).filter(|status| status.is_object()).cloned().unwrap_or_else(|| json!({}));
+        let mut draft = self.drafter.draft(wanted, generation);
+        warnings.extend(draft.taken.iter().map(|(path, definition)| taken_message(path, definition)));
+        let pruned = draft.pruned.iter().filter(|path| !is_bookkeeping(path));
+        warnings.extend(pruned.map(|path| format!("{path} is not in the schema of {}, and is not written", kind.id)));
+        if draft.status == live {
+            return None;
+        }
+        if !kind.status_subresource && kind.custom {
+            // Without the subresource, this very write raises the generation.
+            draft = self.drafter.draft(wanted, generation.map(|generation| generation + 1));
+        }
+        let mut paths = vec![];
+        let patch = merge_patch(&live, &draft.status, &FieldPath::keys(&["status"]), &mut paths);
+        let aim = Digest::of(&(wanted, generation.filter(|_| kind.status_subresource)));
+        Some(subject.write_parent(status_op(parent, patch)).aiming_at(aim, paths, &live))
+    }
+}
+
+fn taken_message(path: &FieldPath, definition: &Slug) -> String {
+    let name = definition.as_str();
+    format!(
+        "status.{path} is written by the definition {name}, and is left alone (if that is gone, run `evenkeel release {name}`)"
+    )
+}
+
+/// What we add to every status by ourselves. A schema need not have it.
+fn is_bookkeeping(path: &FieldPath) -> bool {
+    path.0.last() == Some(&"observedGeneration".into()) || path.0.len() > 3 && path.0[1] == "conditions".into()
+}
+
+/// A merge patch with the version as its precondition. It depends on neither the list type nor ownership.
+pub fn status_op(live: &Object, patch: Value) -> Op {
+    Op::Status(json!({"metadata": {"resourceVersion": live.resource_version()}, "status": patch}))
+}
+
+/// The RFC 7386 patch from one value to another.
+pub fn merge_patch(from: &Value, to: &Value, at: &FieldPath, paths: &mut Vec<FieldPath>) -> Value {
+    let (Value::Object(before), Value::Object(after)) = (from, to) else {
+        paths.push(at.clone());
+        return to.clone();
+    };
+    let keys = after.keys().chain(before.keys().filter(|key| !after.contains_key(*key)));
+    keys.filter(|key| from[key] != to[key])
+        .map(|key| (key.clone(), merge_patch(&from[key], &to[key], &at.join(key), paths)))
+        .collect()
+}

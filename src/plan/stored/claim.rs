@@ -1,0 +1,58 @@
+//! A parent's note on another parent's child that it waits to adopt it. The holder then hands it over rather than
+//! delete it.
+//!
+//! The label lets the claimant find its claims again, and the annotation lets the holder check that it still exists.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    model::{Object, ObjectRef, names, record},
+    plan::{subject::Subject, write::Op},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Claim {
+    pub parent: ObjectRef,
+    pub uid: String,
+}
+
+fn key(subject: &Subject<'_>) -> String {
+    format!("{}{}", names::CLAIM_PREFIX, subject.id)
+}
+
+pub fn is_claimed_by(subject: &Subject<'_>, object: &Object) -> bool {
+    object.label(&key(subject)).is_some()
+}
+
+/// The claims of other parents. One that cannot be read is `None`.
+pub fn of_others(subject: &Subject<'_>, object: &Object) -> Vec<Option<Claim>> {
+    let labels = object["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
+    let keys = labels.filter(|label| label.starts_with(names::CLAIM_PREFIX) && **label != key(subject));
+    keys.map(|key| record::read(object.annotation(key)?).ok()).collect()
+}
+
+/// The write that makes the claim, unless it is there. With `as_owner` it also adds an owner reference, which keeps
+/// the garbage collector from taking the object along with its holder.
+pub fn make(subject: &Subject<'_>, live: &Object, as_owner: bool) -> Option<Op> {
+    let (key, uid) = (key(subject), subject.parent.uid());
+    let claim = record::write(&Claim { parent: subject.reference.clone(), uid: uid.to_owned() });
+    if is_claimed_by(subject, live) && live.annotation(&key) == Some(&claim) {
+        return None;
+    }
+    let mut metadata = json!({"labels": {&key: ""}, "annotations": {&key: claim}});
+    if as_owner && !uid.is_empty() && !live.has_owner(uid) {
+        metadata["ownerReferences"] = live.owners().iter().cloned().chain([subject.owner_reference()]).collect();
+    }
+    Some(Op::amend(live, metadata))
+}
+
+pub fn take_back(subject: &Subject<'_>, live: &Object) -> Op {
+    let key = key(subject);
+    let mut metadata = json!({"labels": {&key: null}, "annotations": {&key: null}});
+    let is_the_claims = |owner: &Value| owner["uid"] == subject.parent.uid() && owner["controller"] != true;
+    if live.owners().iter().any(is_the_claims) {
+        metadata["ownerReferences"] = live.owners().iter().filter(|owner| !is_the_claims(owner)).cloned().collect();
+    }
+    Op::amend(live, metadata)
+}

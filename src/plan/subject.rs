@@ -1,0 +1,94 @@
+//! Whom a plan is for.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::write::{Identity, Op, Target, Write};
+use crate::{
+    model::{Kind, Object, ObjectRef, names},
+    program::Program,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub now: Timestamp,
+    /// Monotonic, from any fixed moment.
+    pub uptime: Duration,
+}
+
+/// What a plan must know of the process that it runs in.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup<'a> {
+    /// Where the engine keeps its own records.
+    pub namespace: &'a str,
+    pub deletes_parents_as: Identity,
+    /// How long a parent may wait for its reads before its status says so.
+    pub timeout: Duration,
+    /// Nothing is stored, so no refused create would show a stranger's object, and no removal needs confirming.
+    pub is_dry: bool,
+}
+
+/// One parent under one revision of a definition.
+pub struct Subject<'a> {
+    pub(super) program: &'a Program,
+    pub(super) kind: &'a Arc<Kind>,
+    pub(super) reference: &'a ObjectRef,
+    pub(super) setup: Setup<'a>,
+    /// As last seen. It is null if it no longer exists.
+    pub(super) parent: Object,
+    pub(super) manager: String,
+    /// The values of the labels on its children.
+    pub(super) id: String,
+    pub(super) bucket: String,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(program: &'a Program, kind: &'a Arc<Kind>, reference: &'a ObjectRef, setup: Setup<'a>) -> Self {
+        Self {
+            program,
+            kind,
+            reference,
+            setup,
+            parent: Value::Null.into(),
+            manager: program.slug.manager(),
+            id: program.slug.parent_id(reference).to_string(),
+            bucket: names::bucket(reference.namespace.as_deref(), &reference.name).to_string(),
+        }
+    }
+
+    /// The garbage collector follows a reference only within a namespace, or to a cluster-scoped owner.
+    pub(super) fn can_own(&self, object: &ObjectRef) -> bool {
+        self.reference.namespace.is_none() || self.reference.namespace == object.namespace
+    }
+
+    /// `blockOwnerDeletion` is left out: it needs more rights, and fails on a new CRD.
+    pub(super) fn owner_reference(&self) -> Value {
+        let (kind, name) = (&self.reference.kind.kind, &self.reference.name);
+        json!({"apiVersion": self.kind.api_version(), "kind": kind, "name": name, "uid": self.parent.uid()})
+    }
+
+    pub(super) fn child_target(&self, kind: &Arc<Kind>, object: &ObjectRef, live: Option<&Object>) -> Target {
+        Target {
+            kind: kind.clone(),
+            object: object.clone(),
+            identity: Identity::Definition,
+            manager: self.manager.clone(),
+            live: live.cloned(),
+            paths: vec![],
+        }
+    }
+
+    pub(super) fn parent_target(&self) -> Target {
+        Target { identity: Identity::Engine, ..self.child_target(self.kind, self.reference, Some(&self.parent)) }
+    }
+
+    pub(super) fn write_parent(&self, op: Op) -> Write {
+        Write::new(self.parent_target(), op)
+    }
+
+    pub(super) fn write_child(&self, kind: &Arc<Kind>, live: &Object, op: Op) -> Write {
+        Write::new(self.child_target(kind, &live.reference(), Some(live)), op)
+    }
+}

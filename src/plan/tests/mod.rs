@@ -1,0 +1,7 @@
+//! The planner is pure, so these give it observations and look at its requests. What the server does with those is
+//! tested on a real one.
+
+mod fixtures;
+mod properties;
+mod removals;
+mod scene;

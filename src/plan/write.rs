@@ -1,0 +1,206 @@
+//! The writes that destroy nothing. Those that do are built in `remove`.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::problem::list;
+use crate::model::{Detail, Digest, Failure, FieldPath, Flaw, Kind, Object, ObjectRef};
+
+/// Whose rights a request uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Identity {
+    Engine,
+    /// The definition's `serviceAccount`, if it has one.
+    Definition,
+}
+
+/// Every body carries its preconditions, so none can land on a state that the plan did not see.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Op {
+    /// A server-side apply that fails if the object exists.
+    Create(Value),
+    /// A plain create, for an object that is never changed. It needs no right to patch.
+    Post(Value),
+    Apply(Value),
+    /// A merge patch of the metadata.
+    Amend(Value),
+    /// A merge patch of the status.
+    Status(Value),
+    Trial(Trial),
+}
+
+impl Op {
+    pub fn create(mut body: Value) -> Self {
+        // No stored object has this version, and an apply ignores the version when it creates.
+        body["metadata"]["resourceVersion"] = json!("1");
+        Self::Create(body)
+    }
+
+    pub fn apply(mut body: Value, live: &Object) -> Self {
+        // The uid keeps the apply from creating the object again; the version keeps ignored fields current.
+        body["metadata"]["uid"] = json!(live.uid());
+        body["metadata"]["resourceVersion"] = json!(live.resource_version());
+        Self::Apply(body)
+    }
+
+    pub fn amend(live: &Object, mut metadata: Value) -> Self {
+        metadata["resourceVersion"] = json!(live.resource_version());
+        Self::Amend(json!({"metadata": metadata}))
+    }
+
+    /// The write that takes a finalizer off, if the object has it.
+    pub fn remove_finalizer(live: &Object, finalizer: &str) -> Option<Self> {
+        let others = || live.finalizers().filter(|one| *one != finalizer).collect::<Value>();
+        live.has_finalizer(finalizer).then(|| Self::amend(live, json!({"finalizers": others()})))
+    }
+
+    pub fn body(&self) -> &Value {
+        match self {
+            Self::Create(body) | Self::Post(body) | Self::Apply(body) | Self::Amend(body) | Self::Status(body) => body,
+            Self::Trial(trial) => &trial.body,
+        }
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Create(_) | Self::Post(_) => "create",
+            Self::Apply(_) | Self::Amend(_) => "update",
+            Self::Status(_) => "update the status of",
+            Self::Trial(_) => "replace",
+        }
+    }
+
+    /// kubectl's word for the result.
+    pub fn past_tense(&self) -> &'static str {
+        match self {
+            Self::Create(_) | Self::Post(_) => "created",
+            Self::Apply(_) | Self::Amend(_) => "configured",
+            Self::Status(_) => "status updated",
+            Self::Trial(_) => "tried out",
+        }
+    }
+}
+
+/// A dry run of the create that would follow the deletion of an object of the same name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trial {
+    pub body: Value,
+    /// The same without the node ports and addresses that the old object holds, if it asks for any.
+    pub(super) without_allocations: Option<Value>,
+    /// Whether it takes as much of every quota as the old object does.
+    pub(super) has_same_usage: bool,
+}
+
+impl Trial {
+    /// The server allocates before it validates, so after this refusal it has not looked at the rest yet.
+    pub fn second_try(&self, failure: &Failure) -> Option<&Value> {
+        let is_allocation = matches!(&failure.detail, Detail::Fields(fields) if fields.iter().all(|field| field.flaw == Flaw::Allocated));
+        self.without_allocations.as_ref().filter(|_| is_allocation)
+    }
+
+    /// Whether only the old object stands in the way.
+    pub fn passes_despite(&self, failure: &Failure) -> bool {
+        failure.detail == Detail::AlreadyExists || failure.detail == Detail::QuotaFull && self.has_same_usage
+    }
+}
+
+/// The object that a request goes to, and in whose name.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub kind: Arc<Kind>,
+    pub object: ObjectRef,
+    pub identity: Identity,
+    pub manager: String,
+    /// The object as the plan saw it.
+    pub live: Option<Object>,
+    /// The places that the request changes.
+    pub paths: Vec<FieldPath>,
+}
+
+impl Target {
+    pub fn describe_paths(&self) -> String {
+        list(self.paths.iter().map(ToString::to_string))
+    }
+}
+
+/// The history keeps the requests for one object apart by their purpose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Body,
+    Metadata,
+    /// A change of the engine's own records that does not wait for the body.
+    Upkeep,
+    Status,
+    /// A status write that only tells of a fight over the status.
+    Notice,
+    Trial,
+    Delete,
+    Replace,
+    /// The create that completes a replacement.
+    Restore,
+}
+
+/// What the history knows a request by.
+#[derive(Clone, Debug)]
+pub struct Aim {
+    pub(super) lane: Lane,
+    /// Of the state that it aims at.
+    pub(super) wanted: Digest,
+    /// Of that and of what differs, so that it stays the same while nothing relevant changes.
+    pub(super) attempt: Digest,
+    /// Set if it undoes someone else's change: the other managers of the paths.
+    pub rivals: Option<Vec<String>>,
+}
+
+impl Aim {
+    pub(super) fn at(lane: Lane, wanted: Digest) -> Self {
+        Self { lane, wanted, attempt: wanted, rivals: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub target: Target,
+    pub op: Op,
+    pub aim: Aim,
+    /// Whether it would do harm if the cached parent were out of date.
+    pub(super) needs_fresh_parent: bool,
+}
+
+impl Write {
+    pub(super) fn new(mut target: Target, op: Op) -> Self {
+        let aim = match &op {
+            Op::Amend(patch) => {
+                let mut changes = patch["metadata"].as_object().cloned().unwrap_or_else(Map::new);
+                changes.remove("resourceVersion");
+                target.paths = changes.keys().map(|key| FieldPath::keys(&["metadata", key])).collect();
+                Aim::at(Lane::Metadata, Digest::of(&changes))
+            }
+            Op::Status(_) => Aim::at(Lane::Status, Digest::default()),
+            Op::Trial(trial) => Aim::at(Lane::Trial, Digest::of(&trial.body)),
+            Op::Create(_) | Op::Post(_) | Op::Apply(_) => Aim::at(Lane::Body, Digest::default()),
+        };
+        Self { target, op, aim, needs_fresh_parent: false }
+    }
+
+    /// `found` is what stands at the paths now.
+    pub(super) fn aiming_at(mut self, wanted: Digest, paths: Vec<FieldPath>, found: &impl serde::Serialize) -> Self {
+        (self.aim.wanted, self.aim.attempt, self.target.paths) = (wanted, Digest::of(&(wanted, found)), paths);
+        self
+    }
+
+    pub(super) fn against(mut self, rivals: Option<Vec<String>>) -> Self {
+        self.aim.rivals = rivals;
+        self
+    }
+
+    pub(super) fn in_lane(mut self, lane: Lane) -> Self {
+        self.aim.lane = lane;
+        self
+    }
+
+    pub(super) fn with_fresh_parent(self, needs_fresh_parent: bool) -> Self {
+        Self { needs_fresh_parent, ..self }
+    }
+}

@@ -1,6 +1,5 @@
 use std::{fmt, ops::Range, sync::Arc};
 
-use super::Source;
 use crate::model::FieldPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +88,12 @@ pub fn did_you_mean<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
     let written = written.to_lowercase().chars().take(LONGEST_WORD).collect::<String>();
     let distances = known.iter().map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), *name));
     distances.filter(|(distance, _)| *distance <= (written.len() / 3).max(1)).min().map(|(_, name)| name)
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
 }
 
 /// A mistake in a file, located by byte.

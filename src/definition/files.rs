@@ -13,18 +13,12 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{
-    Diagnostic, Finding, Level, Place, encoding,
+    Diagnostic, Finding, Level, Place, Source, encoding,
     yaml::{self, Content, Node},
 };
 use crate::model::{FieldPath, names};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Source {
-    pub name: String,
-    pub text: String,
-}
 
 /// The text of some files at one moment, or why one cannot be read. Equal snapshots hold equal documents.
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -11,8 +11,8 @@ mod test;
 mod validate;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Finding, Level, Place, did_you_mean};
-pub use files::{Document, Files, Role, Snapshot, Source};
+pub use diagnostic::{Diagnostic, Finding, Level, Place, Source, did_you_mean};
+pub use files::{Document, Files, Role, Snapshot};
 pub use reconciler::*;
 pub use report::{Format, report};
 pub use test::*;

@@ -12,9 +12,12 @@ use crate::{
 /// Nothing that is read as one user is given to another.
 type User = Option<Arc<str>>;
 
+type Reads<Key, Found> = SharedReads<Key, Result<Found, Failure>>;
+
 #[derive(Default)]
 pub struct Confirmations {
-    pub objects: SharedReads<(User, KindName, ObjectRef), Result<Option<Object>, Failure>>,
-    pub lists: SharedReads<(User, KindName, Query, Option<String>), Result<Arc<[Object]>, Failure>>,
-    pub kinds: SharedReads<KindName, Result<Serving, Failure>>,
+    pub objects: Reads<(User, KindName, ObjectRef), Option<Object>>,
+    /// A query over all namespaces may take one list for each.
+    pub lists: Reads<(User, KindName, Query, Option<String>), Arc<[Object]>>,
+    pub kinds: Reads<KindName, Serving>,
 }

@@ -183,8 +183,9 @@ impl Candidate {
         let has_expired = |lease: &Lease| {
             known.get(&lease.name_any()).is_some_and(|(old, _)| old.resource_version() == lease.resource_version())
         };
-        let mut leases = listed.iter().filter_map(|lease| serde_json::from_value::<Lease>(lease.to_value()).ok());
-        if leases.any(|lease| self.stands_in_the_way(&lease) && !has_expired(&lease)) {
+        let mut leases = listed.iter().map(|lease| serde_json::from_value::<Lease>(lease.to_value()));
+        // One that cannot be read may be held.
+        if leases.any(|lease| !lease.is_ok_and(|lease| !self.stands_in_the_way(&lease) || has_expired(&lease))) {
             self.give_back().await;
             return Err(Failure::new(Cause::Conflict, "an overlapping shard is running"));
         }

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{definition::Running, shared::Shared, view};
 use crate::{
-    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, Seen, Selector, Serving, names},
+    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Selector, Serving, names},
     plan::{Lookup, Query, Question, Reply},
 };
 
@@ -64,7 +64,7 @@ impl Reader<'_> {
     }
 
     /// Those that can be listed. Any other is then read by itself.
-    async fn children(&self, kind: &Kind) -> BTreeMap<crate::model::ObjectRef, Object> {
+    async fn children(&self, kind: &Kind) -> BTreeMap<ObjectRef, Object> {
         let (revision, ours) =
             (&self.running.revision, Selector::label(names::PARENT_LABEL, vec![self.id.to_string()]));
         let mut found = BTreeMap::new();

@@ -98,8 +98,3 @@ pub fn of<K: Resource>() -> Arc<Kind> {
 pub fn names() -> impl Iterator<Item = (String, &'static str)> {
     ENTRIES.iter().map(|entry| ([entry.group, entry.version].join("/").trim_start_matches('/').to_owned(), entry.kind))
 }
-
-pub fn metadata() -> Arc<Shape> {
-    static METADATA: LazyLock<Arc<Shape>> = LazyLock::new(|| Arc::new(Shape::of::<kube::core::ObjectMeta>()));
-    METADATA.clone()
-}

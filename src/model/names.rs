@@ -1,6 +1,7 @@
 //! The labels, annotations, finalizers and field managers that the engine leaves in a cluster.
 //! They are a stored format: see docs/stored-format.md before changing any.
 
+pub use super::syntax::{is_identifier, is_object_name, is_subdomain};
 use super::{Digest, ObjectRef};
 
 pub const API_VERSION: &str = "evenkeel.dev/v1alpha1";
@@ -106,27 +107,6 @@ pub fn claimant(key: &str) -> Option<Digest> {
 /// One of 256 groups of parents. It leaves the definition out, so all writers of one parent share a bucket.
 pub fn bucket(namespace: Option<&str>, name: &str) -> u8 {
     Digest::of(&(namespace, name)).first_byte()
-}
-
-pub fn is_identifier(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-/// An RFC 1123 subdomain, as most object names are.
-pub fn is_subdomain(text: &str) -> bool {
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && !label.starts_with('-')
-            && !label.ends_with('-')
-            && label.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-    };
-    text.len() <= 253 && text.split('.').all(is_label)
-}
-
-/// The rule that the names of all kinds share.
-pub fn is_object_name(text: &str) -> bool {
-    !matches!(text, "" | "." | "..") && !text.contains(['/', '%']) && !text.contains(char::is_control)
 }
 
 #[cfg(test)]

@@ -1,37 +1,9 @@
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
-use super::{GroupKind, KindName};
-
-/// An object's identity.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ObjectRef {
-    #[serde(flatten)]
-    pub kind: GroupKind,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-impl ObjectRef {
-    /// The namespace that its children and inputs have by default. A Namespace's is itself.
-    pub fn home(&self) -> Option<&str> {
-        if self.kind.is("", "Namespace") { Some(&self.name) } else { self.namespace.as_deref() }
-    }
-
-    /// `namespace/name`, or the name alone.
-    pub fn qualified_name(&self) -> String {
-        self.namespace.as_ref().map_or_else(|| self.name.clone(), |namespace| format!("{namespace}/{}", self.name))
-    }
-}
-
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind.kind, self.qualified_name())
-    }
-}
+use super::{KindName, ObjectRef};
 
 /// What a delete does to the objects that the deleted one owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -110,7 +110,7 @@ impl fmt::Display for FieldPath {
         for (position, step) in self.0.iter().enumerate() {
             match step {
                 Step::Index(index) => write!(f, "[{index}]")?,
-                Step::Key(key) if !super::names::is_identifier(key) => {
+                Step::Key(key) if !super::syntax::is_identifier(key) => {
                     write!(f, "['{}']", key.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n"))?;
                 }
                 Step::Key(key) if position == 0 => f.write_str(key)?,

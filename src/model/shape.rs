@@ -1,6 +1,6 @@
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use serde_json::Value;
@@ -44,12 +44,16 @@ impl Shape {
         Self::from_schema(schemars::schema_for!(T).as_value())
     }
 
+    pub fn metadata() -> Arc<Self> {
+        static METADATA: LazyLock<Arc<Shape>> = LazyLock::new(|| Arc::new(Shape::of::<kube::core::ObjectMeta>()));
+        METADATA.clone()
+    }
+
     /// Adds `apiVersion`, `kind` and `metadata`, which a CRD's schema need not spell out.
     pub fn with_object_metadata(mut self) -> Self {
         if let Self::Record { fields, .. } = &mut self {
             let text = Arc::new(Self::Text(vec![]));
-            for (key, shape) in [("apiVersion", text.clone()), ("kind", text), ("metadata", super::builtin::metadata())]
-            {
+            for (key, shape) in [("apiVersion", text.clone()), ("kind", text), ("metadata", Self::metadata())] {
                 fields.insert(key.to_owned(), Field { shape, required: false, default: None });
             }
         }

@@ -11,7 +11,13 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
 
-use super::{Error, credentials, doing, programs::Package};
+use super::{Error, credentials, doing};
+
+pub struct Package {
+    pub file: &'static str,
+    pub sha256: &'static str,
+    pub programs: &'static [&'static str],
+}
 
 const ATTEMPTS: usize = 3;
 

@@ -53,7 +53,8 @@ pub struct Sandbox {
     extras: Mutex<Vec<Process>>,
     pods: Mutex<Option<pods::Pretender>>,
     api_server: Mutex<Option<Process>>,
-    etcd: Process,
+    etcd: Mutex<Option<Process>>,
+    etcd_ports: [u16; 2],
     credentials: Credentials,
     api_arguments: Vec<String>,
     port: u16,
@@ -70,18 +71,11 @@ impl Sandbox {
     }
 
     fn try_start(audit: bool) -> Result<Self, Error> {
-        let etcd = locate("etcd")?;
+        locate("etcd")?;
         locate("kube-apiserver")?;
         let directory = Directory::new()?;
         let [client, peer, port] = free_ports()?;
         let credentials = Credentials::write(directory.path())?;
-        let arguments = format!(
-            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-client-urls=http://127.0.0.1:{client} \
-             --advertise-client-urls=http://127.0.0.1:{client} --listen-peer-urls=http://127.0.0.1:{peer}"
-        );
-        let etcd = Process::spawn(&etcd, arguments.split(' '), directory.path())?;
-        // The API server waits for seconds if its first attempt finds no etcd.
-        etcd.wait_until(|| std::net::TcpStream::connect(("127.0.0.1", client)).is_ok())?;
         let mut arguments = format!(
             "--etcd-servers=http://127.0.0.1:{client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
              --endpoint-reconciler-type=none --secure-port={port} --tls-cert-file=tls.crt --tls-private-key-file=tls.key \
@@ -100,7 +94,8 @@ impl Sandbox {
             extras: Mutex::default(),
             pods: Mutex::default(),
             api_server: Mutex::default(),
-            etcd,
+            etcd: Mutex::default(),
+            etcd_ports: [client, peer],
             credentials,
             api_arguments,
             port,
@@ -108,8 +103,24 @@ impl Sandbox {
         };
         fs::write(sandbox.kubeconfig(), sandbox.credentials.kubeconfig(&sandbox.url(), sandbox.token()))
             .map_err(doing("write the kubeconfig"))?;
-        sandbox.restart_api_server()?;
+        sandbox.restart_etcd(|_| {})?;
         Ok(sandbox)
+    }
+
+    /// Kills etcd and the API server, if they run, and starts them again. `meanwhile` gets etcd's data directory.
+    pub fn restart_etcd(&self, meanwhile: impl FnOnce(&Path)) -> Result<(), Error> {
+        (*self.api_server.lock(), *self.etcd.lock()) = (None, None);
+        meanwhile(&self.directory().join("etcd"));
+        let [client, peer] = self.etcd_ports;
+        let arguments = format!(
+            "--data-dir=etcd --unsafe-no-fsync --quota-backend-bytes=8000000000 --listen-client-urls=http://127.0.0.1:{client} \
+             --advertise-client-urls=http://127.0.0.1:{client} --listen-peer-urls=http://127.0.0.1:{peer}"
+        );
+        let etcd = Process::spawn(&locate("etcd")?, arguments.split(' '), self.directory())?;
+        // The API server waits for seconds if its first attempt finds no etcd.
+        etcd.wait_until(|| std::net::TcpStream::connect(("127.0.0.1", client)).is_ok())?;
+        *self.etcd.lock() = Some(etcd);
+        self.restart_api_server()
     }
 
     /// Kills the API server, if it runs, and starts it on the same data.
@@ -125,8 +136,10 @@ impl Sandbox {
                 .call()
                 .is_ok()
         };
-        server.wait_until(|| self.etcd.has_ended() || answers("/readyz") && answers("/api/v1/namespaces/default"))?;
-        self.etcd.wait_until(|| true)
+        let etcd = self.etcd.lock();
+        let is_up = || answers("/readyz") && answers("/api/v1/namespaces/default");
+        server.wait_until(|| etcd.iter().any(Process::has_ended) || is_up())?;
+        etcd.iter().try_for_each(|etcd| etcd.wait_until(|| true))
     }
 
     /// Starts the workload controllers and the garbage collector, and begins to mark pods as ready. The collector

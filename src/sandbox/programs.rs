@@ -7,13 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Error, doing, download};
-
-pub struct Package {
-    pub file: &'static str,
-    pub sha256: &'static str,
-    pub programs: &'static [&'static str],
-}
+use super::{
+    Error, doing,
+    download::{self, Package},
+};
 
 /// For `linux-64`. The sandbox needs the first two; the project's tests also use the others.
 const PACKAGES: [Package; 4] = [

@@ -14,9 +14,8 @@ use serde_json::Value as Json;
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    Fault, JsonPath, from_json, loop_items, measure, merge_json,
-    runtime::{charge_text, run},
-    scalar_text, to_json,
+    Fault, JsonPath, from_json, loop_items, measure, merge_json, scalar_text, to_json,
+    work::{charge_text, run},
 };
 use crate::{
     definition::{Source, yaml},

@@ -11,7 +11,7 @@ use minijinja::{
 
 use super::{
     Compiler, Group, JsonPath, Read,
-    compile::{Origin, Slot},
+    analysis::{Origin, Slot},
     helpers,
 };
 use crate::{

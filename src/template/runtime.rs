@@ -11,7 +11,10 @@ use minijinja::{
     value::{Object, Rest, ValueKind, ValueOrKwargs},
 };
 
-use super::{Fault, Origin, Run, helpers, measure, scalar_text};
+use super::{
+    Fault, Origin, Run, helpers, measure, scalar_text,
+    work::{charge_text, run},
+};
 use crate::model::{FieldPath, Step};
 
 /// The steps, or 64-byte pieces of data, that one expression may use.
@@ -75,10 +78,6 @@ impl Object for Members {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.0.get(key.as_str()?).cloned()
     }
-}
-
-pub fn run(state: &State) -> Result<Arc<Run>, Error> {
-    state.lookup("_run").and_then(|run| run.downcast_object()).ok_or_else(|| Error::from(ErrorKind::InvalidOperation))
 }
 
 pub fn to_fault(error: &Error, at: &FieldPath) -> Fault {
@@ -159,11 +158,6 @@ fn filter_if_present(state: &mut State, name: &str, arguments: Rest<ValueOrKwarg
 
 fn method_if_present(state: &mut State, name: &str, subject: Value, arguments: Rest<Value>) -> Result<Value, Error> {
     if subject.is_undefined() { Ok(subject) } else { subject.call_method(state, name, &arguments) }
-}
-
-/// Charges for a string that a helper is about to make.
-pub fn charge_text(state: &State, bytes: usize) -> Result<(), Error> {
-    state.consume_fuel(bytes as u64 / 64)
 }
 
 fn concat(state: &State, parts: &[Value]) -> Result<String, Error> {

@@ -1,75 +1,11 @@
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-};
+use std::sync::Arc;
 
-use jiff::Timestamp;
 use minijinja::{Value, value::ValueKind};
-use parking_lot::Mutex;
 
-use super::lazy::Loop;
+use super::{Fault, Run, convert::require_present, lazy::Loop};
 
-/// The work that one parent's templates may do in one plan, in steps or 64-byte pieces of data.
-const MAX_WORK: u64 = 20_000_000;
 /// The children, or the items of one input, of one parent.
 pub const MAX_OBJECTS: usize = 20_000;
-
-/// Why a template gave no value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
-    /// Something that does not exist was read. `default` and `is defined` catch this, and only this.
-    Missing {
-        path: String,
-        origin: Origin,
-        detail: Option<String>,
-    },
-    /// The cluster could not be asked.
-    Unreadable {
-        message: String,
-        is_forbidden: bool,
-    },
-    Invalid(String),
-}
-
-/// What a missing value was to come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// What the parent's author writes.
-    Parent,
-    ParentStatus,
-    Elsewhere,
-}
-
-impl Fault {
-    pub fn missing(path: impl Into<String>) -> Self {
-        Self::Missing { path: path.into(), origin: Origin::Elsewhere, detail: None }
-    }
-
-    pub fn is_missing(&self) -> bool {
-        matches!(self, Self::Missing { .. })
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Missing { path, detail: None, .. } => write!(f, "{path} is missing"),
-            Self::Missing { path, detail: Some(detail), .. } => write!(f, "{path} is missing ({detail})"),
-            Self::Unreadable { message, .. } | Self::Invalid(message) => f.write_str(message),
-        }
-    }
-}
-
-impl std::error::Error for Fault {}
-
-impl From<Fault> for minijinja::Error {
-    fn from(fault: Fault) -> Self {
-        Self::from(minijinja::ErrorKind::InvalidOperation).with_source(fault)
-    }
-}
 
 /// The names whose members are worked out one by one, on use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -110,55 +46,6 @@ impl Names for NoMembers {
 
     fn member(&self, group: Group, id: &str, _: &Scope<'_>) -> Result<Value, Fault> {
         Err(Fault::missing(format!("{}.{id}", group.name())))
-    }
-}
-
-/// What all evaluations of one plan share: the time, the next wake-up and the work done.
-#[derive(Debug)]
-pub struct Run {
-    pub now: Timestamp,
-    wake: Mutex<Option<Timestamp>>,
-    work: AtomicU64,
-    limit: u64,
-}
-
-impl minijinja::value::Object for Run {}
-
-impl Run {
-    pub fn new(now: Timestamp) -> Arc<Self> {
-        Self::with_limit(now, MAX_WORK)
-    }
-
-    pub fn with_limit(now: Timestamp, limit: u64) -> Arc<Self> {
-        Arc::new(Self { now, wake: Mutex::new(None), work: AtomicU64::new(0), limit })
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.work() > self.limit
-    }
-
-    pub fn work(&self) -> u64 {
-        self.work.load(Ordering::Relaxed)
-    }
-
-    /// Notes a moment at which a result changes with time alone.
-    pub fn wake_at(&self, moment: Timestamp) {
-        let mut wake = self.wake.lock();
-        *wake = Some(wake.map_or(moment, |earlier| earlier.min(moment)));
-    }
-
-    pub fn next_wake(&self) -> Option<Timestamp> {
-        *self.wake.lock()
-    }
-
-    pub fn charge(&self, work: u64) -> Result<(), Fault> {
-        if self.work.fetch_add(work, Ordering::Relaxed) + work > self.limit {
-            return Err(Fault::Invalid(format!(
-                "the templates exceed the limit of {} steps for one parent",
-                self.limit
-            )));
-        }
-        Ok(())
     }
 }
 
@@ -215,29 +102,6 @@ impl<'a> Scope<'a> {
     pub(super) fn in_loop(&self, index: usize, items: &Arc<[Value]>) -> Self {
         self.with("loop", Value::from_object(Loop { index, items: items.clone() }))
     }
-
-    /// One scope for each item of a `forEach`, or just this one without it. A map's items have `key` and `value`.
-    pub fn for_each(&self, list: Option<&'a super::Template>) -> Result<Vec<Self>, Fault> {
-        let Some(list) = list else { return Ok(vec![self.clone()]) };
-        let value = list.evaluate(self)?;
-        let mut items = loop_items(&value, self.run).map_err(|fault| list.blame(fault))?;
-        if items.len() > MAX_OBJECTS {
-            return Err(
-                list.blame(Fault::Invalid(format!("more than the limit of {MAX_OBJECTS} objects for one parent")))
-            );
-        }
-        if value.kind() == ValueKind::Map {
-            let entry =
-                |key: Value| Value::from_pairs([("value", value.get_item(&key).unwrap_or_default()), ("key", key)]);
-            items = items.into_iter().map(entry).collect();
-        }
-        let items: Arc<[_]> = items.into();
-        Ok(items
-            .iter()
-            .enumerate()
-            .map(|(index, item)| self.in_loop(index, &items).with("item", item.clone()))
-            .collect())
-    }
 }
 
 /// The items of a list, or the keys of a map. A string is refused: looping over its letters is always a mistake.
@@ -252,6 +116,6 @@ pub fn loop_items(value: &Value, run: &Run) -> Result<Vec<Value>, Fault> {
     }
     // Setting up a round costs about as much as 20 steps of an expression.
     run.charge(20 * items.len() as u64)?;
-    items.iter().try_for_each(super::convert::require_present)?;
+    items.iter().try_for_each(require_present)?;
     Ok(items)
 }

@@ -8,9 +8,7 @@ use minijinja::{
     syntax::SyntaxConfig,
 };
 
-use super::{
-    Compiler, Expr, Fault, Scope, Template, compile::Origin, loop_items, measure, rewrite::BLOCK_BODY, scalar_text,
-};
+use super::{Compiler, Expr, Fault, Scope, analysis::Origin, loop_items, measure, rewrite::BLOCK_BODY, scalar_text};
 use crate::definition::{Finding, Level, Place, yaml};
 
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -46,29 +44,36 @@ pub enum Piece {
     Scoped(Vec<Piece>),
 }
 
+pub(super) enum Parsed {
+    Plain,
+    /// Exactly one `${{ }}`.
+    Lone(Expr),
+    Pieces(Vec<Piece>),
+}
+
 impl Compiler {
-    pub(super) fn string(&mut self, text: &str, place: &Place) -> Template {
+    pub(super) fn text(&mut self, text: &str, place: &Place) -> Parsed {
         self.look_for_other_syntaxes(text, place);
         if !text.contains("${{") && !text.contains("${%") {
-            return Template::Literal(text.into());
+            return Parsed::Plain;
         }
         let origin = Origin { place, source: text, offset: 0 };
         if !self.is_short_enough(origin, false, SYNTAX.clone()) {
-            return Template::Value(Self::broken(place));
+            return Parsed::Lone(Self::broken(place));
         }
         let parsed = match machinery::parse(text, "", SYNTAX.clone()) {
             Ok(parsed) => parsed,
             Err(error) => {
                 self.syntax_error(&error, origin);
-                return Template::Value(Self::broken(place));
+                return Parsed::Lone(Self::broken(place));
             }
         };
-        let ast::Stmt::Template(parsed) = &parsed else { return Template::Value(Self::broken(place)) };
+        let ast::Stmt::Template(parsed) = &parsed else { return Parsed::Lone(Self::broken(place)) };
         let is_blank =
             |statement: &&ast::Stmt<'_>| matches!(statement, ast::Stmt::EmitRaw(raw) if raw.raw.trim().is_empty());
         match parsed.children.iter().filter(|statement| !is_blank(statement)).collect::<Vec<_>>()[..] {
-            [ast::Stmt::EmitExpr(only)] => Template::Value(self.lower(&only.expr, origin)),
-            _ => Template::Text(self.scoped(vec![], &parsed.children, origin)),
+            [ast::Stmt::EmitExpr(only)] => Parsed::Lone(self.lower(&only.expr, origin)),
+            _ => Parsed::Pieces(self.scoped(vec![], &parsed.children, origin)),
         }
     }
 

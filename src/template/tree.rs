@@ -6,10 +6,10 @@ use minijinja::{Value, value::ValueKind};
 use serde_json::{Map, Value as Json};
 
 use super::{
-    Compiled, Compiler, Expr, Fault, Scope,
+    Compiled, Compiler, Expr, Fault, MAX_OBJECTS, Scope,
     convert::Scale,
     from_json, loop_items, merge_json, scalar_text,
-    text::{self, Piece},
+    text::{self, Parsed, Piece},
     to_json,
 };
 use crate::{
@@ -66,6 +66,14 @@ impl Compiler {
             }
             Json::Object(map) => self.map(map, at),
             other => Template::Literal(other.clone()),
+        }
+    }
+
+    fn string(&mut self, text: &str, place: &Place) -> Template {
+        match self.text(text, place) {
+            Parsed::Plain => Template::Literal(text.into()),
+            Parsed::Lone(expr) => Template::Value(expr),
+            Parsed::Pieces(pieces) => Template::Text(pieces),
         }
     }
 
@@ -319,6 +327,31 @@ impl Template {
                 }
             }
         }
+    }
+}
+
+impl<'a> Scope<'a> {
+    /// One scope for each item of a `forEach`, or just this one without it. A map's items have `key` and `value`.
+    pub fn for_each(&self, list: Option<&'a Template>) -> Result<Vec<Self>, Fault> {
+        let Some(list) = list else { return Ok(vec![self.clone()]) };
+        let value = list.evaluate(self)?;
+        let mut items = loop_items(&value, self.run).map_err(|fault| list.blame(fault))?;
+        if items.len() > MAX_OBJECTS {
+            return Err(
+                list.blame(Fault::Invalid(format!("more than the limit of {MAX_OBJECTS} objects for one parent")))
+            );
+        }
+        if value.kind() == ValueKind::Map {
+            let entry =
+                |key: Value| Value::from_pairs([("value", value.get_item(&key).unwrap_or_default()), ("key", key)]);
+            items = items.into_iter().map(entry).collect();
+        }
+        let items: Arc<[_]> = items.into();
+        Ok(items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| self.in_loop(index, &items).with("item", item.clone()))
+            .collect())
     }
 }
 

@@ -85,3 +85,22 @@ async fn each_reason_for_not_reaching_the_cluster_is_one_line_that_says_what_to_
     engine.signal("INT");
     assert_eq!(engine.exit_code().await, Some(0));
 }
+
+#[tokio::test]
+async fn where_accounts_are_required_a_parent_is_deleted_only_with_its_accounts_right() {
+    let world = World::new().await;
+    let definition = things("$ID", "\nserviceAccount: {namespace: $ID, name: tenant}");
+    world.write("rules.yaml", &definition.replace("kind: Thing,", "kind: Thing, deleteWhen: parent.spec.expired,"));
+    let role = |verbs: &str| {
+        format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {{name: tenant}}, \
+             rules: [{{apiGroups: [tests.io], resources: [things], verbs: [get, list, watch, {verbs}]}}]}}"
+        )
+    };
+    grant(&world, &role("patch"), "tenant", "RoleBinding").await;
+    let _engine = world.start_with(&["--require-service-account"]).await;
+    world.thing("a", "{expired: true}").await;
+    assert!(world.is("Thing/a", "Reconciled=False/DeleteFailed").await.contains(":tenant\" cannot delete"));
+    world.apply(&role("delete")).await;
+    world.gone("Thing/a").await;
+}

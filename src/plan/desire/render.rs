@@ -36,7 +36,7 @@ pub fn object<'a>(
         return Err(Fault::Invalid("the object has no metadata".into()));
     }
     coerce_text(&mut body, &kind.shape);
-    coerce_text(&mut body["metadata"], &crate::model::builtin::metadata());
+    coerce_text(&mut body["metadata"], &Shape::metadata());
     let text = |key: &str| body["metadata"][key].as_str().map(str::to_owned);
     let reference = reference(observer, child, kind, text("namespace"), text("name"))?;
     normalise(&mut body, kind, &reference)?;

@@ -75,8 +75,10 @@ fn definition(random: &mut Rng, children: &[Value]) -> Option<Arc<Program>> {
     (objects.len() == children.len()).then(|| program(expand(spec)))
 }
 
+type Edits = Vec<(ObjectRef, Value)>;
+
 /// The parent's spec and its inputs, with the parent first.
-fn edits(random: &mut Rng) -> Vec<(ObjectRef, Value)> {
+fn edits(random: &mut Rng) -> Edits {
     let mut spec = || {
         let names: Vec<_> = ["a", "b", "c"].into_iter().filter(|_| random.bool()).collect();
         json!({"spec": {"flag": random.bool(), "name": pick(random, &["a", "b", "c"]), "names": names, "input": pick(random, &["a", "z", "z"])}})
@@ -93,7 +95,7 @@ fn edits(random: &mut Rng) -> Vec<(ObjectRef, Value)> {
 }
 
 /// A world that has converged once, a revision that may differ from the one it did so under, and the next edits.
-fn generate(seed: u64) -> Option<(Scene, Arc<Program>, Vec<(ObjectRef, Value)>)> {
+fn generate(seed: u64) -> Option<(Scene, Arc<Program>, Edits)> {
     let (mut random, mut scene) = (Rng::with_seed(seed), Scene::new());
     let ids: Vec<_> = (0..random.usize(1..5)).map(|index| format!("c{index}")).collect();
     let mut children: Vec<_> = (0..ids.len()).map(|index| entry(&mut random, &ids[index], &ids[..index])).collect();
@@ -111,11 +113,8 @@ fn generate(seed: u64) -> Option<(Scene, Arc<Program>, Vec<(ObjectRef, Value)>)>
     match random.u8(..4) {
         0 => drop(children.pop()),
         1 => {
-            children[last] = entry(
-                &mut random,
-                &pick(&mut options.clone(), &[ids[last].as_str(), "renamed"]).to_owned(),
-                &ids[..last],
-            )
+            let id = pick(&mut random, &[ids[last].as_str(), "renamed"]);
+            children[last] = entry(&mut random, id, &ids[..last]);
         }
         _ => {}
     }
@@ -179,12 +178,11 @@ fn a_cache_that_lags_never_adds_a_removal() {
             removed(&scene, &program).0
         };
         let allowed = with_unseen(None, false);
-        for index in 0..edits.len() {
+        for (index, (stale, _)) in edits.iter().enumerate() {
             let found = with_unseen(Some(index), false);
             assert!(
                 found.is_subset(&allowed),
-                "seed {seed}: with {} stale, {found:?} go, and not only {allowed:?}",
-                edits[index].0
+                "seed {seed}: with {stale} stale, {found:?} go, and not only {allowed:?}"
             );
             prevented += usize::from(!with_unseen(Some(index), true).is_subset(&allowed));
         }

@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Sandbox};
+use super::{PATIENCE, Sandbox, eventually};
 
 pub struct Client {
     pub kube: kube::Client,
@@ -75,9 +75,12 @@ impl Client {
 
     fn api(&self, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
         const CLUSTER_SCOPED: &str = "Namespace ClusterRole ClusterRoleBinding CustomResourceDefinition PriorityClass \
-            ValidatingWebhookConfiguration MutatingWebhookConfiguration Reconciler Slice Feature";
+            ValidatingWebhookConfiguration MutatingWebhookConfiguration Reconciler Slice Feature StorageClass \
+            ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding";
         let group = match kind {
             "ConfigMap" | "Secret" | "Service" | "ServiceAccount" | "Namespace" | "Event" | "Pod" => "",
+            "PersistentVolumeClaim" | "ResourceQuota" => "",
+            "StorageClass" => "storage.k8s.io",
             "Deployment" | "StatefulSet" | "ReplicaSet" => "apps",
             "Job" => "batch",
             "NetworkPolicy" => "networking.k8s.io",
@@ -86,7 +89,7 @@ impl Client {
             "Reconciler" => "evenkeel.dev",
             "Thing" | "Gadget" => "tests.io",
             _ if kind.contains("Role") => "rbac.authorization.k8s.io",
-            _ if kind.contains("Webhook") => "admissionregistration.k8s.io",
+            _ if kind.contains("Webhook") || kind.contains("AdmissionPolicy") => "admissionregistration.k8s.io",
             _ => &self.group,
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
@@ -223,6 +226,44 @@ impl Client {
         let object = self.wait(target, |object| has_condition(object, wanted)).await;
         check_invariants(&object);
         condition(&object, wanted.split('=').next().unwrap())["message"].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// The uid of each, once it exists.
+    pub async fn uids<'a>(&self, targets: &[&'a str]) -> Vec<(&'a str, Value)> {
+        let mut uids = vec![];
+        for target in targets {
+            uids.push((*target, self.exists(target).await["metadata"]["uid"].take()));
+        }
+        uids
+    }
+
+    /// An admission policy for this namespace, which refuses the operation unless the CEL expression holds.
+    pub fn policy(&self, name: &str, operation: &str, resource: &str, holds: &str, message: &str) -> [Value; 2] {
+        let name = format!("{}-{name}", self.id);
+        let rule = |operation, resource| json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+        // Its refusal of a probe shows that it is in force.
+        let expression = format!("request.resource.resource == 'leases' ? request.name != '{name}' : ({holds})");
+        let policy = json!({
+            "matchConstraints": {
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.id}},
+                "resourceRules": [rule(operation, resource), rule("CREATE", "leases")],
+            },
+            "validations": [{"expression": expression, "message": message}],
+        });
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)].map(|(kind, spec)| {
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+        })
+    }
+
+    /// Waits until the policy is in force.
+    pub async fn enforce(&self, policy: [Value; 2]) {
+        for object in &policy {
+            self.apply(&object.to_string()).await;
+        }
+        let probe = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": policy[0]["metadata"]});
+        let dry_run = PatchParams::apply("probe").dry_run();
+        eventually("the policy is in force", async || self.apply_value(&dry_run, &probe).await.err()).await;
     }
 
     /// A token of a service account, which is made if need be.

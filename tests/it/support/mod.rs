@@ -188,6 +188,18 @@ impl World {
             .await;
     }
 
+    /// Starts an engine, and waits until the parent `a` with this spec is ready.
+    pub async fn start_with_thing(&self, spec: &str) -> Engine {
+        let engine = self.start().await;
+        self.thing("a", spec).await;
+        self.is("Thing/a", "Ready").await;
+        engine
+    }
+
+    pub async fn config_map(&self, name: &str, data: &str) {
+        self.apply(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {data}}}")).await;
+    }
+
     /// Waits until the engine has sent nothing but watches for a second.
     pub async fn quiet(&self) {
         quiet(&self.proxy).await;
@@ -209,6 +221,15 @@ impl World {
             .filter(|request| request.is_write() && !request.path.contains("configmaps/evenkeel."))
             .map(describe)
             .collect()
+    }
+
+    /// Once the engine is quiet, each is still the object that it was, and is not on its way out.
+    pub async fn assert_kept(&self, uids: &[(&str, Value)]) {
+        self.quiet().await;
+        for (target, uid) in uids {
+            let metadata = &self.get(target).await["metadata"];
+            assert_eq!((&metadata["uid"], &metadata["deletionTimestamp"]), (uid, &Value::Null), "{target}");
+        }
     }
 
     pub async fn assert_silent(&self) {

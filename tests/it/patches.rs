@@ -1,0 +1,115 @@
+//! A `Patch` that is withdrawn gives back what was there before.
+
+use kube::api::PatchParams;
+
+use crate::support::*;
+
+/// A spec with a `Patch` that is on while the parent is `active`.
+fn patching(object: &str) -> String {
+    format!(
+        "\nchildren:\n  - {{id: patch, ownership: Patch, readyWhen: true, when: parent.spec.active, object: {object}}}"
+    )
+}
+
+/// All that a user would notice of the object.
+async fn content(world: &World, target: &str) -> Value {
+    let mut object = world.get(target).await;
+    let mut metadata = object["metadata"].take();
+    if let Some(annotations) = metadata["annotations"].as_object_mut() {
+        annotations.remove("deployment.kubernetes.io/revision");
+    }
+    let annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
+    json!([metadata["labels"], annotations, object["spec"], object["data"], object["imagePullSecrets"]])
+}
+
+const SHOP: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {paused: true, replicas: 3, \
+    selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: app, image: shop}]}}}}";
+
+#[tokio::test]
+async fn values_lists_and_labels_come_back_even_after_a_restart() {
+    let patches = [
+        ("Deployment/shop", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 0}}"),
+        (
+            "ServiceAccount/shop",
+            "{apiVersion: v1, kind: ServiceAccount, metadata: {name: shop}, imagePullSecrets: [{name: ours}]}",
+        ),
+        (
+            "Namespace/$ID",
+            "{apiVersion: v1, kind: Namespace, metadata: {name: $ID, labels: {level: low, added: 'yes'}}}",
+        ),
+    ];
+    let entries = patches.iter().enumerate().map(|(index, (_, object))| {
+        patching(object).replace("\nchildren:", "").replace("id: patch", &format!("id: patch{index}"))
+    });
+    let world = World::with(&format!("\nchildren:{}", entries.collect::<String>())).await;
+    world.apply(SHOP).await;
+    world
+        .apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: shop}, imagePullSecrets: [{name: theirs}]}")
+        .await;
+    world.patch("Namespace/$ID", "{metadata: {labels: {level: high}}}").await;
+    let contents = async || futures::future::join_all(patches.map(|(target, _)| content(&world, target))).await;
+    let before = contents().await;
+    let engine = world.start_with_thing("{active: true}").await;
+    assert!(contents().await.iter().zip(&before).all(|(patched, before)| patched != before));
+    let engine = world.restart_quietly(engine, 1).await;
+    world.thing("a", "{active: false}").await;
+    world.is("Thing/a", "Ready").await;
+    assert_eq!(contents().await, before);
+    assert!(engine.logs("spec.replicas").await.contains("`when` of the child patch0 is false"));
+    let scaled = parse(&SHOP.replace("replicas: 3", "replicas: 4"));
+    world.apply_value(&PatchParams::apply("user"), &scaled).await.expect("its owner's unforced apply works again");
+}
+
+#[tokio::test]
+async fn a_required_field_comes_back_when_the_parent_goes() {
+    let world = World::with(&patching(
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, \
+         spec: {template: {spec: {containers: [{name: app, image: debug}, {name: shell, image: shell}]}}}}",
+    ))
+    .await;
+    world.apply(SHOP).await;
+    let before = content(&world, "Deployment/shop").await;
+    let _engine = world.start_with_thing("{active: true}").await;
+    world.field("Deployment/shop", "/spec/template/spec/containers/0/image", "debug").await;
+    world.delete("Thing/a").await;
+    world.gone("Thing/a").await;
+    assert_eq!(content(&world, "Deployment/shop").await, before);
+}
+
+#[tokio::test]
+async fn a_dropped_field_comes_back_by_itself_and_one_that_someone_changed_stays_theirs() {
+    let spec = patching("{apiVersion: v1, kind: ConfigMap, metadata: {name: target}, data: '${{ parent.spec.data }}'}");
+    let world = World::with(&spec).await;
+    world.config_map("target", "{dropped: before, changed: before, plain: before}").await;
+    let engine = world.start_with_thing("{active: true, data: {dropped: ours, changed: ours, plain: ours}}").await;
+    world.thing("a", "{active: true, data: {changed: ours, plain: ours}}").await;
+    world.field("ConfigMap/target", "/data/dropped", "before").await;
+    drop(world.restart_quietly(engine, 1).await);
+    world.patch("ConfigMap/target", "{data: {changed: theirs}}").await;
+    world.thing("a", "{active: false}").await;
+    let _engine = world.start().await;
+    world.is("Thing/a", "Ready").await;
+    let expected = json!({"dropped": "before", "changed": "theirs", "plain": "before"});
+    assert_eq!(world.get("ConfigMap/target").await["data"], expected);
+}
+
+#[tokio::test]
+async fn a_secrets_earlier_value_never_leaves_its_data() {
+    let world =
+        World::with(&patching("{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: ours}}")).await;
+    world.apply("{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: earlier value}}").await;
+    let before = content(&world, "Secret/key").await;
+    let engine = world.start_with_thing("{active: true}").await;
+    let (patched, parent) = (world.get("Secret/key").await, world.get("Thing/a").await);
+    let undo = patched["data"].as_object().unwrap().values().find(|value| *value != &patched["data"]["a"]).unwrap();
+    world.define(
+        &patching("{apiVersion: v1, kind: Secret, metadata: {name: key}}").replace("parent.spec.active", "false"),
+    );
+    world.field("Secret/key", "/data", before[3].clone()).await;
+    let shown = format!("{}{parent}{}", patched["metadata"], engine.lines_with("").concat());
+    for secret in ["earlier value", before[3]["a"].as_str().unwrap(), undo.as_str().unwrap()] {
+        assert!(!shown.contains(secret), "{secret} is in {shown}");
+    }
+    world.quiet().await;
+    assert_eq!(content(&world, "Secret/key").await, before);
+}

@@ -33,8 +33,9 @@ async fn every_yaml_block_parses_and_every_definition_in_one_passes_check() {
 
 #[test]
 fn every_link_leads_somewhere_and_every_named_test_exists() {
-    let tests: String = fs::read_dir(repository("tests/it"))
-        .unwrap()
+    let tests: String = ["tests/it", "src/plan/tests"]
+        .into_iter()
+        .flat_map(|directory| walkdir::WalkDir::new(repository(directory)))
         .filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok())
         .collect();
     for (path, page) in pages() {

@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 use super::{PATIENCE, Sandbox, eventually};
 
+/// Tells the tests' own requests from the engine's in the audit log.
+pub const USER_AGENT: &str = "tests";
+
 pub struct Client {
     pub kube: kube::Client,
     /// The namespace, and the start of the API group, that are this test's own.
@@ -58,12 +61,14 @@ fn check_invariants(object: &Value) {
 
 impl Client {
     pub async fn new(sandbox: &Sandbox, id: &str) -> Self {
-        let config = kube::Config::from_custom_kubeconfig(
+        let mut config = kube::Config::from_custom_kubeconfig(
             Kubeconfig::read_from(sandbox.kubeconfig()).unwrap(),
             &KubeConfigOptions::default(),
         )
-        .await;
-        Self { kube: config.unwrap().try_into().unwrap(), id: id.to_owned(), group: format!("{id}.example.com") }
+        .await
+        .unwrap();
+        config.headers.push((http::header::USER_AGENT, USER_AGENT.parse().unwrap()));
+        Self { kube: config.try_into().unwrap(), id: id.to_owned(), group: format!("{id}.example.com") }
     }
 
     /// `$ID` is the test's id, `$NAME` the template of the parent's name, and `example.com` the test's API group.
@@ -88,6 +93,7 @@ impl Client {
             "CustomResourceDefinition" => "apiextensions.k8s.io",
             "Reconciler" => "evenkeel.dev",
             "Thing" | "Gadget" => "tests.io",
+            "Feed" => &format!("{}.tests.io", self.id),
             _ if kind.contains("Role") => "rbac.authorization.k8s.io",
             _ if kind.contains("Webhook") || kind.contains("AdmissionPolicy") => "admissionregistration.k8s.io",
             _ => &self.group,
@@ -158,9 +164,13 @@ impl Client {
     }
 
     /// Null if it does not exist.
-    pub async fn get(&self, target: &str) -> Value {
+    pub async fn try_get(&self, target: &str) -> kube::Result<Value> {
         let (api, name) = self.locate(target);
-        json!(api.get_opt(&name).await.unwrap())
+        Ok(json!(api.get_opt(&name).await?))
+    }
+
+    pub async fn get(&self, target: &str) -> Value {
+        self.try_get(target).await.unwrap()
     }
 
     pub async fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
@@ -259,11 +269,29 @@ impl Client {
     /// Waits until the policy is in force.
     pub async fn enforce(&self, policy: [Value; 2]) {
         for object in &policy {
-            self.apply(&object.to_string()).await;
+            let apply = async || self.apply_value(&PatchParams::apply("user"), object).await.ok();
+            eventually("the policy is stored", apply).await;
         }
-        let probe = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": policy[0]["metadata"]});
-        let dry_run = PatchParams::apply("probe").dry_run();
-        eventually("the policy is in force", async || self.apply_value(&dry_run, &probe).await.err()).await;
+        eventually("the policy is in force", async || (self.probe(&policy).await == Some(false)).then_some(())).await;
+    }
+
+    /// Waits until the policy is no longer in force.
+    pub async fn lift(&self, policy: [Value; 2]) {
+        let binding = format!("ValidatingAdmissionPolicyBinding/{}", policy[1]["metadata"]["name"].as_str().unwrap());
+        eventually("the policy is lifted", async || {
+            self.try_delete(&binding, &DeleteParams::default()).await.ok();
+            (self.probe(&policy).await == Some(true)).then_some(())
+        })
+        .await;
+    }
+
+    /// Whether the policy lets its probe pass, if the server answers.
+    async fn probe(&self, [policy, _]: &[Value; 2]) -> Option<bool> {
+        let probe = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": policy["metadata"]});
+        match self.apply_value(&PatchParams::apply("probe").dry_run(), &probe).await {
+            Err(kube::Error::Api(status)) if status.code == 422 => Some(false),
+            other => other.ok().map(|_| true),
+        }
     }
 
     /// A token of a service account, which is made if need be.

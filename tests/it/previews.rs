@@ -55,6 +55,12 @@ async fn diff_stores_nothing_and_agrees_with_what_a_run_then_does() {
         ],
         "{text}"
     );
+    for heading in [
+        "pruned\nreason: the child pruned has left the definition\n",
+        "fixed\nreason: the template changed data.a, which is immutable\n",
+    ] {
+        assert!(text.contains(heading), "{heading} is not in\n{text}");
+    }
     for piece in
         ["-  a: one\n-  dropped: x\n+  a: two\n", "-  helms: field\n", "(before)", "(after)", "+data:\n+  a: two\n"]
     {
@@ -102,4 +108,25 @@ definition ns
 ");
     assert!(world.command(&["explain", "Thing/a"]).await.exits(0).stdout.contains("base (Gadget"));
     assert!(world.command(&["explain", "thing/typo"]).await.exits(1).stderr.contains("does not exist"));
+}
+
+#[tokio::test]
+async fn explain_and_diff_say_why_a_child_goes_or_stays() {
+    let world = World::with(
+        "
+        children:
+          - {id: gone, when: parent.spec.name == 'old', object: {apiVersion: v1, kind: Secret, metadata: {name: gone}}}
+          - {id: renamed, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: '${{ parent.spec.name }}'}}}",
+    )
+    .await;
+    drop(world.start_with_thing("{name: old}").await);
+    world.config_map("taken", "{}").await;
+    world.thing("a", "{name: taken}").await;
+    let text = world.command(&["explain", "things/a", world.rules()]).await.exits(0).stdout.replace(&world.id, "ns");
+    let why = "kept: ConfigMap ns/taken does not exist yet";
+    for line in ["Secret ns/gone to be deleted: `when` of the child gone is false", &format!("ConfigMap ns/old {why}")]
+    {
+        assert!(text.contains(line), "{line} is not in\n{text}");
+    }
+    assert!(world.command(&["diff", world.rules()]).await.exits(1).stderr.replace(&world.id, "ns").contains(why));
 }

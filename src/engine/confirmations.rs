@@ -12,12 +12,14 @@ use crate::{
 /// Nothing that is read as one user is given to another.
 type User = Option<Arc<str>>;
 
+/// A query over all namespaces may take one list for each.
+type Namespace = Option<String>;
+
 type Reads<Key, Found> = SharedReads<Key, Result<Found, Failure>>;
 
 #[derive(Default)]
 pub struct Confirmations {
     pub objects: Reads<(User, KindName, ObjectRef), Option<Object>>,
-    /// A query over all namespaces may take one list for each.
-    pub lists: Reads<(User, KindName, Query, Option<String>), Arc<[Object]>>,
+    pub lists: Reads<(User, KindName, Query, Namespace), Arc<[Object]>>,
     pub kinds: Reads<KindName, Serving>,
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, Connection, Wake},
-    model::{Cause, Crd, Detail, Failure, FieldPath, Object, ObjectRef, Seen, builtin},
+    model::{Cause, Crd, Detail, Doubt, Failure, FieldPath, Object, ObjectRef, Seen, builtin},
     plan::{
         self, Action, Backoff, Budget, Identity, Lookup, Method, Next, Op, Pass, Plan, Recall, Reply, Request, Subject,
         World, predict, standalone,
@@ -167,7 +167,7 @@ impl Preview {
         let ending = pass.end(&view);
         self.interests.keep(view.interests.into_inner());
         let unreadable = || match ending.parent.known() {
-            Err(crate::model::Doubt::Failed(failure)) => failure,
+            Err(Doubt::Failed(failure)) => failure,
             _ => timed_out(),
         };
         Ok(Plan { actions, ..ending.plan.ok_or_else(unreadable)? })

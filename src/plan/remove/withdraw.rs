@@ -17,6 +17,7 @@ use crate::{
         stored::undo,
         write::{Op, Target, Write},
     },
+    template::merge_json,
 };
 
 /// In place of a patch's hash, once the earlier values are back and only their ownership remains.
@@ -65,7 +66,7 @@ fn next_step(applied: &Applied<'_>, target: Target, history: &History) -> (Targe
     paths.retain(|path| !records.contains(path));
     if let Some((undo, owed)) = applied.undo.clone().and_then(|undo| undo.owed(live, manager).map(|owed| (undo, owed)))
     {
-        crate::template::merge_json(&mut body, owed);
+        merge_json(&mut body, owed);
         records[0].set(&mut body, GIVEN_BACK.into());
         undo.write_into(&mut body, manager);
     }

@@ -41,13 +41,19 @@ async fn new_world() -> World {
     world
 }
 
+async fn take(step: &Step, world: &World, allowances: &mut Allowances) {
+    allowances.granted.extend(step.allows().iter().map(|object| (world.localise(object), jiff::Timestamp::now())));
+    step.take(world).await;
+}
+
 /// It takes only the steps that last, so no edit of a definition, no policy and no damage may leave a trace.
-async fn without_faults(seed: u64) -> BTreeMap<String, Value> {
+async fn without_faults(seed: u64) -> ((World, Engine, BTreeMap<String, Value>), Allowances) {
     let (world, steps) = (new_world().await, script(seed));
+    let mut allowances = Allowances { seed, id: world.id.clone(), granted: vec![] };
     let engine = world.start().await;
     populate(&world).await;
     for step in steps.iter().filter(|step| step.target().is_some()) {
-        step.take(&world).await;
+        take(step, &world, &mut allowances).await;
     }
     let is_starved = steps.iter().any(|step| step.target() == Some(FEEDS));
     if is_starved {
@@ -67,8 +73,7 @@ async fn without_faults(seed: u64) -> BTreeMap<String, Value> {
         (is_settled && state == snapshot(&world, &kinds()).await).then_some(state)
     })
     .await;
-    clear(&world).await;
-    state
+    ((world, engine, state), allowances)
 }
 
 async fn clear(world: &World) {
@@ -86,13 +91,13 @@ async fn with_faults(seed: u64, midway: &Barrier) -> ((World, Engine), Allowance
     let (world, mut random, steps) = (new_world().await, fastrand::Rng::with_seed(seed), script(seed));
     let mut engine = world.start_with(&FLAGS).await;
     populate(&world).await;
-    let (restart_at, mut granted) = (random.usize(..steps.len()), vec![]);
+    let mut allowances = Allowances { seed, id: world.id.clone(), granted: vec![] };
+    let restart_at = random.usize(..steps.len());
     for (number, step) in steps.iter().enumerate() {
         if number % 5 == 0 {
             world.proxy.unleash_chaos(random.u64(..));
         }
-        granted.extend(step.allows().iter().map(|object| (world.localise(object), jiff::Timestamp::now())));
-        step.take(&world).await;
+        take(step, &world, &mut allowances).await;
         if number == restart_at {
             if midway.wait().await.is_leader() {
                 tokio::task::spawn_blocking(|| SANDBOX.restart_api_server()).await.unwrap().unwrap();
@@ -117,7 +122,6 @@ async fn with_faults(seed: u64, midway: &Barrier) -> ((World, Engine), Allowance
     })
     .await;
     world.quiet().await;
-    let allowances = Allowances { seed, id: world.id.clone(), granted };
     ((world, engine), allowances)
 }
 
@@ -135,7 +139,12 @@ async fn nothing_wanted_is_deleted_and_every_run_ends_as_one_without_faults() {
     SANDBOX.start_controllers().unwrap();
     let mut judge = Judge::open(&SANDBOX.directory().join("audit.log"));
     for batch in seeds.chunks(10) {
-        let expected = join_all(batch.iter().map(|seed| without_faults(*seed))).await;
+        let calm = join_all(batch.iter().map(|seed| without_faults(*seed))).await;
+        let (calm, allowances): (Vec<_>, Vec<_>) = calm.into_iter().unzip();
+        assert_eq!(judge.wrong_deletes(&allowances), [""; 0]);
+        join_all(calm.iter().map(|(world, ..)| clear(world))).await;
+        let expected: Vec<_> = calm.into_iter().map(|(.., state)| state).collect();
+
         let midway = Barrier::new(batch.len());
         let runs = join_all(batch.iter().map(|seed| with_faults(*seed, &midway))).await;
         let (runs, allowances): (Vec<_>, Vec<_>) = runs.into_iter().unzip();

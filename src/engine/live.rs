@@ -27,7 +27,7 @@ use crate::{
 const PARALLEL: usize = 4;
 /// So many requests do not take long one by one.
 const FEW: usize = 8;
-/// A removal that has not been sent this long after its confirmation needs a new one.
+/// A removal that has not been sent this long after its confirmation began needs a new one.
 const CONFIRMED_FOR: Duration = Duration::from_secs(2);
 
 /// What is kept of a parent between passes.
@@ -69,6 +69,9 @@ struct Driver<'a> {
     reference: &'a ObjectRef,
     id: Digest,
     deadline: Instant,
+    confirmed_until: Instant,
+    /// How long the next confirmation will count. It grows on a slow server, where nothing would go otherwise.
+    confirmed_for: Duration,
     has_failed_before: bool,
     has_failed_to_read_before: bool,
     /// The reads that failed in this pass.
@@ -94,6 +97,8 @@ pub async fn run(
         reference,
         id,
         deadline: started + shared.settings.reconcile_timeout,
+        confirmed_until: started,
+        confirmed_for: CONFIRMED_FOR,
         has_failed_before: state.retries.failures > 0,
         has_failed_to_read_before: state.retries.read_failures > 0,
         read_failures: vec![],
@@ -175,7 +180,7 @@ impl Driver<'_> {
             match next {
                 Next::Confirm(_) if self.running.revision.is_superseded() => return pass.abandon(),
                 Next::Ask(questions) => self.ask(pass, questions, false).await,
-                Next::Confirm(questions) => self.ask(pass, questions, true).await,
+                Next::Confirm(questions) => self.confirm(pass, questions).await,
                 Next::Send(actions) => self.send(pass, &actions).await,
                 Next::TooLong => {}
                 Next::Done => return,
@@ -222,8 +227,15 @@ impl Driver<'_> {
         }
     }
 
+    async fn confirm(&mut self, pass: &mut Pass<'_>, questions: Vec<Question>) {
+        let began = Instant::now();
+        self.confirmed_until = began + self.confirmed_for;
+        self.ask(pass, questions, true).await;
+        self.confirmed_for = CONFIRMED_FOR.max(4 * began.elapsed());
+    }
+
     async fn send(&mut self, pass: &mut Pass<'_>, actions: &[Action]) {
-        let (this, confirmed_until, is_throttled) = (&*self, Instant::now() + CONFIRMED_FOR, &AtomicBool::new(false));
+        let (this, is_throttled) = (&*self, &AtomicBool::new(false));
         let requests = stream::iter(0..actions.len()).map(|index| async move {
             let (action, now) = (&actions[index], Instant::now());
             if is_throttled.load(Ordering::Relaxed) {
@@ -235,7 +247,7 @@ impl Driver<'_> {
             }
             // Status may still tell of the timeout.
             let left = if action.is_status() { Duration::MAX } else { this.deadline.saturating_duration_since(now) };
-            let is_unconfirmed = confirmed_until < now || this.running.revision.is_superseded();
+            let is_unconfirmed = this.confirmed_until < now || this.running.revision.is_superseded();
             if left.is_zero() || action.removal().is_some() && is_unconfirmed {
                 return None;
             }

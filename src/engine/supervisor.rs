@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     cluster::Api,
-    model::{Cause, Failure, Kind, KindName},
+    model::{Cause, Failure, GroupKind, Kind, KindName},
     plan::{Class, Problem, Reason},
     program::Program,
 };
@@ -44,6 +44,8 @@ pub struct Supervisor {
     shared: Arc<Shared>,
     events: mpsc::UnboundedSender<Event>,
     ledger: former::Keeper,
+    /// That of the last revision to get as far as its ledger.
+    parent_kind: Option<GroupKind>,
 }
 
 /// A revision on its way to running, or running.
@@ -61,7 +63,7 @@ struct Candidate {
 
 impl Supervisor {
     pub fn new(shared: Arc<Shared>, events: mpsc::UnboundedSender<Event>) -> Self {
-        Self { shared, events, ledger: former::Keeper::default() }
+        Self { shared, events, ledger: former::Keeper::default(), parent_kind: None }
     }
 
     /// Ends when the sender of the revisions is dropped.
@@ -180,6 +182,10 @@ impl Supervisor {
         let former_kinds = match candidate.former_kinds.clone().filter(|(_, written)| *written || !is_leading) {
             Some((known, _)) => known,
             None => {
+                // The revision before would give its parents their finalizers back as fast as they are freed.
+                if self.parent_kind.replace(parent.id.clone()).is_some_and(|former| former != parent.id) {
+                    self.events.send(Event::Deactivated(program.clone())).ok();
+                }
                 let found = self.ledger.keep(&shared, &program, &api, is_leading).await?;
                 candidate.former_kinds.insert((found, is_leading)).0.clone()
             }

@@ -97,6 +97,16 @@ impl Object {
         self.owners().iter().find(|owner| owner["controller"] == true)
     }
 
+    /// Whether this is a Namespace or CRD whose deletion would delete the other object.
+    pub fn holds(&self, other: &ObjectRef) -> bool {
+        let spec = &self["spec"];
+        self.kind_name().id.holds_objects()
+            && match spec["names"]["kind"].as_str() {
+                Some(kind) => other.kind.kind == kind && spec["group"] == other.kind.group,
+                None => other.namespace.as_deref() == Some(self.name()),
+            }
+    }
+
     pub fn kind_name(&self) -> KindName {
         KindName::new(self["apiVersion"].as_str().unwrap_or_default(), self["kind"].as_str().unwrap_or_default())
     }

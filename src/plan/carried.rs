@@ -18,14 +18,14 @@ pub struct InHand {
     pub create: Write,
 }
 
-/// For each child, the items that had no object while it was still wanted. None of them is its successor.
-pub type MissingBeside = BTreeMap<ObjectRef, Arc<BTreeSet<Digest>>>;
+/// For each entry's id and object, the items that had no object while that one was still wanted.
+pub type AlreadyFailing = BTreeMap<(String, ObjectRef), Arc<BTreeSet<Digest>>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Carried {
     pub history: History,
     pub in_hand: BTreeMap<ObjectRef, InHand>,
-    pub missing_beside: MissingBeside,
+    pub already_failing: AlreadyFailing,
     /// The objects without our label that stand where children belong.
     pub strangers: BTreeSet<ObjectRef>,
 }

@@ -143,7 +143,10 @@ impl<'a> Owners<'a> {
             let is_granular = !self.is_atomic() && live.is_object();
             return whole.then(|| if is_granular { json!({}) } else { live.clone() });
         }
+        let is_map = self.ours.is_some_and(|node| members(node).all(|(name, _)| name.starts_with("f:")));
         match live {
+            // An earlier value, of another type than the one that we own.
+            other if is_map != other.is_object() => Some(other.clone()).filter(|other| !other.is_null()),
             Value::Object(map) => {
                 let parts: Map<_, _> = map
                     .iter()
@@ -249,34 +252,6 @@ pub fn merge_entries(
     taken.into_iter().for_each(|mut entry| merge_json(&mut fields, entry["fieldsV1"].take()));
     rest.push(json!({"manager": name, "operation": operation, "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields}));
     rest.into()
-}
-
-/// The `managedFields` in which this manager's apply owns only what `body` holds. All else keeps its value.
-pub fn narrow_entry(live: &Object, name: &str, body: &Value) -> Value {
-    fn narrow(node: &mut Value, body: &Value) {
-        let Some(members) = node.as_object_mut() else { return };
-        members.retain(|member, inner| {
-            let sent = match member.split_once(':') {
-                Some(("f", key)) => body.get(key),
-                Some((_, key)) => serde_json::from_str(key).ok().and_then(|key: Value| {
-                    let keys: Vec<_> = key.as_object().into_iter().flat_map(Map::keys).cloned().collect();
-                    items(body).iter().find(|item| same_item(&keys, item, &key))
-                }),
-                None => return true,
-            };
-            sent.map(|sent| narrow(inner, sent)).is_some()
-        });
-    }
-    let mut entries = entries(live).to_vec();
-    entries.iter_mut().filter(|entry| is_apply_of(entry, name)).for_each(|entry| narrow(&mut entry["fieldsV1"], body));
-    entries.into()
-}
-
-/// The `managedFields` without this manager's apply. Its fields keep their values.
-pub fn drop_entry(live: &Object, name: &str) -> Value {
-    let rest: Vec<_> = entries(live).iter().filter(|entry| !is_apply_of(entry, name)).cloned().collect();
-    // The server reads an empty list as no change, and one empty entry as none at all.
-    if rest.is_empty() { json!([{}]) } else { rest.into() }
 }
 
 /// The places that an apply of `body` would remove from `live`: those that only `name` owns and no longer sends.

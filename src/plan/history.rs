@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::write::{Aim, Lane, Target};
+use super::{
+    churn::Churn,
+    write::{Aim, Lane, Target},
+};
 use crate::model::{Cause, Digest, Failure, FieldPath, ObjectRef, Step};
 
 /// This many reverts within `WINDOW` are a fight, and then one is sent per `WINDOW`.
@@ -60,6 +63,9 @@ pub struct History {
     refusals: BTreeMap<Key, Refusal>,
     settled: BTreeMap<Key, Digest>,
     fights: BTreeMap<Key, Fight>,
+    churn: Option<Churn>,
+    /// When a write was last held back because of the churn, and why.
+    churn_slowed: Option<(Duration, String)>,
     /// What this pass wrote.
     written: BTreeMap<Key, Digest>,
     last_status: Option<Digest>,
@@ -78,6 +84,7 @@ impl History {
         for refusal in self.refusals.values_mut() {
             (refusal.due, refusal.wanted) = (refusal.due || due || parent_changed, false);
         }
+        self.churn.take_if(|churn| parent_changed || churn.last_delete + 2 * WINDOW < now);
         self.fights.retain(|_, fight| {
             fight.echoes = if parent_changed { 0 } else { fight.echoes };
             fight.echoed = false;
@@ -151,6 +158,9 @@ impl History {
         if self.fights.get_mut(&key).is_some_and(|fight| fight.slows(target, aim, now)) {
             return Verdict::Slowed;
         }
+        if self.slows_churn(target, aim, now) {
+            return Verdict::Slowed;
+        }
         if self.timed_out && !matches!(aim.lane, Lane::Status | Lane::Notice) {
             return Verdict::Slowed;
         }
@@ -172,6 +182,25 @@ impl History {
             _ => 0,
         };
         if refusal.count <= quiet_tries { Verdict::Retrying } else { Verdict::Failed(refusal.failure.clone()) }
+    }
+
+    /// It holds back the start of the next round, which is a create or a replacement of the same kind.
+    fn slows_churn(&mut self, target: &Target, aim: &Aim, now: Duration) -> bool {
+        let starts_round = aim.lane == Lane::Replace || aim.lane == Lane::Body && target.live.is_none();
+        let recent = self.churn.as_ref().filter(|churn| starts_round && now < churn.last_delete + WINDOW);
+        let culprit = recent.and_then(|churn| churn.culprit.as_ref()).filter(|one| one.kind == target.object.kind);
+        let Some(culprit) = culprit else { return false };
+        let message = format!(
+            "the definition feeds on its own output: it keeps making and deleting objects such as {culprit}; that \
+             happens once a minute"
+        );
+        self.churn_slowed = Some((now, message));
+        true
+    }
+
+    /// `inputs` is a digest of what the delete rested on, besides the parent and its children.
+    pub(super) fn record_delete(&mut self, object: &ObjectRef, inputs: Digest, now: Duration) {
+        self.churn.get_or_insert_default().deleted(object, inputs, now, WINDOW);
     }
 
     pub fn record(&mut self, target: &Target, aim: &Aim, outcome: Result<(), &Failure>, now: Duration) {
@@ -207,6 +236,9 @@ impl History {
                     // Wanting it back in this same pass is the definition undoing its own work.
                     self.written.insert((target.object.clone(), Lane::Body, target.manager.clone()), Digest::default());
                 }
+                if let Some(churn) = self.churn.as_mut().filter(|_| target.live.is_none()) {
+                    churn.made(&target.object);
+                }
                 if aim.lane == Lane::Status {
                     self.last_status = Some(aim.wanted);
                 }
@@ -233,17 +265,17 @@ impl History {
 
     /// The fights that are going on, by object.
     pub(super) fn contests(&self, now: Duration) -> impl Iterator<Item = (&ObjectRef, &str)> {
-        self.fights.iter().filter(|((_, lane, _), _)| *lane != Lane::Notice).filter_map(move |((object, ..), fight)| {
-            let (at, message) = fight.slowed.as_ref()?;
-            (now < *at + PEACE_AFTER).then_some((object, message.as_str()))
-        })
+        let fights = self.fights.iter().filter(|((_, lane, _), _)| *lane != Lane::Notice);
+        let fights = fights.filter_map(|((object, ..), fight)| Some((object, fight.slowed.as_ref()?)));
+        let churn = self.churn.as_ref().and_then(|churn| churn.culprit.as_ref().zip(self.churn_slowed.as_ref()));
+        let going_on = fights.chain(churn).filter(move |(_, (at, _))| now < *at + PEACE_AFTER);
+        going_on.map(|(object, (_, message))| (object, message.as_str()))
     }
 
     pub(super) fn next_wake(&self, now: Duration) -> Option<Duration> {
-        let moments = self
-            .fights
-            .values()
-            .filter_map(|fight| Some([fight.slowed.as_ref()?.0 + PEACE_AFTER, fight.last_write + WINDOW]));
+        let fights = self.fights.values().map(|fight| (&fight.slowed, fight.last_write));
+        let slowed = fights.chain(self.churn.as_ref().map(|churn| (&self.churn_slowed, churn.last_delete)));
+        let moments = slowed.filter_map(|(slowed, last)| Some([slowed.as_ref()?.0 + PEACE_AFTER, last + WINDOW]));
         moments.flatten().filter(|moment| now < *moment).min().map(|moment| moment - now)
     }
 }

@@ -12,7 +12,11 @@ mod subject;
 
 mod fields;
 
+mod field_set;
+
 mod secrets;
+
+mod churn;
 
 mod history;
 

@@ -129,7 +129,7 @@ impl<'a> Pass<'a> {
         if std::mem::replace(&mut recall.revision, subject.program.revision) != subject.program.revision {
             // What failed under another revision says nothing about this one.
             (recall.carried.history, recall.left, recall.seen) = (History::default(), None, None);
-            recall.carried.missing_beside.clear();
+            recall.carried.already_failing.clear();
         }
         Self {
             answers: Answers::new(subject.program.service_account.is_some()),
@@ -282,6 +282,9 @@ impl<'a> Pass<'a> {
     pub fn sent(&mut self, action: &Action, outcome: Result<Option<Object>, &Failure>, now: Duration) {
         let (target, carried) = (action.target(), &mut self.recall.carried);
         carried.history.record(target, action.aim(), outcome.as_ref().map(drop).map_err(|failure| *failure), now);
+        if let (Some(removal), Request::Delete(_), Ok(_)) = (action.removal(), action.request(), &outcome) {
+            carried.history.record_delete(&target.object, removal.evidence().inputs, now);
+        }
         match (action.removal().map(|removal| removal.method()), action.request(), &outcome) {
             // Even a delete that seems to have failed may have happened.
             (Some(Method::Replace(_, held)), ..) => _ = carried.in_hand.insert(target.object.clone(), (**held).clone()),

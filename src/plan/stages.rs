@@ -6,12 +6,12 @@ use k8s_openapi::api::core::v1::Namespace;
 
 use super::{
     admit::{Action, Admission, ChildState, Hold, Plan, Step, admit_children},
-    carried::{Carried, MissingBeside},
+    carried::{AlreadyFailing, Carried},
     compare::{self, Comparison, marks, ties},
     desire::{self, Desire, Renders, Templates, preconditions},
     observe::{Answers, Children, Lookup, Observer, World},
     problem::{Class, Problem, Reason},
-    remove::{self, Remover},
+    remove::{self, Awaited, Remover},
     status,
     stored::memory::Memory,
     subject::{Clock, Subject},
@@ -34,7 +34,7 @@ pub struct Inputs<'a, 'p> {
 /// The plan, and the reads without which it has no actions.
 pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Renders<'p>) -> (Plan, Vec<Lookup>) {
     let Inputs { subject, world, answers, clock, run } = *inputs;
-    let Carried { history, in_hand, missing_beside, strangers } = carried;
+    let Carried { history, in_hand, already_failing, strangers } = carried;
     let observer = Observer::new(subject, world, answers, !history.timed_out);
     let children = Children::new(&observer, strangers);
     let templates = Templates::new(&observer, &children, run, in_hand);
@@ -50,7 +50,8 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
         return (Plan { paused: true, is_selected, ..Plan::default() }, vec![]);
     }
     let admission = Admission::new(history, clock.uptime);
-    let mut stages = Stages { subject, templates: &templates, admission, renders, missing_beside, spent: vec![] };
+    let mut stages =
+        Stages { subject, templates: &templates, admission, renders, already_failing, no_longer_in_hand: vec![] };
     match (selection, Memory::read(subject)) {
         (Ok(false), _) => stages.let_go(),
         _ if parent.is_terminating() && !parent.has_finalizer(&program.slug.finalizer()) => stages.let_go(),
@@ -66,7 +67,7 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
         (_, Ok(memory)) => stages.reconcile(&memory),
     }
 
-    let (mut plan, spent, gaps) = (stages.admission.plan, stages.spent, observer.take_gaps());
+    let (mut plan, no_longer_in_hand, gaps) = (stages.admission.plan, stages.no_longer_in_hand, observer.take_gaps());
     (plan.is_selected, plan.pending) = (is_selected, gaps.is_pending);
     if plan.pending {
         plan.actions.clear();
@@ -81,7 +82,7 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
     }
     drop(templates);
     *strangers = met;
-    spent.iter().for_each(|object| _ = in_hand.remove(object));
+    no_longer_in_hand.iter().for_each(|object| _ = in_hand.remove(object));
     (plan, gaps.lookups)
 }
 
@@ -90,9 +91,8 @@ struct Stages<'a, 'p> {
     templates: &'a Templates<'a, 'p>,
     admission: Admission<'a>,
     renders: &'a mut Renders<'p>,
-    missing_beside: &'a mut MissingBeside,
-    /// The objects in hand that need be held no longer.
-    spent: Vec<ObjectRef>,
+    already_failing: &'a mut AlreadyFailing,
+    no_longer_in_hand: Vec<ObjectRef>,
 }
 
 impl Stages<'_, '_> {
@@ -101,26 +101,33 @@ impl Stages<'_, '_> {
         let unmet = preconditions::check(subject.program, &templates.scope());
         let is_held = !unmet.problems.is_empty();
         self.admission.plan.problems = unmet.problems;
-        if !is_held && self.expire() {
+        let expiry_reads_children = remove::expiry_reads_children(templates);
+        if !is_held && !expiry_reads_children && self.expire() {
             return;
         }
         desire::render_entries(templates, subject.program, remembered, false, self.renders);
         let desire = templates.desire();
         let mut comparison = compare::compare(templates, &desire, remembered);
-        self.spent = std::mem::take(&mut comparison.spent);
+        self.no_longer_in_hand = std::mem::take(&mut comparison.no_longer_in_hand);
+        let may_expire = expiry_reads_children && !remove::expiry_lacks_children(subject.program, &comparison);
+        if !is_held && may_expire && self.expire() {
+            return;
+        }
+        self.admission.plan.warnings.append(&mut comparison.warnings);
         // A copy of a parent that was being deleted brings this along.
         comparison.memory.before_delete_done = false;
         let hold = if is_held { Hold::Precondition } else { self.mark(remembered, &mut comparison) };
 
+        let awaited = Awaited::new(&comparison, self.already_failing);
         let mut remover = Remover::new(templates, &desire, &comparison);
         if !is_held {
-            remove::prune(&mut remover, self.missing_beside);
-            remove::withdraw(&mut remover, self.admission.history);
-            remove::recreate(&mut remover, self.admission.history);
+            remove::prune(&mut remover, &awaited);
+            remove::withdraw(&mut remover, &awaited, self.admission.history);
+            remove::recreate(&mut remover, &awaited, self.admission.history);
         }
         admit_children(&mut self.admission, &comparison, remover.finish(), hold);
         if !templates.observer.is_pending() {
-            *self.missing_beside = remove::missing_beside(&comparison, self.missing_beside);
+            *self.already_failing = awaited.note(templates, &comparison);
         }
         if !unmet.holds_status {
             status::report(&mut self.admission, templates);
@@ -141,9 +148,9 @@ impl Stages<'_, '_> {
 
     /// Sends what must be on or beside the parent before its children are written.
     fn mark(&mut self, remembered: &Memory, comparison: &mut Comparison<'_>) -> Hold {
-        let subject = self.subject;
+        let (subject, is_at_rest) = (self.subject, self.admission.history.is_undisturbed());
         if !subject.parent.is_terminating()
-            && let Some(write) = marks::witness(self.templates.observer, &mut comparison.memory)
+            && let Some(write) = marks::witness(self.templates.observer, &mut comparison.memory, is_at_rest)
         {
             match self.admission.submit(Action::Write(write)) {
                 Step::Going => return Hold::Marks,
@@ -171,15 +178,16 @@ impl Stages<'_, '_> {
         }
         let desire = templates.desire();
         let mut comparison = compare::compare(templates, &desire, remembered);
-        self.spent = std::mem::take(&mut comparison.spent);
+        self.no_longer_in_hand = std::mem::take(&mut comparison.no_longer_in_hand);
         let hold = self.mark(remembered, &mut comparison);
 
+        let awaited = Awaited::new(&comparison, self.already_failing);
         let mut remover = Remover::new(templates, &desire, &comparison);
         if runs_before_delete {
-            remove::recreate(&mut remover, self.admission.history);
+            remove::recreate(&mut remover, &awaited, self.admission.history);
         } else {
             remove::tear_down(&mut remover, remembered);
-            remove::withdraw(&mut remover, self.admission.history);
+            remove::withdraw(&mut remover, &awaited, self.admission.history);
         }
         let removals = remover.finish();
         let is_clean = !removals.is_waiting && hold == Hold::Nothing;
@@ -242,7 +250,7 @@ impl Stages<'_, '_> {
     /// The parent is gone, or is no longer one. Its children and patches stay.
     fn let_go(&mut self) {
         let (subject, nothing) = (self.subject, Desire::default());
-        self.spent = self.templates.in_hand.keys().cloned().collect();
+        self.no_longer_in_hand = self.templates.in_hand.keys().cloned().collect();
         // A kind that cannot be read must not keep the finalizer on. Its watch wakes the parent when it can be.
         let (labelled, _) = self.templates.children.all();
         let ends = labelled.owned.iter().filter_map(|one| ties::end_once(subject, &nothing, &Memory::default(), one));

@@ -57,6 +57,8 @@ pub struct Parent {
     /// The CustomResourceDefinition to keep.
     pub crd: Option<Value>,
     pub delete_when: Option<Expr>,
+    /// The ids of the children that `deleteWhen` reads.
+    pub reads: Vec<String>,
 }
 
 /// How long a member's value can be reused.

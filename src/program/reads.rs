@@ -19,6 +19,8 @@ const MAX_CHAIN: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Member(Group, String),
+    /// `parent.deleteWhen`.
+    Expiry,
     Other,
 }
 
@@ -115,6 +117,11 @@ impl<'a> Analysis<'a> {
         reach.depth += 1;
         self.reaches.insert(key, reach.clone());
         reach
+    }
+
+    pub fn reach_of_expiry(&mut self) -> Reach {
+        let site = self.sites.iter().find(|site| site.owner == Owner::Expiry);
+        site.map(|site| self.reach(site)).unwrap_or_default()
     }
 
     fn reach(&mut self, site: &Site) -> Reach {

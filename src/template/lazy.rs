@@ -8,7 +8,7 @@ use minijinja::{
 };
 
 use super::from_json;
-use crate::model::Object;
+use crate::model::{Object, names};
 
 /// A Kubernetes object, with a slot for each top-level key.
 #[derive(Debug)]
@@ -18,7 +18,8 @@ struct Fields {
     others: Box<[OnceLock<Value>]>,
 }
 
-/// Leaves out `managedFields`, which is often half of an object and changes with every write.
+/// Leaves out `managedFields`, which is often half of an object and changes with every write, and the key in
+/// which a patched Secret holds its earlier values.
 pub fn from_object(object: &Object) -> Value {
     let others = object.as_object().into_iter().flatten().map(|_| OnceLock::new()).collect();
     Value::from_object(Fields { object: object.clone(), metadata: OnceLock::new(), others })
@@ -37,7 +38,14 @@ impl Dynamic for Fields {
         }
         let ((_, json), slot) =
             self.object.as_object()?.iter().zip(&self.others).find(|((name, _), _)| *name == key)?;
-        Some(slot.get_or_init(|| from_json(json)).clone())
+        let convert = || match json.as_object().filter(|_| key == "data") {
+            Some(data) => {
+                let shown = data.iter().filter(|(key, _)| !key.starts_with(names::SECRET_UNDO_PREFIX));
+                Value::from_pairs(shown.map(|(key, value)| (key.as_str(), from_json(value))))
+            }
+            None => from_json(json),
+        };
+        Some(slot.get_or_init(convert).clone())
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {

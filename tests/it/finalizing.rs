@@ -50,6 +50,18 @@ async fn orphaning_keeps_those_children_even_if_no_engine_saw_it() {
 }
 
 #[tokio::test]
+async fn a_witness_that_someone_deleted_is_made_again_at_a_restart() {
+    let world = World::with(BACKED_UP).await;
+    let engine = world.start_with_thing("{}").await;
+    let witness = format!("Lease/{}", world.list("Lease", "").await[0]["metadata"]["name"].as_str().unwrap());
+    let engine = world.restart_quietly(engine, 1).await;
+    world.delete(&witness).await;
+    drop(engine);
+    let _engine = world.start().await;
+    world.field(&witness, "/metadata/ownerReferences/0/name", "a").await;
+}
+
+#[tokio::test]
 async fn an_earlier_parents_backup_does_not_count() {
     let world = World::with(BACKED_UP).await;
     let _engine = world.start_with_thing("{}").await;

@@ -102,3 +102,83 @@ async fn an_object_passes_to_the_parent_that_waits_for_it_when_its_holder_drops_
     world.gone("ConfigMap/dropped").await;
     world.gone("ConfigMap/left").await;
 }
+
+/// A definition over `Gadget` objects.
+fn gadgets(name: &str, spec: &str) -> String {
+    things(name, spec).replace("kind: Thing", "kind: Gadget")
+}
+
+const GADGET: &str = "{apiVersion: tests.io/v1, kind: Gadget, metadata: {name: b}, spec: {value: taken}}";
+
+#[tokio::test]
+async fn an_object_passes_to_a_parent_of_another_definition_without_the_firsts_fields() {
+    let spec = ONE_CHILD.replace("$NAME", "shared");
+    let world = World::with(&spec.replace(" data: {", " data: {old: field, ")).await;
+    world.write("taker.yaml", &gadgets("$ID-taker", &format!("{spec}\n        adopt: true")));
+    let _engine = world.start_with_thing("{value: made}").await;
+    let child = world.uids(&["ConfigMap/shared"]).await;
+    world.apply(GADGET).await;
+    world.is("Gadget/b", "Reconciled=False/NotOwned").await;
+    world.delete("Thing/a").await;
+    world.field("ConfigMap/shared", "/data", json!({"value": "taken"})).await;
+    world.assert_kept(&child).await;
+}
+
+#[tokio::test]
+async fn an_object_passes_to_a_parent_in_another_namespace() {
+    let world = World::new().await;
+    let spec = format!("{}\n        adopt: true", ONE_CHILD.replace("$NAME", "shared, namespace: $ID"));
+    world.write("rules.yaml", &things("$ID", &spec).replace("[$ID]", "[$ID, $ID-far]"));
+    world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $ID-far}}").await;
+    let _engine = world.start_with_thing("{value: made}").await;
+    let child = world.uids(&["ConfigMap/shared"]).await;
+    world
+        .apply("{apiVersion: tests.io/v1, kind: Thing, metadata: {name: b, namespace: $ID-far}, spec: {value: taken}}")
+        .await;
+    world.is("Thing/$ID-far/b", "Reconciled=False/NotOwned").await;
+    world.wait("Thing/a", |holder| holder["metadata"]["finalizers"].is_array()).await;
+    world.delete("Thing/a").await;
+    world.field("ConfigMap/shared", "/data/value", "taken").await;
+    world.assert_kept(&child).await;
+}
+
+#[tokio::test]
+async fn a_namespace_that_holds_an_orphan_outlives_a_parent_that_could_own_it() {
+    let world = World::new().await;
+    let spec = "
+    children:
+      - {id: space, object: {apiVersion: v1, kind: Namespace, metadata: {name: $ID-own}}}
+      - {id: sign, object: {apiVersion: v1, kind: Secret, metadata: {name: sign, namespace: $ID}}}
+      - {id: data, onDelete: Orphan, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: data, namespace: $ID-own}}}";
+    let parent = "{apiVersion: example.com/v1, kind: Slice}";
+    world.write(
+        "rules.yaml",
+        &things("$ID", spec).replace("{apiVersion: tests.io/v1, kind: Thing, namespaces: [$ID]}", parent),
+    );
+    world.install_crd(&crd("example.com", "Slice", ANYTHING).replace("Namespaced", "Cluster")).await;
+    let engine = world.start().await;
+    world.apply("{apiVersion: example.com/v1, kind: Slice, metadata: {name: a}}").await;
+    world.is("Slice/a", "Ready").await;
+    let kept = world.uids(&["Namespace/$ID-own", "ConfigMap/$ID-own/data"]).await;
+    let _engine = world.restart_quietly(engine, 1).await;
+    world.delete("Slice/a").await;
+    world.gone("Secret/sign").await;
+    world.assert_kept(&kept).await;
+}
+
+#[tokio::test]
+async fn a_definition_that_turns_to_another_kind_frees_its_old_parents_and_keeps_their_children() {
+    let spec = "
+    children:
+      - {id: base, object: {apiVersion: v1, kind: Secret, metadata: {name: $NAME}}}
+      - {id: top, dependsOn: [base], object: {apiVersion: v1, kind: ConfigMap, metadata: {name: $NAME}}}";
+    let world = World::with(spec).await;
+    let _engine = world.start_with_thing("{}").await;
+    let children = world.uids(&["Secret/a", "ConfigMap/a"]).await;
+    assert!(world.get("Thing/a").await["metadata"]["finalizers"].is_array());
+    world.apply(GADGET).await;
+    world.write("rules.yaml", &gadgets("$ID", spec));
+    world.is("Gadget/b", "Ready").await;
+    world.assert_kept(&children).await;
+    assert_eq!(world.get("Thing/a").await["metadata"]["finalizers"], Value::Null);
+}

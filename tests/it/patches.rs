@@ -113,3 +113,65 @@ async fn a_secrets_earlier_value_never_leaves_its_data() {
     world.quiet().await;
     assert_eq!(content(&world, "Secret/key").await, before);
 }
+
+#[tokio::test]
+async fn what_comes_back_has_its_earlier_owner_and_so_outlasts_the_next_patch() {
+    let spec = patching("{apiVersion: v1, kind: ConfigMap, metadata: {name: target}, data: '${{ parent.spec.data }}'}");
+    let world = World::with(&spec).await;
+    world.config_map("target", "{first: before}").await;
+    let _engine = world.start_with_thing("{active: false}").await;
+    for spec in ["{active: true, data: {first: ours}}", "{active: true, data: {second: ours}}"] {
+        for spec in [spec, "{active: false}"] {
+            world.thing("a", spec).await;
+            world.is("Thing/a", "Ready").await;
+        }
+        assert_eq!(world.get("ConfigMap/target").await["data"], json!({"first": "before"}));
+    }
+    world.config_map("target", "{other: value}").await;
+    assert_eq!(world.get("ConfigMap/target").await["data"], json!({"other": "value"}));
+}
+
+#[tokio::test]
+async fn two_definitions_that_set_one_value_give_back_the_first_in_either_order() {
+    let spec = patching("{apiVersion: v1, kind: ConfigMap, metadata: {name: target}, data: {level: low}}");
+    let world = World::with(&spec).await;
+    let second = things("$ID-second", &spec.replace("spec.active", "spec.second")).replace("  status: {}\n", "");
+    world.write("second.yaml", &second);
+    world.config_map("target", "{level: high}").await;
+    let _engine = world.start_with_thing("{active: false, second: false}").await;
+    for last in [[false, true], [true, false]] {
+        for [first, second] in [[true, false], [true, true], last, [false, false]] {
+            world.thing("a", &format!("{{active: {first}, second: {second}}}")).await;
+            let patches = |target: &Value| target["metadata"]["annotations"].to_string().matches("/patch.").count();
+            let target = world.wait("ConfigMap/target", |target| patches(target) == first as usize + second as usize);
+            assert_eq!(target.await["data"]["level"], if first || second { "low" } else { "high" });
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_the_server_derived_from_a_patch_goes_with_it() {
+    let world = World::with(&patching(
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, \
+         spec: {strategy: {type: RollingUpdate}, template: {spec: {serviceAccountName: admin}}}}",
+    ))
+    .await;
+    world.apply(&SHOP.replace("paused: true", "paused: true, strategy: {type: Recreate}")).await;
+    let before = content(&world, "Deployment/shop").await;
+    let _engine = world.start_with_thing("{active: true}").await;
+    world.field("Deployment/shop", "/spec/template/spec/serviceAccount", "admin").await;
+    world.thing("a", "{active: false}").await;
+    world.is("Thing/a", "Ready").await;
+    assert_eq!(content(&world, "Deployment/shop").await, before);
+}
+
+#[tokio::test]
+async fn a_copy_of_a_patched_secret_does_not_get_its_earlier_values() {
+    let spec = patching("{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: ours}}");
+    let copy = "{apiVersion: v1, kind: Secret, metadata: {name: copy}, data: '${{ children.patch.data }}'}";
+    let world = World::with(&format!("{spec}\n  - {{id: copy, dependsOn: [patch], object: {copy}}}")).await;
+    world.apply("{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: earlier value}}").await;
+    let _engine = world.start_with_thing("{active: true}").await;
+    assert_eq!(world.get("Secret/key").await["data"].as_object().unwrap().len(), 2);
+    assert_eq!(world.get("Secret/copy").await["data"], json!({"a": "b3Vycw=="}));
+}

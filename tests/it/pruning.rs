@@ -139,6 +139,19 @@ async fn a_stale_input_deletes_nothing_whether_or_not_the_server_can_be_asked() 
 }
 
 #[tokio::test]
+async fn a_slow_confirmation_is_made_again_and_then_counts() {
+    let world = World::with(BY_TIER).await;
+    world.config_map("tiers", "{gold: ''}").await;
+    let _engine = world.start_with_thing("{tier: gold}").await;
+    world.take_writes().await;
+    world.fail("GET configmaps/tiers", Fault::Delay(Duration::from_millis(2500)), usize::MAX);
+    world.thing("a", "{tier: silver}").await;
+    world.gone("ServiceAccount/a").await;
+    let reads = world.take_requests().iter().filter(|request| describe(request) == "GET configmaps/tiers").count();
+    assert!(reads >= 2, "{reads}");
+}
+
+#[tokio::test]
 async fn parents_that_remove_for_one_reason_share_its_confirmation() {
     const PARENTS: usize = 24;
     let world = World::with(BY_TIER).await;

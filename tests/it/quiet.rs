@@ -232,3 +232,22 @@ async fn a_child_that_is_unwanted_by_existing_is_slowed() {
     assert!(world.is("Thing/a", "Contested").await.contains("whether it is wanted"));
     assert_eq!(world.take_writes().await.len(), 11);
 }
+
+#[tokio::test]
+async fn a_loop_of_new_names_or_of_replacements_is_slowed() {
+    let count = "'${{ children.counter.data.count | default(0) | int + 1 }}'";
+    let replaced = format!("metadata: {{name: counter}}, immutable: true, data: {{count: {count}}}");
+    let renamed = format!("metadata: {{name: {}}}, data: {{count: {count}}}", count.replace("'$", "'name$"));
+    // A renamed object is made before the old one goes, so a round of it takes two deletes.
+    for (body, most) in [(replaced, 22), (renamed, 46)] {
+        let object = format!("{{apiVersion: v1, kind: ConfigMap, {body}}}");
+        let world =
+            World::with(&format!("\nchildren: [{{id: counter, onImmutable: Recreate, object: {object}}}]")).await;
+        let _engine = world.start().await;
+        world.thing("a", "{}").await;
+        assert!(world.is("Thing/a", "Contested").await.contains("feeds on its own output"));
+        let deletes = world.take_writes().await.iter().filter(|write| write.starts_with("DELETE")).count();
+        assert!((1..=most).contains(&deletes), "{deletes}");
+        assert_eq!(world.list("ConfigMap", "evenkeel.dev/parent").await.len(), 1);
+    }
+}

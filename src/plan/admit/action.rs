@@ -92,6 +92,9 @@ impl Action {
         {
             message += &format!(" (after a change by {})", rivals.join(", "));
         }
+        if matches!(self.removal().map(Removal::method), Some(Method::Withdraw(_))) && failure.needs_a_person() {
+            message += " (`onDelete: Orphan` would leave the patch in place)";
+        }
         Problem::new(if failure.needs_a_person() { Class::Stalled } else { Class::Error }, reason, message)
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     plan::{
         desire::{Desire, Entry, Intent, Intents, Item, Templates, Wanted},
         problem::{Class, Problem, Reason},
-        stored::memory::Memory,
+        stored::{marker::Tie, memory::Memory},
         write::{Lane, Write},
     },
     program::Child,
@@ -29,7 +29,7 @@ pub struct Comparison<'a> {
     /// The writes that keep an object from being lost. Not even a precondition holds them back.
     pub rescues: Vec<Write>,
     /// The objects in hand that are made, or no longer wanted.
-    pub spent: Vec<ObjectRef>,
+    pub no_longer_in_hand: Vec<ObjectRef>,
     /// The other writes of the engine's own records on children.
     pub upkeep: Vec<Write>,
     /// What cannot be read, beyond the entries' own objects.
@@ -37,6 +37,9 @@ pub struct Comparison<'a> {
     /// What the parent's annotation should hold.
     pub memory: Memory,
     pub needs_finalizer: bool,
+    pub warnings: Vec<String>,
+    /// The wanted Namespaces and CRDs that hold an orphan.
+    shelters: Vec<ObjectRef>,
 }
 
 pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, remembered: &Memory) -> Comparison<'a> {
@@ -46,11 +49,13 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
         leftovers: vec![],
         patches: vec![],
         rescues: vec![],
-        spent: vec![],
+        no_longer_in_hand: vec![],
         upkeep: vec![],
         problems: vec![],
         memory: remembered.clone(),
         needs_finalizer: subject.program.orders_deletion(),
+        warnings: vec![],
+        shelters: vec![],
     };
     for entry in &desire.entries {
         comparison.entry(templates, desire, entry);
@@ -63,6 +68,7 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
     let survey = patch::survey(templates.observer, desire, remembered);
     comparison.memory.patched.retain(|object| !survey.finished.contains(object));
     comparison.rescues.extend(survey.applied.iter().filter_map(|applied| applied.follow_on_delete(subject)));
+    comparison.warnings.extend(survey.applied.iter().filter_map(Applied::warning));
     comparison.patches = survey.applied;
     comparison.problems.extend(survey.problems);
     comparison
@@ -84,6 +90,13 @@ impl<'a> Comparison<'a> {
                     let compared = match &item.intent {
                         Intent::Want(wanted) => match twice(desire, child, wanted, &mut seen) {
                             Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
+                            None if child.ownership != Ownership::Patch
+                                && ties::shelters_an_orphan(templates, desire, wanted) =>
+                            {
+                                self.shelters.push(wanted.object.clone());
+                                let orphan = wanted.tied(templates.observer.subject, child, &child.id, Tie::Orphan);
+                                self.wanted(templates, child, item, &orphan)
+                            }
                             None => self.wanted(templates, child, item, wanted),
                         },
                         Intent::Unwanted(key) => Compared::new(child, Some(item), Outcome::Unwanted(*key)),
@@ -124,13 +137,8 @@ impl<'a> Comparison<'a> {
         let goes_with_parent = child.on_delete == OnDelete::Delete;
         if child.ownership != Ownership::Patch {
             self.needs_finalizer |= goes_with_parent && !subject.can_own(object);
-            compared.is_missing = compared.live.as_ref().is_none_or(Object::is_terminating)
-                && !(is_once && self.memory.outcome(object).is_some());
-        } else if goes_with_parent
-            && compared.live.is_some()
-            && object != subject.reference
-            && patch::has_fields(wanted)
-        {
+            compared.has_run = is_once && self.memory.outcome(object).is_some();
+        } else if goes_with_parent && compared.live.is_some() && object != subject.reference && wanted.has_fields() {
             self.memory.patched.insert(object.clone());
             self.needs_finalizer = true;
         }
@@ -156,7 +164,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn unknown(
-        &self,
+        &mut self,
         templates: &Templates<'_, '_>,
         child: &'a Child,
         item: &'a Item<'a>,
@@ -167,11 +175,13 @@ impl<'a> Comparison<'a> {
         // A list that cannot be read has been noted as unknown, and is reported with the other children.
         let owned = templates.children.of_kind(&child.kind).ok();
         compared.live = owned.and_then(|owned| Some(owned.find(object)?.object.clone()));
-        compared.is_missing = compared.live.as_ref().is_none_or(Object::is_terminating);
+        if compared.live.is_none() && child.adopt {
+            self.upkeep.extend(own::claim_unrendered(templates, child, object));
+        }
         // What has run needs its inputs no more.
         if child.ownership == Ownership::Once && self.memory.outcome(object) == Some(true) {
             (compared.outcome, compared.readiness) = (Outcome::InSync, Readiness::Ready("it ran once".into()));
-            compared.is_missing = false;
+            compared.has_run = true;
         }
         compared
     }
@@ -181,13 +191,13 @@ impl<'a> Comparison<'a> {
         for (object, held) in templates.in_hand {
             let is_in_sync =
                 |one: &Compared<'_>| one.object() == Some(object) && matches!(one.outcome, Outcome::InSync);
-            if !desire.may_want(object, &held.child) || self.objects.iter().any(is_in_sync) {
-                self.spent.push(object.clone());
+            if !desire.may_want(object, Some(&held.child)) || self.objects.iter().any(is_in_sync) {
+                self.no_longer_in_hand.push(object.clone());
                 continue;
             }
             match templates.children.occupant(&held.create.target.kind, object, false) {
                 Ok(None) => self.rescues.push(held.create.clone().in_lane(Lane::Restore).with_fresh_parent(true)),
-                Ok(Some(live)) => self.spent.extend((live.uid() != held.old.uid()).then(|| object.clone())),
+                Ok(Some(live)) => self.no_longer_in_hand.extend((live.uid() != held.old.uid()).then(|| object.clone())),
                 Err(fault) => self.problems.push(Problem::of_fault("replacing", &fault, true)),
             }
         }
@@ -204,15 +214,15 @@ impl<'a> Comparison<'a> {
             self.upkeep.extend(ties::end_once(subject, desire, remembered, &one));
             match desire.named_by(&one.reference) {
                 Some(child) => {
-                    self.rescues.extend(ties::loosen(subject, remembered, &one, child.on_delete == OnDelete::Orphan))
+                    let is_orphan = child.on_delete == OnDelete::Orphan || self.shelters.contains(&one.reference);
+                    self.rescues.extend(ties::loosen(subject, remembered, &one, is_orphan));
+                    self.needs_finalizer |= ties::has_far_claimant(subject, child, &one);
                 }
-                None => {
-                    let leftover = ties::leftover(templates, desire, one);
-                    self.rescues.extend(ties::settle(subject, remembered, &leftover));
-                    self.leftovers.push(leftover);
-                }
+                None => self.leftovers.push(ties::leftover(templates, desire, one)),
             }
         }
+        ties::mark_shelters(&mut self.leftovers);
+        self.rescues.extend(self.leftovers.iter().filter_map(|leftover| ties::settle(subject, remembered, leftover)));
     }
 }
 
@@ -225,7 +235,7 @@ fn twice<'w>(
 ) -> Option<Problem> {
     let (object, id) = (&wanted.object, &child.id);
     let message = if child.ownership == Ownership::Patch {
-        (patch::has_fields(wanted) && !seen.insert(object)).then(|| format!("child {id}: {object} is patched twice"))
+        (wanted.has_fields() && !seen.insert(object)).then(|| format!("child {id}: {object} is patched twice"))
     } else {
         let first = desire.named_by(object).filter(|first| first.id != *id || !seen.insert(object));
         first.map(|first| format!("child {id}: {object} is rendered twice, first by {}", first.id))

@@ -17,15 +17,19 @@ use crate::{
 /// The write that makes the witness, if the parent needs one and has none. Once it is made, it goes into the memory.
 ///
 /// Children that must outlast `beforeDelete` have no owner reference. But the removal of those references is the only
-/// lasting sign of `--cascade=orphan`, so an empty Lease has one in their place.
-pub fn witness(observer: &Observer<'_>, memory: &mut Memory) -> Option<Write> {
+/// lasting sign of `--cascade=orphan`, so an empty Lease has one in their place. It is not watched, so it is looked for
+/// again after a restart and after a change of the parent.
+pub fn witness(observer: &Observer<'_>, memory: &mut Memory, is_at_rest: bool) -> Option<Write> {
     let (subject, parent) = (observer.subject, &observer.subject.parent);
     // A parent read from a file has no uid.
-    if !subject.program.has_before_delete() || memory.witness(subject).is_some() || parent.uid().is_empty() {
+    if !subject.program.has_before_delete() || parent.uid().is_empty() {
         return None;
     }
     let (kind, slug) = (builtin::of::<Lease>(), &subject.program.slug);
     let lease = kind.object(parent.namespace().or(Some(subject.setup.namespace)), &slug.witness(parent.uid()));
+    if memory.witness(subject).is_some() && (is_at_rest || !observer.is_certainly_absent(&kind, &lease)) {
+        return None;
+    }
     if observer.has_met(&kind, &lease) {
         memory.witness = Some(lease);
         return None;
@@ -33,7 +37,9 @@ pub fn witness(observer: &Observer<'_>, memory: &mut Memory) -> Option<Write> {
     let mut body = fields::skeleton(&kind, &lease);
     body["metadata"]["labels"] = json!({names::DEFINITION_LABEL: slug.as_str()});
     body["metadata"]["ownerReferences"] = json!([subject.owner_reference()]);
-    Some(Write::new(Target { identity: Identity::Engine, ..subject.child_target(&kind, &lease, None) }, Op::Post(body)))
+    let target = Target { identity: Identity::Engine, ..subject.child_target(&kind, &lease, None) };
+    // One that is made after the references were stripped would hide that they were.
+    Some(Write::new(target, Op::Post(body)).with_fresh_parent(true))
 }
 
 /// The write that puts the finalizer and the memory on the parent, if they differ.

@@ -1,6 +1,7 @@
 //! Stage 3: how what exists differs from what is wanted, and the writes that would close the gap.
 
 mod comparison;
+pub mod derived;
 pub mod drift;
 mod ignore;
 pub mod marks;

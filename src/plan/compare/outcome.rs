@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use crate::{
+    definition::Ownership,
     model::{FieldPath, Object, ObjectRef},
     plan::{
-        desire::{Item, Unwanted},
+        desire::{Intent, Item, Unwanted},
         observe::Owned,
         problem::Problem,
         write::Write,
@@ -64,8 +65,8 @@ pub struct Compared<'a> {
     pub desired: Option<Object>,
     /// The object if it is this parent's, or the target of a `Patch`.
     pub live: Option<Object>,
-    /// It is wanted, or may be, and has no object that is going to stay.
-    pub is_missing: bool,
+    /// It is a `Once` child whose outcome is known, so it needs no object any more.
+    pub has_run: bool,
     pub outcome: Outcome,
     /// It counts only once no write is needed.
     pub readiness: Readiness,
@@ -74,11 +75,23 @@ pub struct Compared<'a> {
 impl<'a> Compared<'a> {
     pub(super) fn new(child: &'a Child, item: Option<&'a Item<'a>>, outcome: Outcome) -> Self {
         let readiness = Readiness::NotReady("it does not exist".into());
-        Self { child, item, desired: None, live: None, is_missing: false, outcome, readiness }
+        Self { child, item, desired: None, live: None, has_run: false, outcome, readiness }
     }
 
     pub fn object(&self) -> Option<&'a ObjectRef> {
         self.item?.object()
+    }
+
+    /// Whether it is wanted, or may be, and has no object that is going to stay.
+    pub fn is_missing(&self) -> bool {
+        let is_patch = self.child.ownership == Ownership::Patch;
+        // A `Patch` without fields only looks, and one that does not render has not looked.
+        let needs_target =
+            || matches!(self.item, Some(Item { intent: Intent::Want(wanted), .. }) if wanted.has_fields());
+        self.object().is_some()
+            && (!is_patch || needs_target())
+            && !self.has_run
+            && self.live.as_ref().is_none_or(Object::is_terminating)
     }
 }
 
@@ -94,6 +107,14 @@ pub enum Role {
     Patched,
     /// Another parent waits to adopt it.
     Claimed(Option<ObjectRef>),
+    /// A Namespace or CRD that holds a child with one of the roles above. It becomes an orphan.
+    Shelter,
+}
+
+impl Role {
+    pub fn may_go(&self) -> bool {
+        matches!(self, Self::None | Self::Claimed(_))
+    }
 }
 
 /// A child that no entry names.

@@ -1,17 +1,20 @@
 //! An object that the parent is to own: create it, adopt it, correct it, or leave it alone.
 
-use serde_json::{Map, Value, json};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::{
+    derived,
     outcome::{Change, Compared, Outcome, of_fault},
     update::{self, Writer},
 };
 use crate::{
     definition::{OnImmutable, Ownership},
-    model::{Digest, FieldPath, Object, items, names},
+    model::{Digest, FieldPath, Kind, Object, ObjectRef, items, names},
     plan::{
         desire::{Templates, Wanted},
-        fields::{self, Owners},
+        fields,
         observe::Holder,
         problem::{Problem, Reason},
         stored::{claim, marker::Marker, undo},
@@ -31,7 +34,7 @@ pub fn compare(
 ) -> Result<Outcome, Problem> {
     let (subject, child, object) = (templates.observer.subject, compared.child, &wanted.object);
     if object == subject.reference {
-        return Err(left_alone(wanted, "is the parent itself (`ownership: Patch` can change it)"));
+        return Err(left_alone(object, "is the parent itself (`ownership: Patch` can change it)"));
     }
     let found =
         templates.children.occupant(&wanted.kind, object, child.adopt).map_err(|fault| of_fault(child, &fault))?;
@@ -48,12 +51,12 @@ pub fn compare(
             check_deletion(subject, child, wanted, marker.as_ref(), &live)?;
             compared.live = Some(live.clone());
         }
-        Holder::Predecessor => {
+        Holder::EarlierParent => {
             let message = format!("{object} belongs to an earlier parent of this name, and is about to be collected");
             return Err(Problem::waiting(message));
         }
-        Holder::AnotherParent(marker) => check_adoption(templates, child, wanted, Some(marker), &live, upkeep)?,
-        Holder::Nobody => check_adoption(templates, child, wanted, None, &live, upkeep)?,
+        Holder::AnotherParent(marker) => check_adoption(templates, child, &wanted.kind, Some(marker), &live, upkeep)?,
+        Holder::Nobody => check_adoption(templates, child, &wanted.kind, None, &live, upkeep)?,
     }
     if live.is_terminating() {
         let is_over = child.ownership == Ownership::Once && compared.live.is_some();
@@ -68,8 +71,8 @@ pub fn compare(
     Ok(outcome)
 }
 
-fn left_alone(wanted: &Wanted<'_>, why: &str) -> Problem {
-    Problem::stalled(Reason::NotOwned, format!("{} {why}, and is left alone", wanted.object))
+fn left_alone(object: &ObjectRef, why: &str) -> Problem {
+    Problem::stalled(Reason::NotOwned, format!("{object} {why}, and is left alone"))
 }
 
 /// A `beforeDelete` child counts only for the deletion that it was made for.
@@ -87,46 +90,63 @@ fn check_deletion(
         None => Some(live.created()) >= parent["metadata"]["deletionTimestamp"].as_str(),
     };
     let why = "was not made for this deletion (delete it, or put `parent.metadata.uid` in its name)";
-    if is_current || !child.before_delete { Ok(()) } else { Err(left_alone(wanted, why)) }
+    if is_current || !child.before_delete { Ok(()) } else { Err(left_alone(&wanted.object, why)) }
+}
+
+/// An entry that does not render yet may only be waiting for a sibling that is itself still to be handed over.
+pub fn claim_unrendered(templates: &Templates<'_, '_>, child: &Child, object: &ObjectRef) -> Vec<Write> {
+    let mut claims = vec![];
+    if let Ok(Some(kind)) = templates.observer.kind(&child.kind)
+        && let Ok(Some(live)) = templates.children.occupant(&kind, object, false)
+        && let Holder::AnotherParent(marker) = templates.children.holder(&kind, object, &live)
+    {
+        // The entry's own fault is the one to report.
+        drop(check_adoption(templates, child, &kind, Some(&marker), &live, &mut claims));
+    }
+    claims
 }
 
 /// Whether an object that is not this parent's may become so.
 fn check_adoption(
     templates: &Templates<'_, '_>,
     child: &Child,
-    wanted: &Wanted<'_>,
+    kind: &Arc<Kind>,
     marker: Option<&Marker>,
     live: &Object,
     upkeep: &mut Vec<Write>,
 ) -> Result<(), Problem> {
-    let (observer, subject, object) = (templates.observer, templates.observer.subject, &wanted.object);
+    let (observer, subject, object) = (templates.observer, templates.observer.subject, &live.reference());
     // An input that cannot be read may be this very object.
     if let Some(fault) = child.adopt.then(|| templates.read_inputs(Some(&object.kind))).flatten() {
         return Err(of_fault(child, &fault));
     }
     let is_input = observer.is_named_input(object) || observer.is_listed_input(live);
-    let is_gone = |marker: &Marker| {
-        marker.parent.kind == subject.reference.kind
-            && observer.is_certain(&subject.kind.name(), &marker.parent, |found| found.is_none())
+    let is_holder = |marker: &Marker, exists: bool| {
+        let is_of_our_kind = marker.parent.kind == subject.reference.kind;
+        let kind = if is_of_our_kind { subject.kind.name() } else { marker.parent.kind.preferred() };
+        observer.is_certain(&kind, &marker.parent, |found| found.is_some() == exists)
     };
+    let is_gone = |marker: &Marker| is_holder(marker, false);
     if let Some(marker) = marker
         && observer.is_in_use(&names::Slug::new(&marker.definition))
         && !(child.adopt && is_gone(marker))
     {
-        let as_owner = live.controller().is_some() && subject.can_own(object);
+        // The reference keeps the object beyond its holder, so it is only for one whose end can be seen.
+        let as_owner = child.adopt && live.controller().is_some() && subject.can_own(object) && is_holder(marker, true);
         let claim = claim::make(subject, live, as_owner).filter(|_| child.adopt && !is_input && !live.is_terminating());
-        upkeep.extend(claim.map(|op| subject.write_child(&wanted.kind, live, op).in_lane(Lane::Upkeep)));
+        upkeep.extend(claim.map(|op| subject.write_child(kind, live, op).in_lane(Lane::Upkeep)));
         let why = format!("belongs to {} under the definition {}", marker.parent, marker.definition);
-        return Err(left_alone(wanted, &why));
+        return Err(left_alone(object, &why));
     }
     match templates.children.other_controller(live) {
         Some(owner) => {
             let [kind, name] = ["kind", "name"].map(|key| owner[key].as_str().unwrap_or("?"));
-            Err(left_alone(wanted, &format!("is controlled by {kind} {name}")))
+            Err(left_alone(object, &format!("is controlled by {kind} {name}")))
         }
-        None if child.adopt && is_input => Err(left_alone(wanted, "is one of the definition's inputs")),
+        None if child.adopt && is_input => Err(left_alone(object, "is one of the definition's inputs")),
+        None if child.adopt && subject.parent.has_owner(live.uid()) => Err(left_alone(object, "owns the parent")),
         None if child.adopt => Ok(()),
-        None => Err(left_alone(wanted, "was not made by this parent (`adopt: true` would take it over)")),
+        None => Err(left_alone(object, "was not made by this parent (`adopt: true` would take it over)")),
     }
 }
 
@@ -159,11 +179,17 @@ fn correct(
             Op::amend(live, json!({"managedFields": fields::merge_entries(live, manager, "Apply", absorbed, extra)}));
         Ok(Outcome::Write(Box::new(subject.write_child(&wanted.kind, live, amend).into())))
     };
-    // An entry that was a `Patch` takes its fields along.
     let as_patch = || subject.program.slug.patch_manager(subject.reference, &child.id);
     let is_adopting = !matches!(holder, Holder::ThisParent(_));
-    if is_adopting && fields::entries(live).iter().any(|entry| fields::is_apply_of(entry, &as_patch())) {
-        return claim(&|entry| fields::is_apply_of(entry, &as_patch()), json!({}));
+    // The fields of the definition that it comes from are taken along, and so are this entry's own as a `Patch`.
+    let is_former = |entry: &Value| {
+        let is_holders = matches!(holder, Holder::AnotherParent(marker)
+            if fields::manager(entry) == names::Slug::new(&marker.definition).manager());
+        is_holders && fields::manager(entry) != manager && entry["subresource"].is_null()
+            || is_adopting && fields::is_apply_of(entry, &as_patch())
+    };
+    if fields::entries(live).iter().any(is_former) {
+        return claim(&is_former, json!({}));
     }
     let change = if is_full {
         let writer = Writer { manager, hash_annotation: names::HASH, is_patch: false };
@@ -180,11 +206,10 @@ fn correct(
         let name = fields::manager(entry);
         let is_tool = matches!(name, "helm" | fields::UNKNOWN_MANAGER)
             || name.starts_with("kubectl") && name != "kubectl-rollout";
-        let is_released = matches!(holder, Holder::AnotherParent(marker)
-            if name != manager && name == names::Slug::new(&marker.definition).manager());
-        is_adopting && entry["subresource"].is_null() && (is_tool && is_full || is_released)
+        is_adopting && is_full && is_tool && entry["subresource"].is_null()
     };
-    let rolling_update = change.as_ref().filter(|_| is_full).and_then(|_| stale_rolling_update(wanted, live, manager));
+    let is_changing = is_full && change.is_some();
+    let rolling_update = is_changing.then(|| derived::stale_rolling_update(&wanted.body, live, manager)).flatten();
     if rolling_update.is_some() || fields::entries(live).iter().any(is_earlier_tool) {
         return claim(&is_earlier_tool, rolling_update.unwrap_or_else(|| json!({})));
     }
@@ -229,15 +254,4 @@ fn relabel(
         write.against(Some(vec![])).with_fresh_parent(true)
     });
     (write.map(Change::from), body)
-}
-
-/// The server defaults `rollingUpdate`, and refuses it beside any other strategy. Owning it lets an apply remove it.
-fn stale_rolling_update(wanted: &Wanted<'_>, live: &Object, manager: &str) -> Option<Value> {
-    ["strategy", "updateStrategy"].into_iter().filter(|_| wanted.kind.id.group == "apps").find_map(|key| {
-        let block = live["spec"][key]["rollingUpdate"].as_object()?;
-        let owners = Owners::of_apply(live, manager).field("spec").field(key).field("rollingUpdate");
-        let leaves_it = wanted.body["spec"][key]["type"].as_str().is_some_and(|name| name != "RollingUpdate");
-        let fields: Map<_, _> = block.keys().map(|field| (format!("f:{field}"), json!({}))).collect();
-        (leaves_it && !owners.is_ours()).then(|| json!({"f:spec": {format!("f:{key}"): {"f:rollingUpdate": fields}}}))
-    })
 }

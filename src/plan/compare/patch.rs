@@ -18,7 +18,7 @@ use crate::{
         problem::{Problem, Reason},
         stored::{
             memory::Memory,
-            undo::{self, Undo},
+            undo::{self, Knows, Undo},
         },
         subject::Subject,
         write::{Lane, Op, Target, Write},
@@ -26,10 +26,6 @@ use crate::{
     program::Child,
     template::Fault,
 };
-
-pub fn has_fields(wanted: &Wanted<'_>) -> bool {
-    *wanted.body != fields::skeleton(&wanted.kind, &wanted.object)
-}
 
 fn damaged(damage: Damage) -> Problem {
     Problem::stalled(Reason::DamagedRecord, damage.0)
@@ -40,11 +36,11 @@ pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Comp
     let found = observer.get(&wanted.kind, object).map_err(|fault| of_fault(child, &fault))?;
     let live = found.ok_or_else(|| Problem::waiting(format!("child {}: {object} does not exist", child.id)))?;
     compared.live = Some(live.clone());
-    if !has_fields(wanted) {
+    if !wanted.has_fields() {
         return Ok(Outcome::InSync);
     }
     let manager = subject.program.slug.patch_manager(subject.reference, &child.id);
-    let undo = Undo::read(&live, &manager).map_err(damaged)?.unwrap_or_default();
+    let undo = Undo::read(&live, &manager).map_err(damaged)?;
     let hash_annotation = names::patch_key(names::PATCH_HASH_PREFIX, &manager);
     let writer = Writer { manager: &manager, hash_annotation: &hash_annotation, is_patch: true };
     let (change, desired) = update::change(observer, wanted, &live, &writer);
@@ -58,7 +54,7 @@ pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Comp
             return Ok(Outcome::InSync);
         }
         undo::records(&manager).iter().for_each(|path| path.set(&mut kept, "".into()));
-        let amend = Op::amend(&live, json!({"managedFields": fields::narrow_entry(&live, &manager, &kept)}));
+        let amend = Op::amend(&live, json!({"managedFields": undo.give_up(&live, &manager, &kept)}));
         let target = Target { manager, ..subject.child_target(&wanted.kind, object, Some(&live)) };
         return Ok(Outcome::Write(Box::new(Write::new(target, amend).into())));
     };
@@ -79,8 +75,7 @@ pub struct Applied<'a> {
     pub kind: Arc<Kind>,
     pub live: Object,
     pub manager: String,
-    /// `None` for one that stored format 1 applied.
-    pub undo: Option<Undo>,
+    pub undo: Undo,
     /// The entry that applied it, if that is still in the definition, as a `Patch` or otherwise.
     pub child: Option<&'a Child>,
     /// Whether that entry names this target, or may do so.
@@ -97,17 +92,24 @@ impl Applied<'_> {
 
     /// Once a patch is let go as an orphan, it stays one until it is wanted again.
     pub fn is_orphan(&self) -> bool {
-        self.child.is_some_and(|child| child.on_delete == OnDelete::Orphan)
-            || !self.is_named && self.undo.as_ref().is_some_and(|undo| undo.orphan)
+        self.child.is_some_and(|child| child.on_delete == OnDelete::Orphan) || !self.is_named && self.undo.orphan
+    }
+
+    pub(super) fn warning(&self) -> Option<String> {
+        (self.undo.knows == Knows::Nothing && !self.is_orphan()).then(|| {
+            format!("what a patch overwrote in {} is not known, so its values will stay", self.live.reference())
+        })
     }
 
     /// Records a change of `onDelete` on the target, where it outlives the entry.
     pub(super) fn follow_on_delete(&self, subject: &Subject<'_>) -> Option<Write> {
-        let mut undo = self.undo.clone().filter(|undo| undo.orphan != self.is_orphan())?;
+        // An upgrade must not write to a patch that has no record yet.
+        let [_, path, _] = undo::records(&self.manager);
+        let mut undo =
+            path.get(&self.live).filter(|_| self.undo.orphan != self.is_orphan()).map(|_| self.undo.clone())?;
         undo.orphan = self.is_orphan();
         let (mut body, aim) = (fields::as_applied(&self.kind, &self.live, &self.manager), Digest::of(&undo.orphan));
         undo.write_into(&mut body, &self.manager);
-        let [_, path, _] = undo::records(&self.manager);
         Some(
             Write::new(self.target(subject), Op::apply(body, &self.live))
                 .aiming_at(aim, vec![path], &())
@@ -133,7 +135,7 @@ pub fn survey<'a>(observer: &Observer<'a>, desire: &Desire<'_>, remembered: &Mem
         .iter()
         .filter(|entry| entry.child.ownership == Ownership::Patch || !remembered.patched.is_empty())
         .flat_map(|entry| entry.items().iter().map(|item| (entry.child, item)))
-        .filter(|(_, item)| !matches!(&item.intent, Intent::Want(wanted) if !has_fields(wanted)))
+        .filter(|(_, item)| !matches!(&item.intent, Intent::Want(wanted) if !wanted.has_fields()))
         .filter_map(|(child, item)| Some((item.object()?, child.id.as_str())))
         .collect();
     let is_named =

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::outcome::{Leftover, Role};
 use crate::{
     definition::{OnDelete, Ownership},
-    model::{Digest, FieldPath, Object, names, record},
+    model::{Digest, FieldPath, Object, ObjectRef, names, record},
     plan::{
-        desire::{Desire, Templates},
+        desire::{Desire, Intent, Templates, Wanted, render},
         fields,
         observe::{Labelled, Observer, Owned},
         stored::{
@@ -21,6 +21,7 @@ use crate::{
         subject::Subject,
         write::{Lane, Op, Write},
     },
+    program::Child,
 };
 
 pub(super) fn leftover(templates: &Templates<'_, '_>, desire: &Desire<'_>, owned: Rc<Owned>) -> Leftover {
@@ -39,14 +40,55 @@ pub(super) fn leftover(templates: &Templates<'_, '_>, desire: &Desire<'_>, owned
         owned.reference == *subject.reference || observer.is_named_input(&owned.reference)
     };
     let role = match () {
-        () if is_patched && desire.undecided_about(&owned.kind.id, "").is_none() => Role::Patched,
+        () if is_patched && desire.undecided_about(&owned.kind.id, None).is_none() => Role::Patched,
         () if owned.marker.orphan || child.is_some_and(|child| child.on_delete == OnDelete::Orphan) => Role::Orphan,
+        () if child.is_none() && is_off_as_orphan(templates, desire, &owned) => Role::Orphan,
         () if is_input() => Role::Input,
         () => claimed(observer, &owned.object).unwrap_or(Role::None),
     };
     // An orphan has no use to its parent any more, so one that waits for it may have it too.
     let role = if role == Role::Orphan { claimed(observer, &owned.object).unwrap_or(role) } else { role };
     Leftover { owned, role }
+}
+
+/// Whether the wanted object is a Namespace or CRD that holds an orphan, and so must be one too.
+pub(super) fn shelters_an_orphan(templates: &Templates<'_, '_>, desire: &Desire<'_>, wanted: &Wanted<'_>) -> bool {
+    let is_orphan = |object: &ObjectRef| desire.named_by(object).map(|child| child.on_delete == OnDelete::Orphan);
+    let is_left = |one: &Rc<Owned>| is_orphan(&one.reference).unwrap_or(one.marker.orphan);
+    wanted.kind.id.holds_objects()
+        && (desire.named_objects().any(|object| is_orphan(object) == Some(true) && wanted.body.holds(object))
+            || templates.children.all().0.owned.iter().any(|one| is_left(one) && wanted.body.holds(&one.reference)))
+}
+
+/// Whether an entry with `onDelete: Orphan` would name the object if it were on. It may be its old entry's new self.
+fn is_off_as_orphan(templates: &Templates<'_, '_>, desire: &Desire<'_>, one: &Owned) -> bool {
+    let is_candidate = |child: &Child| child.on_delete == OnDelete::Orphan && child.kind.id == one.kind.id;
+    desire.entries.iter().filter(|entry| is_candidate(entry.child)).any(|entry| {
+        entry.items().iter().filter(|item| matches!(item.intent, Intent::Unwanted(_))).any(|item| {
+            let named = render::identity(templates.observer, entry.child, &one.kind, &item.scope(&templates.scope()));
+            named.is_ok_and(|object| object == one.reference)
+        })
+    })
+}
+
+/// Finds the Namespaces and CRDs that would take along a child that is to outlast its parent's need of it.
+pub(super) fn mark_shelters(leftovers: &mut [Leftover]) {
+    for index in 0..leftovers.len() {
+        let Leftover { owned, role } = &leftovers[index];
+        let shelters = |other: &Leftover| other.role != Role::None && owned.object.holds(&other.owned.reference);
+        if *role == Role::None && owned.kind.id.holds_objects() && leftovers.iter().any(shelters) {
+            leftovers[index].role = Role::Shelter;
+        }
+    }
+}
+
+/// Whether a parent waits for the child that cannot hold on to it by an owner reference, so that only a finalizer gives
+/// the time to hand it over. `rbac` grants the right to set one only for an entry that names a namespace.
+pub(super) fn has_far_claimant(subject: &Subject<'_>, child: &Child, one: &Owned) -> bool {
+    child.on_delete == OnDelete::Delete
+        && child.metadata("namespace").is_some()
+        && subject.kind.namespaced
+        && claim::of_others(subject, &one.object).iter().flatten().any(|claim| !one.object.has_owner(&claim.uid))
 }
 
 /// A claim counts unless its parent is known to be gone.
@@ -66,7 +108,12 @@ pub(super) fn settle(subject: &Subject<'_>, memory: &Memory, Leftover { owned, r
         _ => {
             let says_orphan =
                 subject.program.child(&owned.marker.child).is_some_and(|child| child.on_delete == OnDelete::Orphan);
-            loosen(subject, memory, owned, *role == Role::Input || owned.marker.orphan || says_orphan)
+            loosen(
+                subject,
+                memory,
+                owned,
+                matches!(role, Role::Orphan | Role::Input | Role::Shelter) || owned.marker.orphan || says_orphan,
+            )
         }
     }
 }
@@ -124,9 +171,10 @@ pub fn disown(subject: &Subject<'_>, live: &Object) -> Op {
 /// Takes the finalizer off a `Once` child whose outcome is on the parent, or no longer matters.
 pub fn end_once(subject: &Subject<'_>, desire: &Desire<'_>, remembered: &Memory, one: &Owned) -> Option<Write> {
     let op = Op::remove_finalizer(&one.object, names::ONCE_FINALIZER)?;
-    let matters = desire
-        .named_by(&one.reference)
-        .map_or_else(|| desire.may_want(&one.reference, &one.marker.child), |child| child.ownership == Ownership::Once);
+    let matters = desire.named_by(&one.reference).map_or_else(
+        || desire.may_want(&one.reference, Some(&one.marker.child)),
+        |child| child.ownership == Ownership::Once,
+    );
     (!matters || remembered.outcome(&one.reference).is_some()).then(|| subject.write_child(&one.kind, &one.object, op))
 }
 
@@ -134,7 +182,7 @@ pub fn end_once(subject: &Subject<'_>, desire: &Desire<'_>, remembered: &Memory,
 pub fn spent_claims(subject: &Subject<'_>, desire: &Desire<'_>, labelled: &Labelled) -> Vec<Write> {
     let is_spent = |live: &Object| {
         let object = live.reference();
-        let still_waits = desire.named_by(&object).map_or_else(|| desire.may_want(&object, ""), |child| child.adopt);
+        let still_waits = desire.named_by(&object).map_or_else(|| desire.may_want(&object, None), |child| child.adopt);
         !still_waits || Marker::proved(live).is_some_and(|marker| marker.is_of(subject))
     };
     let spent = labelled.claimed.iter().filter(|(_, live)| is_spent(live));

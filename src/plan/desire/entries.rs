@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{
     definition::Ownership,
-    model::{Digest, Kind, Object},
+    model::{Kind, Object},
     plan::stored::{
-        hash::{Hash, Rule},
+        hash::Rule,
         marker::{self, Tie},
         memory::Memory,
     },
@@ -164,12 +164,5 @@ fn intent<'p>(
         let tie = Tie::of(subject, memory, child, &object);
         marker::stamp(subject, &child.id, child.before_delete, tie, &object, &mut body);
     }
-    let hash = Hash::of(&body, kind, &ignore);
-    let digest = match child.ownership {
-        // Their bodies may be random.
-        Ownership::CreateOnly | Ownership::Once => Digest::of(&object),
-        _ if kind.id.is_secret() => Digest::of(&(hash.text(), &body["data"])),
-        _ => Digest::of(&hash.text()),
-    };
-    Ok(Intent::Want(Wanted { kind: kind.clone(), object, body: body.into(), ignore, hash, digest }))
+    Ok(Intent::Want(Wanted::new(child, kind, object, body, ignore)))
 }

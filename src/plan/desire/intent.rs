@@ -2,10 +2,19 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde_json::Value;
+
 use crate::{
     definition::Ownership,
     model::{Digest, GroupKind, Kind, Object, ObjectRef},
-    plan::stored::hash::{Hash, Rule},
+    plan::{
+        fields,
+        stored::{
+            hash::{Hash, Rule},
+            marker::{self, Tie},
+        },
+        subject::Subject,
+    },
     program::Child,
     template::{Dynamic, Fault, Scope},
 };
@@ -20,6 +29,31 @@ pub struct Wanted<'a> {
     pub hash: Hash,
     /// Of the state that a write of it aims at.
     pub digest: Digest,
+}
+
+impl<'a> Wanted<'a> {
+    pub(super) fn new(child: &Child, kind: &Arc<Kind>, object: ObjectRef, body: Value, ignore: Vec<Rule<'a>>) -> Self {
+        let hash = Hash::of(&body, kind, &ignore);
+        let digest = match child.ownership {
+            // Their bodies may be random.
+            Ownership::CreateOnly | Ownership::Once => Digest::of(&object),
+            _ if kind.id.is_secret() => Digest::of(&(hash.text(), &body["data"])),
+            _ => Digest::of(&hash.text()),
+        };
+        Self { kind: kind.clone(), object, body: body.into(), ignore, hash, digest }
+    }
+
+    /// The same object under another tie to its parent.
+    pub(in crate::plan) fn tied(&self, subject: &Subject<'_>, child: &Child, id: &str, tie: Tie) -> Self {
+        let mut body = self.body.to_value();
+        marker::stamp(subject, id, child.before_delete, tie, &self.object, &mut body);
+        Self::new(child, &self.kind, self.object.clone(), body, self.ignore.clone())
+    }
+
+    /// Whether it holds more than its identity.
+    pub fn has_fields(&self) -> bool {
+        *self.body != fields::skeleton(&self.kind, &self.object)
+    }
 }
 
 /// The key that says so.
@@ -70,7 +104,10 @@ impl Item<'_> {
             let metadata = part(item, "metadata").filter(|metadata| part(metadata, "name").is_some());
             match metadata {
                 Some(metadata) => [part(&metadata, "namespace"), part(&metadata, "name")],
-                None => [None, part(item, "key").or_else(|| part(item, "name")).or_else(|| Some(item.clone()))],
+                None => [
+                    part(item, "namespace"),
+                    part(item, "key").or_else(|| part(item, "name")).or_else(|| Some(item.clone())),
+                ],
             }
         });
         Digest::of(&(&child.id, identity))
@@ -105,8 +142,8 @@ impl<'a> Entry<'a> {
             || self.items().iter().any(|item| matches!(item.intent, Intent::Unknown { object: None, .. }))
     }
 
-    /// Whether it cannot say that any of its objects is unwanted.
-    fn keeps_all(&self) -> bool {
+    /// Whether it cannot say that any of its objects is unwanted: it is vague, or its only item does not render.
+    fn is_undecided(&self) -> bool {
         let is_unknown = |item: &Item<'_>| matches!(item.intent, Intent::Unknown { .. });
         matches!(self.intents, Intents::NotServed)
             || self.is_vague()
@@ -120,7 +157,7 @@ pub struct Desire<'a> {
     pub entries: Vec<Entry<'a>>,
     /// The first entry that names each object as its own. A `Patch` does not.
     pub(super) named: HashMap<ObjectRef, &'a Child>,
-    /// The entries for which [`Entry::keeps_all`] holds, and whether each is vague.
+    /// The undecided entries, and whether each is vague.
     undecided: Vec<(&'a Child, bool)>,
 }
 
@@ -131,7 +168,7 @@ impl<'a> Desire<'a> {
                 self.named.entry(object.clone()).or_insert(entry.child);
             }
         }
-        self.undecided.extend(entry.keeps_all().then(|| (entry.child, entry.is_vague())));
+        self.undecided.extend(entry.is_undecided().then(|| (entry.child, entry.is_vague())));
         self.entries.push(entry);
     }
 
@@ -156,14 +193,15 @@ impl<'a> Desire<'a> {
         self.undecided.iter().filter(|(_, is_vague)| *is_vague).map(|(child, _)| *child)
     }
 
-    /// An entry that may turn out to want, as its own, an object of this kind that the entry `id` made.
-    pub fn undecided_about(&self, kind: &GroupKind, id: &str) -> Option<&'a Child> {
+    /// An entry that may turn out to want an object of this kind as its own: a vague one, or the one that made it.
+    pub fn undecided_about(&self, kind: &GroupKind, maker: Option<&str>) -> Option<&'a Child> {
         let could_take = |child: &Child| child.kind.id == *kind && child.ownership != Ownership::Patch;
-        let found = self.undecided.iter().find(|(child, is_vague)| child.id == id || *is_vague && could_take(child));
+        let found =
+            self.undecided.iter().find(|(child, is_vague)| Some(&*child.id) == maker || *is_vague && could_take(child));
         found.map(|(child, _)| *child)
     }
 
-    pub fn may_want(&self, object: &ObjectRef, id: &str) -> bool {
-        self.named.contains_key(object) || self.undecided_about(&object.kind, id).is_some()
+    pub fn may_want(&self, object: &ObjectRef, maker: Option<&str>) -> bool {
+        self.named.contains_key(object) || self.undecided_about(&object.kind, maker).is_some()
     }
 }

@@ -152,10 +152,6 @@ fn normalise(body: &mut Value, kind: &Kind, reference: &ObjectRef) -> Result<(),
         map.remove("rules");
     }
     fold_string_data(body)?;
-    // A copy of a patched Secret must not bring its earlier values along.
-    if let Some(data) = body.get_mut("data").and_then(Value::as_object_mut) {
-        data.retain(|key, _| !key.starts_with(names::SECRET_UNDO_PREFIX));
-    }
     let Some(metadata) = body["metadata"].as_object_mut() else { return Ok(()) };
     for key in ["labels", "annotations"] {
         match metadata.get_mut(key) {

@@ -20,7 +20,7 @@ use crate::{
         observe::{Children, Holder, Observer},
     },
     program::{Child, Reuse},
-    template::{self, Dynamic, Fault, Group, Names, Run, Scope},
+    template::{self, Dynamic, Expr, Fault, Group, Names, Run, Scope},
 };
 
 struct Memo {
@@ -73,6 +73,12 @@ impl<'a, 'p> Templates<'a, 'p> {
     /// The objects behind a member, if a template has read it.
     pub(super) fn found(&self, group: Group, id: &str) -> Option<Result<Found, Fault>> {
         self.memos.borrow().get(&(group, id.to_owned()))?.found.clone()
+    }
+
+    /// Whether a condition is true whatever the children are, as `expired or children.job.done` can be.
+    pub fn holds_without_children(&self, condition: &Expr) -> bool {
+        let names = WithoutChildren(self);
+        condition.test(&Scope::new(&names, self.run).with("parent", self.parent.clone())).is_ok_and(|holds| holds)
     }
 
     /// Reads the inputs that could be of this kind, or all of them, even if no template has needed them so far. The
@@ -194,5 +200,28 @@ impl Names for Templates<'_, '_> {
             self.memos.borrow_mut().insert(key, memo);
         }
         value
+    }
+}
+
+/// The same names, but the children, and whatever is worked out from them, are unknown.
+struct WithoutChildren<'t, 'a, 'p>(&'t Templates<'a, 'p>);
+
+impl Names for WithoutChildren<'_, '_, '_> {
+    fn ids(&self, group: Group) -> Vec<&str> {
+        self.0.ids(group)
+    }
+
+    fn member(&self, group: Group, id: &str, scope: &Scope<'_>) -> Result<Dynamic, Fault> {
+        let program = self.0.observer.subject.program;
+        let reuse = match group {
+            Group::Inputs => program.inputs.iter().find(|input| input.id == id).map(|input| input.reuse),
+            Group::Vars => program.vars.get(id).map(|var| var.reuse),
+            Group::Children => None,
+        };
+        if reuse == Some(Reuse::WholePlan) {
+            self.0.member(group, id, scope)
+        } else {
+            Err(Fault::Invalid("the children are not known yet".into()))
+        }
     }
 }

@@ -52,7 +52,7 @@ pub enum Holder {
     /// The marker is `None` if someone has removed or edited it.
     ThisParent(Option<Marker>),
     /// A deleted parent of the same name. The garbage collector is about to take the object.
-    Predecessor,
+    EarlierParent,
     AnotherParent(Marker),
     Nobody,
 }
@@ -171,7 +171,7 @@ impl<'a> Children<'a> {
         match marker {
             Some(marker) if !marker.is_of(subject) => Holder::AnotherParent(marker),
             None if !marker::lost_its_marker(subject, live) => Holder::Nobody,
-            _ if self.other_controller(live).is_some_and(|owner| self.is_namesake(owner)) => Holder::Predecessor,
+            _ if self.other_controller(live).is_some_and(|owner| self.is_namesake(owner)) => Holder::EarlierParent,
             marker => Holder::ThisParent(marker),
         }
     }

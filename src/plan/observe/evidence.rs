@@ -7,7 +7,7 @@ use super::{
     world::Query,
 };
 use crate::{
-    model::{Kind, KindName, Object, ObjectRef, Serving, builtin},
+    model::{Digest, Kind, KindName, Object, ObjectRef, Serving, builtin},
     plan::write::Identity,
 };
 
@@ -31,11 +31,19 @@ pub struct Evidence {
     objects: BTreeMap<(ObjectRef, String), Fact>,
     lists: Vec<(Arc<Kind>, Query, Arc<[Object]>)>,
     kinds: BTreeMap<KindName, Serving>,
+    /// Of the versions of all that is neither the parent nor one of its children.
+    pub inputs: Digest,
 }
 
 impl Evidence {
     pub(super) fn new() -> Self {
-        Self { objects: BTreeMap::new(), lists: vec![], kinds: BTreeMap::new() }
+        Self { objects: BTreeMap::new(), lists: vec![], kinds: BTreeMap::new(), inputs: Digest::default() }
+    }
+
+    pub(super) fn finished(&self, parent: &ObjectRef) -> Self {
+        let named = self.objects.values().filter(|fact| !fact.is_child && fact.lookup.object != *parent);
+        let inputs = named.flat_map(|fact| &fact.found).chain(self.lists.iter().flat_map(|(.., list)| list.iter()));
+        Self { inputs: Digest::of(&Vec::from_iter(inputs.map(Object::resource_version))), ..self.clone() }
     }
 
     pub(super) fn add_object(&mut self, lookup: Lookup, is_child: bool, found: Option<&Object>) {

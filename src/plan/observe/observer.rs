@@ -99,7 +99,7 @@ impl<'a> Observer<'a> {
         }
         self.rely_on(subject.kind, subject.reference, Identity::Engine, Some(&subject.parent));
         let notes = self.notes.borrow();
-        notes.first_unknown.clone().map_or_else(|| Ok(Arc::new(notes.evidence.clone())), Err)
+        notes.first_unknown.clone().map_or_else(|| Ok(Arc::new(notes.evidence.finished(subject.reference))), Err)
     }
 
     /// Saves the cost of noting what only the status reads.
@@ -206,6 +206,11 @@ impl<'a> Observer<'a> {
         let found = self.require(object, self.ask(kind, object, Identity::Engine).known())?;
         self.rely_on(kind, object, Identity::Engine, found.as_ref());
         Ok(found)
+    }
+
+    /// Asks the server about one of the engine's own objects. No removal rests on the answer.
+    pub fn is_certainly_absent(&self, kind: &Arc<Kind>, object: &ObjectRef) -> bool {
+        self.ask(kind, object, Identity::Engine).known().inspect_err(|doubt| self.wait_for(doubt)) == Ok(None)
     }
 
     /// Whether this pass has made or read the object.

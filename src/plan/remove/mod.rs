@@ -3,6 +3,7 @@
 //! Keeping is the default. A removal needs a positive [`RemovalReason`] and an `Evidence`, which exists only if nothing
 //! that the plan read is unknown. The pass confirms that evidence against the server before the removal is sent.
 
+mod awaited;
 mod parent;
 mod prune;
 mod recreate;
@@ -11,8 +12,9 @@ mod remover;
 mod teardown;
 mod withdraw;
 
-pub use parent::{end_of_before_delete, expiry};
-pub use prune::{missing_beside, prune};
+pub use awaited::Awaited;
+pub use parent::{end_of_before_delete, expiry, expiry_lacks_children, expiry_reads_children};
+pub use prune::prune;
 pub use recreate::recreate;
 #[cfg(test)]
 pub use removal::RemovalReason;

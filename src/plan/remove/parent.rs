@@ -4,14 +4,27 @@ use super::removal::{Deletion, Method, Removal, RemovalReason};
 use crate::{
     model::Propagation,
     plan::{
-        compare::{Comparison, marks},
+        compare::{Comparison, Outcome, marks},
         desire::{Intent, Templates},
         observe::Observer,
         stored::memory::Memory,
         write::{Identity, Target},
     },
+    program::Program,
     template::Fault,
 };
+
+/// Whether the value of `parent.deleteWhen` may depend on the children.
+pub fn expiry_reads_children(templates: &Templates<'_, '_>) -> bool {
+    let parent = &templates.observer.subject.program.parent;
+    !parent.reads.is_empty() && parent.delete_when.as_ref().is_some_and(|it| !templates.holds_without_children(it))
+}
+
+/// Whether `parent.deleteWhen` reads children that are not all there, so that "none is unfinished" would mean nothing.
+pub fn expiry_lacks_children(program: &Program, comparison: &Comparison<'_>) -> bool {
+    let mut read = comparison.objects.iter().filter(|compared| program.parent.reads.contains(&compared.child.id));
+    read.any(|one| one.is_missing() || one.object().is_none() && matches!(one.outcome, Outcome::Blocked(_)))
+}
 
 /// Deletes the parent if its `deleteWhen` is true.
 pub fn expiry(templates: &Templates<'_, '_>) -> Result<Option<Removal>, Fault> {

@@ -1,20 +1,17 @@
 //! Decides for each child that no entry names whether it is certainly unwanted.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use super::{
+    awaited::Awaited,
     removal::RemovalReason,
     remover::{Remover, Why},
 };
 use crate::{
     definition::Ownership,
-    model::{Digest, ObjectRef},
+    model::ObjectRef,
     plan::{
-        carried::MissingBeside,
-        compare::{Compared, Comparison, Leftover, Role},
+        compare::{Leftover, Role},
         desire::{Entry, Intent, Unwanted, render},
         observe::Owned,
     },
@@ -28,55 +25,15 @@ enum Fate {
     Settled,
 }
 
-/// A wanted object that does not exist.
-struct Missing<'a> {
-    compared: &'a Compared<'a>,
-    item: Digest,
-}
-
-fn missing<'a>(comparison: &'a Comparison<'a>) -> Vec<Missing<'a>> {
-    let missing = comparison.objects.iter().filter(|compared| compared.is_missing);
-    missing.filter_map(|compared| Some(Missing { compared, item: compared.item?.key(compared.child) })).collect()
-}
-
-impl Missing<'_> {
-    /// Whether it may be the successor of one of this entry's objects, or be what makes one look unwanted.
-    fn concerns(&self, child: &Child) -> bool {
-        let id = &self.compared.child.id;
-        *id == child.id || child.reads.contains(id)
-    }
-}
-
-/// Notes which items have no object while each child is still wanted. When that child is no longer named, it need not
-/// wait for those: they were failing before, for reasons of their own.
-pub fn missing_beside(comparison: &Comparison<'_>, earlier: &MissingBeside) -> MissingBeside {
-    let leftovers = comparison.leftovers.iter().map(|leftover| &leftover.owned.reference);
-    let mut noted: MissingBeside =
-        leftovers.filter_map(|object| Some((object.clone(), earlier.get(object)?.clone()))).collect();
-    let existing = || comparison.objects.iter().filter(|compared| compared.live.is_some());
-    if existing().next().is_none() {
-        return noted;
-    }
-    let (missing, mut by_entry) = (missing(comparison), HashMap::new());
-    for compared in existing().filter(|_| !missing.is_empty()) {
-        let concerning = || missing.iter().filter(|one| one.concerns(compared.child)).map(|one| one.item).collect();
-        let items: &Arc<BTreeSet<_>> =
-            by_entry.entry(compared.child.position).or_insert_with(|| Arc::new(concerning()));
-        noted.extend(compared.object().filter(|_| !items.is_empty()).map(|object| (object.clone(), items.clone())));
-    }
-    noted
-}
-
-pub fn prune(remover: &mut Remover<'_, '_>, missing_beside: &MissingBeside) {
+pub fn prune(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>) {
     let leftovers = &remover.comparison.leftovers;
-    if leftovers.iter().all(|leftover| matches!(leftover.role, Role::Orphan | Role::Patched)) {
+    if leftovers.iter().all(|leftover| matches!(leftover.role, Role::Orphan | Role::Patched | Role::Shelter)) {
         return;
     }
     rely_on_successors(remover);
-    // Taken now, since what is read below only serves to word the reasons.
-    drop(remover.evidence());
-    let mut pruner =
-        Pruner { remover, missing: missing(remover.comparison), missing_beside, switched_off: HashMap::new() };
+    // An item that is switched off is named below only to word the reason, so what its name reads need not be known.
+    remover.close_evidence();
+    let mut pruner = Pruner { remover, awaited, switched_off: HashMap::new() };
     let mut fates: Vec<_> = leftovers.iter().map(|leftover| (leftover, pruner.fate(leftover))).collect();
 
     let stays = |fate: &Fate| !matches!(fate, Fate::Goes(_));
@@ -86,7 +43,7 @@ pub fn prune(remover: &mut Remover<'_, '_>, missing_beside: &MissingBeside) {
             *fate = Fate::Stays(Why::Holds(content));
         }
     }
-    let is_leaving = |fate: &Fate| matches!(fate, Fate::Goes(_) | Fate::Stays(Why::AwaitsSuccessor(_)));
+    let is_leaving = |fate: &Fate| matches!(fate, Fate::Goes(_) | Fate::Stays(Why::Awaits(_)));
     let needed = remover.needed_by(fates.iter().filter(|(_, fate)| is_leaving(fate)).map(|(one, _)| &*one.owned));
     for (leftover, fate) in fates.into_iter().filter(|(one, _)| !one.owned.object.is_terminating()) {
         match fate {
@@ -98,12 +55,17 @@ pub fn prune(remover: &mut Remover<'_, '_>, missing_beside: &MissingBeside) {
     }
 }
 
-/// An entry without `forEach` has one successor, and the removal rests on its existence.
+/// Any wanted object of a leftover's entry may be its successor, or any of its kind if that entry has gone. The removal
+/// rests on their existence.
 fn rely_on_successors(remover: &Remover<'_, '_>) {
-    let ids: BTreeSet<_> = remover.comparison.leftovers.iter().map(|one| &one.owned.marker.child).collect();
-    let single =
-        remover.comparison.objects.iter().filter(|one| one.child.for_each.is_none() && ids.contains(&one.child.id));
-    for compared in single {
+    let leftovers = || remover.comparison.leftovers.iter().filter(|one| one.role.may_go()).map(|one| &one.owned);
+    let ids: BTreeSet<_> = leftovers().map(|one| &one.marker.child).collect();
+    let kinds: BTreeSet<_> =
+        leftovers().filter(|one| remover.desire.entry(&one.marker.child).is_none()).map(|one| &one.kind.id).collect();
+    let could_succeed = |child: &Child| {
+        child.ownership != Ownership::Patch && (ids.contains(&child.id) || kinds.contains(&child.kind.id))
+    };
+    for compared in remover.comparison.objects.iter().filter(|compared| could_succeed(compared.child)) {
         if let (Some(Intent::Want(wanted)), Some(live)) = (compared.item.map(|item| &item.intent), &compared.live) {
             remover.templates.observer.rely_on_child(&wanted.kind, &wanted.object, Some(live));
         }
@@ -112,8 +74,7 @@ fn rely_on_successors(remover: &Remover<'_, '_>) {
 
 struct Pruner<'r, 'a, 'p> {
     remover: &'r Remover<'a, 'p>,
-    missing: Vec<Missing<'a>>,
-    missing_beside: &'r MissingBeside,
+    awaited: &'r Awaited<'r>,
     /// For each `forEach` entry, the objects of the items that a condition turns off.
     switched_off: HashMap<usize, HashMap<ObjectRef, Unwanted>>,
 }
@@ -123,14 +84,14 @@ impl Pruner<'_, '_, '_> {
         let (desire, id) = (self.remover.desire, &owned.marker.child);
         let entry = desire.entry(id);
         match role {
-            Role::Orphan | Role::Patched => return Fate::Settled,
+            Role::Orphan | Role::Patched | Role::Shelter => return Fate::Settled,
             Role::Input => return Fate::Stays(Why::IsInput),
             Role::None | Role::Claimed(_) => {}
         }
         // An entry that has a new id and has become a Patch would leave the object to others.
         let may_patch = |child: &&Child| entry.is_none() && child.kind.id == owned.kind.id;
         if let Some(child) =
-            desire.undecided_about(&owned.kind.id, id).or_else(|| desire.vague_entries().find(may_patch))
+            desire.undecided_about(&owned.kind.id, Some(id)).or_else(|| desire.vague_entries().find(may_patch))
         {
             return Fate::Stays(Why::MayBeWantedBy(child.id.clone()));
         }
@@ -142,8 +103,11 @@ impl Pruner<'_, '_, '_> {
         else {
             return Fate::Stays(Why::MayBeWantedBy(id.clone()));
         };
-        self.awaited(entry, owned)
-            .map_or(Fate::Goes(reason), |object| Fate::Stays(Why::AwaitsSuccessor(object.to_string())))
+        let awaited = match entry {
+            Some(entry) => self.awaited.by_entry(entry.child, &owned.reference),
+            None => self.awaited.by_kind(&owned.kind.id),
+        };
+        awaited.map_or(Fate::Goes(reason), |object| Fate::Stays(Why::Awaits(object.to_string())))
     }
 
     fn reason(&mut self, entry: &Entry<'_>, one: &Owned) -> Option<RemovalReason> {
@@ -156,7 +120,7 @@ impl Pruner<'_, '_, '_> {
             },
             ([item], None) => match &item.intent {
                 Intent::Unwanted(unwanted) => *unwanted,
-                Intent::Want(wanted) => return Some(RemovalReason::Succeeded { by: wanted.object.clone() }),
+                Intent::Want(wanted) => return Some(RemovalReason::Renamed { to: wanted.object.clone() }),
                 Intent::Unknown { .. } => return None,
             },
             (_, None) => return None,
@@ -179,16 +143,5 @@ impl Pruner<'_, '_, '_> {
             named.collect()
         });
         objects.get(&one.reference).copied()
-    }
-
-    /// A missing object that may be meant to take this one's place.
-    fn awaited(&self, entry: Option<&Entry<'_>>, one: &Owned) -> Option<&ObjectRef> {
-        let failed_before = self.missing_beside.get(&one.reference);
-        let concerns = |missing: &&Missing<'_>| match entry {
-            Some(entry) => missing.concerns(entry.child),
-            None => missing.compared.child.kind.id == one.kind.id,
-        };
-        let is_new = |missing: &&Missing<'_>| failed_before.is_none_or(|items| !items.contains(&missing.item));
-        self.missing.iter().filter(concerns).find(is_new)?.compared.object()
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    awaited::Awaited,
     removal::{Deletion, Method, Removal, RemovalReason},
     remover::{Remover, Replacement, Why},
 };
@@ -15,17 +16,14 @@ use crate::{
         desire::{Intent, Wanted},
         history::History,
         observe::Owned,
-        stored::{
-            hash::Hash,
-            marker::{self, Tie},
-        },
+        stored::marker::Tie,
         subject::Subject,
         write::{Op, Target, Trial, Write},
     },
     program::Child,
 };
 
-pub fn recreate(remover: &mut Remover<'_, '_>, history: &History) {
+pub fn recreate(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &History) {
     for compared in
         remover.comparison.objects.iter().filter(|compared| compared.child.on_immutable != OnImmutable::Fail)
     {
@@ -36,7 +34,10 @@ pub fn recreate(remover: &mut Remover<'_, '_>, history: &History) {
                 history.refusal(&change.write.target, &change.write.aim).map(|failure| &failure.detail)
             && let immutable @ [_, ..] = &immutable_fields(&wanted.kind, errors)[..]
         {
-            let replacement = replacement(remover, compared.child, wanted, change, immutable, history);
+            let replacement = match awaited.read_by(compared.child) {
+                Some(missing) => Err(Why::Awaits(missing.to_string()).to_string()),
+                None => replacement(remover, compared.child, wanted, change, immutable, history),
+            };
             remover.found.replacements.insert(wanted.object.clone(), replacement.unwrap_or_else(Replacement::Declined));
         }
     }
@@ -115,11 +116,8 @@ fn replacement(
 /// hash the object was never written from this template, as after a change of `ownership`.
 fn has_template_changed(subject: &Subject<'_>, child: &Child, wanted: &Wanted<'_>, one: &Owned) -> bool {
     let Some(stored) = one.object.annotation(names::HASH) else { return false };
-    let was_this_body = [Tie::Reference, Tie::Finalizer, Tie::Orphan].into_iter().any(|tie| {
-        let mut body = wanted.body.to_value();
-        marker::stamp(subject, &one.marker.child, child.before_delete, tie, &wanted.object, &mut body);
-        Hash::of(&body, &wanted.kind, &wanted.ignore).matches(stored)
-    });
+    let is_stored = |tie| wanted.tied(subject, child, &one.marker.child, tie).hash.matches(stored);
+    let was_this_body = [Tie::Reference, Tie::Finalizer, Tie::Orphan].into_iter().any(is_stored);
     // The hash leaves a Secret's values out. One that we still own can differ only because the template's does.
     !was_this_body || wanted.kind.id.is_secret() && wanted.body["data"] != one.object["data"]
 }

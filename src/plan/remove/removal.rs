@@ -18,8 +18,8 @@ pub enum RemovalReason {
     DeleteWhenIsTrue(String),
     /// Its item has left the list, or now gives another name.
     ItemLeft(String),
-    Succeeded {
-        by: ObjectRef,
+    Renamed {
+        to: ObjectRef,
     },
     EntryLeft(String),
     /// Only for a `Patch`.
@@ -36,7 +36,7 @@ impl fmt::Display for RemovalReason {
             Self::WhenIsFalse(id) => write!(f, "`when` of the child {id} is false"),
             Self::DeleteWhenIsTrue(id) => write!(f, "`deleteWhen` of the child {id} is true"),
             Self::ItemLeft(id) => write!(f, "no item of the child {id} names it any more"),
-            Self::Succeeded { by } => write!(f, "{by} has taken its place"),
+            Self::Renamed { to } => write!(f, "its entry now names {to}"),
             Self::EntryLeft(id) => write!(f, "the child {id} has left the definition"),
             Self::NoLongerPatched(Some(id)) => write!(f, "the child {id} no longer patches it"),
             Self::NoLongerPatched(None) => f.write_str("the child that patched it has left the definition"),

@@ -25,7 +25,7 @@ use crate::{
 pub enum Why {
     Unknown(Fault),
     MayBeWantedBy(String),
-    AwaitsSuccessor(String),
+    Awaits(String),
     IsInput,
     Holds(String),
     IsControlledByAnother,
@@ -36,7 +36,7 @@ impl fmt::Display for Why {
         match self {
             Self::Unknown(fault) => write!(f, "nothing is removed in doubt: {fault}"),
             Self::MayBeWantedBy(id) => write!(f, "the child {id} does not render, and may want it"),
-            Self::AwaitsSuccessor(what) => write!(f, "{what} does not exist yet"),
+            Self::Awaits(what) => write!(f, "{what} does not exist yet"),
             Self::IsInput => f.write_str("the definition reads it"),
             Self::Holds(what) => write!(f, "it would take {what} with it"),
             Self::IsControlledByAnother => f.write_str("something else has become its controller"),
@@ -90,6 +90,11 @@ impl<'a, 'p> Remover<'a, 'p> {
         self.evidence.get_or_insert_with(|| self.templates.observer.evidence()).clone()
     }
 
+    /// What is read from now on is not part of the evidence.
+    pub(super) fn close_evidence(&mut self) {
+        self.evidence.get_or_insert_with(|| self.templates.observer.evidence());
+    }
+
     pub(super) fn keep(&mut self, object: &ObjectRef, why: Why) {
         self.found.kept.push(Kept { object: object.clone(), why: why.to_string() });
     }
@@ -133,11 +138,7 @@ impl<'a, 'p> Remover<'a, 'p> {
         if !one.kind.id.holds_objects() {
             return None;
         }
-        let (observer, spec) = (self.templates.observer, &one.object["spec"]);
-        let holds = |object: &ObjectRef| match spec["names"]["kind"].as_str() {
-            Some(kind) => object.kind.kind == kind && spec["group"] == object.kind.group,
-            None => object.namespace.as_ref() == Some(&one.reference.name),
-        };
+        let (observer, holds) = (self.templates.observer, |object: &ObjectRef| one.object.holds(object));
         let patched =
             self.comparison.objects.iter().filter_map(|compared| compared.live.as_ref().and(compared.object()));
         let named = [observer.subject.reference].into_iter().chain(self.desire.named_objects()).chain(patched);

@@ -19,12 +19,11 @@ use crate::{
 /// No entry is rendered at this point, so every child is a leftover.
 pub fn tear_down(remover: &mut Remover<'_, '_>, memory: &Memory) {
     let subject = remover.templates.observer.subject;
-    let may_go = |one: &&Leftover| matches!(one.role, Role::None | Role::Claimed(_));
     let (taken, leaving): (Vec<_>, Vec<_>) = remover
         .comparison
         .leftovers
         .iter()
-        .filter(may_go)
+        .filter(|one| one.role.may_go())
         .partition(|one| remover.is_controlled_by_another(&one.owned));
     taken.iter().for_each(|one| remover.keep(&one.owned.reference, Why::IsControlledByAnother));
     let needs_us = |one: &&Leftover| {
@@ -65,8 +64,17 @@ fn is_orphaning(remover: &Remover<'_, '_>, memory: &Memory) -> Result<bool, Faul
     if observer.saw_orphaning() {
         return Ok(true);
     }
-    if let Some(witness) = memory.witness(subject) {
-        return Ok(observer.read_afresh(&builtin::of::<Lease>(), witness)?.is_some_and(|lease| !lease.has_owner(uid)));
+    let has_no_reference = |one: &Leftover| one.role.may_go() && !one.owned.object.has_owner(uid);
+    // It still counts if `beforeDelete` has only just left the definition, since the children have no references yet.
+    let is_needed = subject.program.has_before_delete() || remover.comparison.leftovers.iter().any(has_no_reference);
+    if let Some(witness) = memory.own_witness(subject).filter(|_| is_needed) {
+        match observer.read_afresh(&builtin::of::<Lease>(), witness) {
+            Ok(Some(lease)) => return Ok(!lease.has_owner(uid)),
+            // Foreground deletion takes it along.
+            Ok(None) if subject.program.has_before_delete() => return Ok(false),
+            Ok(None) => {}
+            Err(fault) => return Err(fault),
+        }
     }
     let mut referenced = remover.comparison.leftovers.iter().map(|one| &one.owned).filter(|one| {
         let child = subject.program.child(&one.marker.child).filter(|_| !one.marker.orphan);

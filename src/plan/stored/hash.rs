@@ -10,6 +10,7 @@ use crate::{
     template::JsonPath,
 };
 
+#[derive(Clone)]
 pub struct Rule<'a> {
     pub path: &'a JsonPath,
     pub conditional: bool,

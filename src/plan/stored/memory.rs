@@ -54,10 +54,14 @@ impl Memory {
         (*self != Self::default()).then(|| record::write(self))
     }
 
-    /// The witness, if the definition needs one and it is this very parent's. A restored parent has a new uid.
+    /// The witness, if it is this very parent's. A restored parent has a new uid.
+    pub fn own_witness(&self, subject: &Subject<'_>) -> Option<&ObjectRef> {
+        self.witness.as_ref().filter(|witness| witness.name == subject.program.slug.witness(subject.parent.uid()))
+    }
+
+    /// The same, while the definition needs one.
     pub fn witness(&self, subject: &Subject<'_>) -> Option<&ObjectRef> {
-        let is_current = |witness: &&ObjectRef| witness.name == subject.program.slug.witness(subject.parent.uid());
-        self.witness.as_ref().filter(|_| subject.program.has_before_delete()).filter(is_current)
+        self.own_witness(subject).filter(|_| subject.program.has_before_delete())
     }
 
     /// Whether the `Once` child became ready, if its outcome is known.

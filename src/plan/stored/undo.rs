@@ -12,6 +12,7 @@ use crate::{
         record::{self, Damage},
     },
     plan::{
+        field_set::{FieldSet, Share, Shares},
         fields::{self, Owners, same_item},
         secrets::is_secret,
     },
@@ -21,19 +22,36 @@ use crate::{
 /// An object's annotations may take 256 KiB in all.
 const MAX_BYTES: usize = 64 << 10;
 
+/// The parts of a Secret that hold its values.
+const SECRET_PARTS: [&[&str]; 2] =
+    [&["data"], &["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]];
+
+/// How much a record knows of what was there before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Knows {
+    #[default]
+    All,
+    /// Stored format 1 applied the patch first, and kept no record. Its fields are removed, as they were then.
+    Some,
+    /// The earlier values did not fit, or their record was lost. The patch's own values stay.
+    Nothing,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Undo {
     /// A part of the object as it was. A field that the patch added is not in it.
     #[serde(skip_serializing_if = "Map::is_empty")]
     before: Map<String, Value>,
+    /// Who owned those fields. One that nobody owns would be dropped along with the next patch of the same map.
+    #[serde(skip_serializing_if = "Shares::is_empty")]
+    owners: Shares,
+    pub knows: Knows,
     /// The patch stays when it is no longer wanted, whatever becomes of its entry.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub orphan: bool,
-    /// The earlier values did not fit, so they are unknown.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub too_large: bool,
-    /// A Secret's earlier `data` is in a key of that Secret, since annotations are shown far more freely.
+    /// A Secret's earlier values are in a key of that Secret, since annotations are shown far more freely.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     in_data: bool,
 }
@@ -57,67 +75,115 @@ pub fn records(manager: &str) -> [FieldPath; 3] {
 }
 
 impl Undo {
-    /// `None` if the patch is not applied, or was applied by a release that kept no such record.
-    pub fn read(live: &Object, manager: &str) -> Result<Option<Self>, Damage> {
-        let key = annotation(manager);
-        let Some(text) = live.annotation(&key) else { return Ok(None) };
+    pub fn read(live: &Object, manager: &str) -> Result<Self, Damage> {
+        let ([hash, ..], key) = (records(manager), annotation(manager));
+        let Some(text) = live.annotation(&key) else {
+            let knows = match (Owners::of_apply(live, manager).is_ours(), hash.get(live)) {
+                (false, _) => Knows::All,
+                (true, Some(_)) => Knows::Some,
+                (true, None) => Knows::Nothing,
+            };
+            return Ok(Self { knows, ..Self::default() });
+        };
         let mut undo: Self = record::read(text).map_err(|damage| {
-            Damage(format!(
-                "the annotation {key} of {} cannot be read ({damage}); repair or remove it",
-                live.reference()
-            ))
+            let advice = r#"repair it, or set it to {"knows":"nothing"} to let the patch's values stay"#;
+            Damage(format!("the annotation {key} of {} cannot be read ({damage}); {advice}", live.reference()))
         })?;
         if std::mem::take(&mut undo.in_data) {
             let stored = live["data"][secret_key(manager)].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-            // If someone has dropped or spoilt that key, the earlier values are unknown and the present ones stay.
-            let data = stored.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_else(|| {
-                let mut present = live["data"].clone();
-                FieldPath::keys(&[&secret_key(manager)]).remove(&mut present);
-                present
-            });
-            undo.before.insert("data".into(), data);
-        }
-        Ok(Some(undo))
-    }
-
-    /// The record for an apply of `body`. `kin` tells the other managers whose record it may take a field over from.
-    pub fn for_apply(self, body: &Value, live: &Object, manager: &str, kin: impl Fn(&str) -> bool) -> Self {
-        let is_patch = |entry: &Value| fields::manager(entry) == manager || kin(fields::manager(entry));
-        let mut old = json!({});
-        for other in fields::entries(live).iter().map(fields::manager).filter(|name| *name != manager && kin(name)) {
-            // A damaged one is reported by the parent that it belongs to.
-            if let Ok(Some(theirs)) = Self::read(live, other) {
-                merge_json(&mut old, theirs.before.into());
+            match stored.and_then(|json| serde_json::from_slice::<Map<_, _>>(&json).ok()) {
+                Some(hidden) => undo.merge_before(hidden),
+                None => undo = undo.forgotten(),
             }
         }
-        merge_json(&mut old, self.before.into());
-        let merged =
-            json!({"metadata": {"managedFields": fields::merge_entries(live, manager, "Apply", is_patch, json!({}))}});
-        let mut body = body.clone();
-        FieldPath::remove_all(records(manager).to_vec(), &mut body);
-        let found = earlier(&body, live, &Owners::of_apply(&merged, manager), Some(&old), &[]);
-        let mut before = found.unwrap_or_default();
-        let identity = [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
-        FieldPath::remove_all(identity.map(FieldPath::keys).to_vec(), &mut before);
-        let too_large = self.too_large || before.to_string().len() > MAX_BYTES;
-        let mut before = before.as_object().filter(|_| !too_large).cloned().unwrap_or_default();
-        before.retain(|key, inner| key != "metadata" || *inner != json!({}));
-        Self { before, too_large, ..self }
+        Ok(undo)
+    }
+
+    fn forgotten(self) -> Self {
+        Self { knows: Knows::Nothing, orphan: self.orphan, ..Self::default() }
+    }
+
+    fn merge_before(&mut self, more: Map<String, Value>) {
+        more.into_iter().for_each(|(key, inner)| merge_json(self.before.entry(key).or_insert(Value::Null), inner));
+    }
+
+    /// The record for an apply of `body`. `is_kin` tells the managers of the same definition's other patches.
+    pub fn for_apply(self, body: &Value, live: &Object, manager: &str, is_kin: impl Fn(&str) -> bool) -> Self {
+        let (orphan, mut old) = (self.orphan, Self::default());
+        let others = fields::entries(live).iter().map(fields::manager);
+        let others = others.filter(|name| *name != manager && names::is_patch_manager(name));
+        // A field that another patch has set too had its earlier value before that one. A damaged record is reported
+        // by the parent that it belongs to.
+        let knows = self.knows;
+        for record in others.filter_map(|other| Self::read(live, other).ok()).chain([self]) {
+            old.merge_before(record.before);
+            record.owners.0.into_iter().for_each(|share| old.owners.add(share));
+        }
+        let is_patch = |name: &str| name == manager || is_kin(name);
+        let merged = fields::merge_entries(live, manager, "Apply", |entry| is_patch(fields::manager(entry)), json!({}));
+        let merged = json!({"metadata": {"managedFields": merged}});
+        let (mut body, of_object) = (body.clone(), ["apiVersion", "kind"].map(|key| FieldPath::keys(&[key])));
+        let of_metadata =
+            ["name", "namespace", "uid", "resourceVersion"].map(|key| FieldPath::keys(&["metadata", key]));
+        FieldPath::remove_all([&records(manager)[..], &of_object, &of_metadata].concat(), &mut body);
+        let found = earlier(&body, live, &Owners::of_apply(&merged, manager), Some(&old.before.into()), &[]);
+        let before = found.unwrap_or_else(|| json!({}));
+
+        let mut owners = old.owners;
+        let present: Vec<_> = Shares::of(live).0.into_iter().filter(|share| !is_patch(&share.manager)).collect();
+        for theirs in present.iter().filter(|share| !names::is_patch_manager(&share.manager)) {
+            owners.0.iter_mut().for_each(|share| share.fields = share.fields.without(&theirs.fields));
+        }
+        present.into_iter().for_each(|share| owners.add(Share { time: None, ..share }));
+        owners.0.retain_mut(|share| {
+            share.fields = std::mem::take(&mut share.fields).within(&before);
+            !share.fields.is_empty()
+        });
+        let before = before.as_object().cloned().unwrap_or_default();
+        let undo = Self { before, owners, knows, orphan, in_data: false };
+        if knows == Knows::Nothing || record::write(&undo).len() > MAX_BYTES { undo.forgotten() } else { undo }
     }
 
     pub fn write_into(mut self, body: &mut Value, manager: &str) {
-        if let Some(data) = is_secret(body).then(|| self.before.remove("data")).flatten() {
-            FieldPath::keys(&["data", &secret_key(manager)]).set(body, BASE64_STANDARD.encode(data.to_string()).into());
-            self.in_data = true;
+        let (mut shown, mut hidden) = (Value::from(std::mem::take(&mut self.before)), Value::Null);
+        for path in SECRET_PARTS.map(FieldPath::keys).iter().filter(|_| is_secret(body)) {
+            path.remove(&mut shown).into_iter().for_each(|value| path.set(&mut hidden, value));
         }
-        FieldPath::keys(&["metadata", "annotations", &annotation(manager)]).set(body, record::write(&self).into());
+        (self.before, self.in_data) = (shown.as_object().cloned().unwrap_or_default(), !hidden.is_null());
+        let [_, annotation, key] = records(manager);
+        if self.in_data {
+            key.set(body, BASE64_STANDARD.encode(hidden.to_string()).into());
+        }
+        annotation.set(body, record::write(&self).into());
     }
 
-    /// The earlier values of the fields that still belong to the patch alone. Any other has been changed or taken
+    /// The values to leave in the fields that still belong to the patch alone. Any other has been changed or taken
     /// over by someone since.
     pub fn owed(&self, live: &Object, manager: &str) -> Option<Value> {
-        let before = Value::from(self.before.clone());
-        Owners::of_apply(live, manager).extract(&before, true).filter(|_| !self.before.is_empty())
+        let mut values = if self.knows == Knows::Nothing { live.to_value() } else { self.before.clone().into() };
+        FieldPath::remove_all(records(manager).to_vec(), &mut values);
+        Owners::of_apply(live, manager).extract(&values, true).filter(|owed| *owed != json!({}))
+    }
+
+    /// The `managedFields` in which the patch owns only what `kept` holds, and the rest has its earlier owners again.
+    pub fn give_up(&self, live: &Object, manager: &str, kept: &Value) -> Value {
+        let (mut shares, mut free) = (Shares::of(live), FieldSet::default());
+        for ours in shares.0.iter_mut().filter(|share| share.is_apply_of(manager)) {
+            let narrowed = ours.fields.clone().within(kept);
+            free = std::mem::replace(&mut ours.fields, narrowed).without(&ours.fields);
+        }
+        let is_withdrawn = |name: &str| names::is_patch_manager(name) && records(name)[0].get(live).is_none();
+        for earlier in self.owners.0.iter().filter(|share| !is_withdrawn(&share.manager)) {
+            shares.add(Share { fields: earlier.fields.and(&free), ..earlier.clone() });
+        }
+        // The others were the server's defaults, unless the object had no `managedFields` or the record is short.
+        if self.knows != Knows::All || shares.0.iter().any(|share| share.manager == fields::UNKNOWN_MANAGER) {
+            let fields = shares.0.iter().fold(free, |free, share| free.without(&share.fields));
+            let api_version = live["apiVersion"].as_str().unwrap_or_default().to_owned();
+            let (manager, operation) = (fields::UNKNOWN_MANAGER.into(), "Update".into());
+            shares.add(Share { manager, operation, api_version, fields, ..Share::default() });
+        }
+        shares.into_managed_fields()
     }
 }
 
@@ -144,9 +210,9 @@ fn earlier(body: &Value, live: &Value, owners: &Owners<'_>, old: Option<&Value>,
             });
             Some(parts.collect::<Vec<_>>()).filter(|parts| !parts.is_empty()).map(Value::from)
         }
-        _ if owners.is_ours() && (!owners.is_shared() || body == live) => old.cloned(),
-        // Its other owner keeps it when the patch goes.
-        _ if owners.is_shared() && body == live => None,
+        _ if owners.is_ours() && !owners.is_shared() => old.cloned(),
+        // Its other owner keeps it when this patch goes, unless that is a patch which goes first.
+        _ if owners.is_shared() && body == live => old.cloned(),
         _ => Some(live.clone()).filter(|live| !live.is_null()),
     }
 }

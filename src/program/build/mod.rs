@@ -173,6 +173,7 @@ impl Builder {
             child.inputs = reach.inputs.into_iter().collect();
             child.reads = reach.children.into_keys().collect();
         }
+        program.parent.reads = analysis.reach_of_expiry().children.into_keys().collect();
         let graph: Vec<_> = program.children.iter().map(|child| (child.id.clone(), child.depends_on.clone())).collect();
         let order = analysis.order(&graph, place);
         program.children.sort_by_key(|child| order.iter().position(|position| *position == child.position));

@@ -1,7 +1,7 @@
 //! Compiles `parent`.
 
 use super::Builder;
-use crate::program::{Parent, crd};
+use crate::program::{Parent, crd, reads::Owner};
 use crate::{
     definition::{self as written, Finding},
     model::{FieldPath, KindName, Selector, names},
@@ -43,7 +43,9 @@ impl Builder {
             Finding::error(read.place.clone(), "`parent.when` can read only `parent`")
                 .hint("use a precondition, or a child's `when`")
         }));
+        self.owner = Owner::Expiry;
         let delete_when = self.optional_expr(&parent.delete_when, at, "deleteWhen");
-        Parent { kind, selector, namespaces: parent.namespaces.clone(), when, crd, delete_when }
+        self.owner = Owner::Other;
+        Parent { reads: vec![], kind, selector, namespaces: parent.namespaces.clone(), when, crd, delete_when }
     }
 }

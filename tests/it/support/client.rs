@@ -250,7 +250,13 @@ impl Client {
     /// An admission policy for this namespace, which refuses the operation unless the CEL expression holds.
     pub fn policy(&self, name: &str, operation: &str, resource: &str, holds: &str, message: &str) -> [Value; 2] {
         let name = format!("{}-{name}", self.id);
-        let rule = |operation, resource| json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": [operation], "resources": [resource]});
+        // Without the scope it would also refuse the cluster-scoped objects of other tests.
+        let rule = |operation, resource| {
+            json!({
+                "apiGroups": ["*"], "apiVersions": ["*"], "scope": "Namespaced",
+                "operations": [operation], "resources": [resource],
+            })
+        };
         // Its refusal of a probe shows that it is in force.
         let expression = format!("request.resource.resource == 'leases' ? request.name != '{name}' : ({holds})");
         let policy = json!({

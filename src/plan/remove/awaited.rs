@@ -1,0 +1,110 @@
+//! The wanted objects that do not exist yet, and which removals must wait for them.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use crate::{
+    definition::Ownership,
+    model::{Digest, GroupKind, ObjectRef},
+    plan::{
+        carried::AlreadyFailing,
+        compare::{Compared, Comparison},
+        desire::Templates,
+    },
+    program::Child,
+};
+
+struct Missing<'a> {
+    compared: &'a Compared<'a>,
+    item: Digest,
+}
+
+impl Missing<'_> {
+    /// Whether it may be the successor of one of this entry's objects, or be what makes one look unwanted.
+    fn concerns(&self, child: &Child) -> bool {
+        self.is_sibling_of(child) || self.is_read_by(child)
+    }
+
+    /// A patch takes nothing from its target, so it need not wait for the next one.
+    fn is_sibling_of(&self, child: &Child) -> bool {
+        self.compared.child.id == child.id && child.ownership != Ownership::Patch
+    }
+
+    fn is_read_by(&self, child: &Child) -> bool {
+        self.compared.child.id != child.id && child.reads.contains(&self.compared.child.id)
+    }
+}
+
+pub struct Awaited<'a> {
+    missing: Vec<Missing<'a>>,
+    already_failing: &'a AlreadyFailing,
+}
+
+impl<'a> Awaited<'a> {
+    pub fn new(comparison: &'a Comparison<'a>, already_failing: &'a AlreadyFailing) -> Self {
+        let missing = comparison.objects.iter().filter(|compared| compared.is_missing());
+        let keyed = missing.filter_map(|compared| Some(Missing { compared, item: compared.item?.key(compared.child) }));
+        Self { missing: keyed.collect(), already_failing }
+    }
+
+    /// What an object that this entry has made or patched must wait for.
+    pub(super) fn by_entry(&self, child: &Child, object: &ObjectRef) -> Option<&ObjectRef> {
+        let excused = self.already_failing.get(&(child.id.clone(), object.clone()));
+        let is_new = |missing: &&Missing<'_>| excused.is_none_or(|items| !items.contains(&missing.item));
+        self.missing.iter().filter(|missing| missing.concerns(child)).find(is_new)?.compared.object()
+    }
+
+    /// The same for an object whose entry has left the definition, and may only have a new id.
+    pub(super) fn by_kind(&self, kind: &GroupKind) -> Option<&ObjectRef> {
+        let could_take = |child: &Child| child.kind.id == *kind && child.ownership != Ownership::Patch;
+        self.missing.iter().find(|missing| could_take(missing.compared.child))?.compared.object()
+    }
+
+    /// A missing object of another entry that this one reads.
+    pub(super) fn read_by(&self, child: &Child) -> Option<&ObjectRef> {
+        self.missing.iter().find(|missing| missing.is_read_by(child))?.compared.object()
+    }
+
+    /// Notes which items have no object while each child is still wanted. Once that child is no longer named, it need
+    /// not wait for those: they were failing before, for reasons of their own.
+    pub fn note(&self, templates: &Templates<'_, '_>, comparison: &Comparison<'_>) -> AlreadyFailing {
+        let leftovers =
+            comparison.leftovers.iter().map(|one| (one.owned.marker.child.clone(), one.owned.reference.clone()));
+        let patches = comparison.patches.iter().filter(|applied| !applied.is_named);
+        let unnamed = leftovers.chain(patches.filter_map(|one| Some((one.child?.id.clone(), one.live.reference()))));
+        let mut noted: AlreadyFailing =
+            unnamed.filter_map(|key| Some((key.clone(), self.already_failing.get(&key)?.clone()))).collect();
+        if self.missing.is_empty() {
+            return noted;
+        }
+        let former = comparison.leftovers.iter().filter(|one| one.role.may_go()).map(|one| &one.owned.marker.child);
+        let in_flux: HashSet<_> = former.chain(templates.in_hand.values().map(|held| &held.child)).collect();
+        let has_leftovers: HashSet<_> = comparison.leftovers.iter().map(|one| &one.owned.marker.child).collect();
+        // A reader that still sees an old or dying object in its place has not shown that it can do without.
+        let is_excused = |missing: &Missing<'_>, child: &Child| {
+            let is_unseen = missing.compared.live.is_none() && !has_leftovers.contains(&missing.compared.child.id);
+            missing.is_sibling_of(child) || missing.is_read_by(child) && is_unseen
+        };
+        let mut by_entry = HashMap::<_, Arc<BTreeSet<_>>>::new();
+        for compared in comparison.objects.iter().filter(|compared| compared.live.is_some()) {
+            let (child, Some(item), Some(object)) = (compared.child, compared.item, compared.object()) else {
+                continue;
+            };
+            let key = (child.id.clone(), object.clone());
+            // While an entry that it reads shows both an old and a new object, a failing item may be the successor.
+            if child.reads.iter().any(|id| *id != child.id && in_flux.contains(id)) {
+                noted.extend(self.already_failing.get(&key).map(|items| (key, items.clone())));
+                continue;
+            }
+            let excused = || self.missing.iter().filter(|one| is_excused(one, child)).map(|one| one.item).collect();
+            let items = by_entry.entry(child.position).or_insert_with(|| Arc::new(excused()));
+            // An item that cannot be told from this child's own may be its successor.
+            if !items.is_empty() && !items.contains(&item.key(child)) {
+                noted.insert(key, items.clone());
+            }
+        }
+        noted
+    }
+}

@@ -46,7 +46,7 @@ impl From<FieldSet> for Value {
 impl FieldSet {
     /// The paths that lead to something in this value.
     pub fn within(mut self, value: &Value) -> Self {
-        fn step<'a>(value: &'a Value, name: &String) -> Option<&'a Value> {
+        fn step<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
             if let Some(key) = name.strip_prefix("f:") {
                 return value.get(key);
             }
@@ -54,7 +54,7 @@ impl FieldSet {
             let keys: Vec<_> = key.as_object().into_iter().flat_map(Map::keys).cloned().collect();
             items(value).iter().find(|item| same_item(&keys, item, &key))
         }
-        self.0.retain(|path| path.iter().try_fold(value, step).is_some());
+        self.0.retain(|path| path.iter().try_fold(value, |value, name| step(value, name)).is_some());
         self
     }
 

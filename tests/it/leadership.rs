@@ -7,6 +7,8 @@ use tokio::time::Instant;
 use crate::support::*;
 
 const LEASE: Duration = Duration::from_secs(6);
+/// A busy server can cost a replica the short lease, and it then repeats the writes that were cut off.
+const LONG_LEASE: Duration = Duration::from_secs(120);
 
 struct Replica {
     proxy: Proxy,
@@ -14,10 +16,10 @@ struct Replica {
 }
 
 impl Replica {
-    async fn start(world: &World, flag: &str) -> Self {
+    async fn start(world: &World, flag: &str, lease: Duration) -> Self {
         let proxy = Proxy::start(world.sandbox).await.unwrap();
         let engine =
-            Engine::spawn(&proxy.kubeconfig, &world.id, &[world.rules(), flag, &format!("--lease-duration={LEASE:?}")]);
+            Engine::spawn(&proxy.kubeconfig, &world.id, &[world.rules(), flag, &format!("--lease-duration={lease:?}")]);
         engine.ready().await;
         Self { proxy, engine }
     }
@@ -45,11 +47,11 @@ impl Replica {
 
 async fn pair() -> (World, Replica, Replica) {
     let world = World::with(ONE_CHILD).await;
-    let leader = Replica::start(&world, "--leader-elect").await;
+    let leader = Replica::start(&world, "--leader-elect", LEASE).await;
     leader.engine.logs("leading").await;
     world.thing("a", "{value: 0}").await;
     world.is("Thing/a", "Ready").await;
-    let standby = Replica::start(&world, "--leader-elect").await;
+    let standby = Replica::start(&world, "--leader-elect", LEASE).await;
     standby.engine.logs("standing by").await;
     (world, leader, standby)
 }
@@ -121,7 +123,7 @@ async fn shards_split_the_parents_and_change_their_count_without_writing_a_child
     }
     let start = async |count: usize| {
         futures::future::join_all(
-            (0..count).map(async |index| Replica::start(&world, &format!("--shard={index}/{count}")).await),
+            (0..count).map(async |index| Replica::start(&world, &format!("--shard={index}/{count}"), LONG_LEASE).await),
         )
         .await
     };
@@ -140,6 +142,12 @@ async fn shards_split_the_parents_and_change_their_count_without_writing_a_child
     assert!(counts.iter().all(|count| (15.0..=65.0).contains(count)), "{counts:?}");
     let writes: Vec<_> = old.iter().flat_map(Replica::writes).map(|(write, _)| write).collect();
     assert_eq!((writes.len(), writes.iter().collect::<BTreeSet<_>>().len()), (2 * PARENTS, 2 * PARENTS));
+
+    // The last shard will be killed, so its lease must run out soon.
+    let last = old.pop().unwrap();
+    last.engine.signal("TERM");
+    old.push(Replica::start(&world, "--shard=2/3", LEASE).await);
+    old[2].engine.logs("leading").await;
 
     let new = start(4).await;
     for shard in &new {

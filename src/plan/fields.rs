@@ -33,6 +33,10 @@ fn members(node: &Value) -> impl Iterator<Item = (&String, &Value)> {
     node.as_object().into_iter().flatten().filter(|(name, _)| *name != ".")
 }
 
+fn is_whole(node: &Value) -> bool {
+    node.get(".").is_some() || members(node).next().is_none()
+}
+
 impl<'a> Owners<'a> {
     pub fn new(object: &'a Value, is_ours: impl Fn(&Value) -> bool) -> Self {
         let mut owners = Self::default();
@@ -116,7 +120,7 @@ impl<'a> Owners<'a> {
 
     /// Whether we made this map or item, rather than only set something in it.
     pub fn is_ours_as_a_whole(&self) -> bool {
-        self.ours.is_some_and(|node| node.get(".").is_some() || members(node).next().is_none())
+        self.ours.is_some_and(is_whole)
     }
 
     pub fn is_ours_in_parts(&self) -> bool {
@@ -161,6 +165,37 @@ impl<'a> Owners<'a> {
             }
             _ => None,
         }
+    }
+
+    /// The maps that we made and that others have since put something in, each without its members. An apply that
+    /// leaves one out removes it with all that it holds.
+    pub fn maps_in_use(&self, live: &Value) -> Option<Value> {
+        self.ours.filter(|_| self.is_shared())?;
+        match live {
+            Value::Object(map) => {
+                let parts =
+                    map.iter().filter_map(|(key, inner)| Some((key.clone(), self.field(key).maps_in_use(inner)?)));
+                let is_filled = self.others.iter().any(|(_, node)| members(node).next().is_some());
+                let is_ours_alone = self.is_ours_as_a_whole() && !self.is_made_by_another();
+                Some(parts.collect::<Map<_, _>>())
+                    .filter(|parts| !parts.is_empty() || is_filled && is_ours_alone)
+                    .map(Value::from)
+            }
+            Value::Array(list) => {
+                let keys = self.list_keys()?;
+                // An item that we added goes as a whole, since the rest of it would mean nothing.
+                let parts = list.iter().filter_map(|item| {
+                    let owners = Some(self.item(&keys, item)).filter(Self::is_made_by_another)?;
+                    Some(with_keys(owners.maps_in_use(item)?, &keys, item))
+                });
+                Some(parts.collect::<Vec<_>>()).filter(|parts| !parts.is_empty()).map(Value::from)
+            }
+            _ => None,
+        }
+    }
+
+    fn is_made_by_another(&self) -> bool {
+        self.others.iter().any(|(_, node)| is_whole(node))
     }
 
     pub fn extract_item(&self, keys: &[String], item: &Value, alone: bool) -> Option<Value> {

@@ -9,10 +9,10 @@ use super::{
     problem::{Class, Problem},
     status::{
         conditions::{self, Wish},
-        merge_patch, status_op,
+        status_op,
     },
     stored::hash::Hash,
-    write::Op,
+    write::{Op, merge_patch},
 };
 use crate::model::{FieldPath, Kind, Object, items, names};
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::write::{Identity, Op, Target, Write};
 use crate::{
     model::{Kind, Object, ObjectRef, names},
-    program::Program,
+    program::{Child, Program},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +61,15 @@ impl<'a> Subject<'a> {
     /// The garbage collector follows a reference only within a namespace, or to a cluster-scoped owner.
     pub(super) fn can_own(&self, object: &ObjectRef) -> bool {
         self.reference.namespace.is_none() || self.reference.namespace == object.namespace
+    }
+
+    pub(super) fn is_own_patch(&self, manager: &str) -> bool {
+        names::is_patch_manager(manager) && manager.starts_with(&self.program.slug.patch_manager_prefix(self.reference))
+    }
+
+    /// The entry that patches under this manager's name, or did so before it changed its `ownership`.
+    pub(super) fn entry_of_patch(&self, manager: &str) -> Option<&'a Child> {
+        self.program.children.iter().find(|child| self.program.slug.patch_manager(self.reference, &child.id) == manager)
     }
 
     /// `blockOwnerDeletion` is left out: it needs more rights, and fails on a new CRD.

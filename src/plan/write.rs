@@ -23,7 +23,7 @@ pub enum Op {
     /// A plain create, for an object that is never changed. It needs no right to patch.
     Post(Value),
     Apply(Value),
-    /// A merge patch of the metadata.
+    /// A merge patch, nearly always of the metadata alone.
     Amend(Value),
     /// A merge patch of the status.
     Status(Value),
@@ -80,6 +80,18 @@ impl Op {
             Self::Trial(_) => "tried out",
         }
     }
+}
+
+/// The RFC 7386 patch from one value to another.
+pub fn merge_patch(from: &Value, to: &Value, at: &FieldPath, paths: &mut Vec<FieldPath>) -> Value {
+    let (Value::Object(before), Value::Object(after)) = (from, to) else {
+        paths.push(at.clone());
+        return to.clone();
+    };
+    let keys = after.keys().chain(before.keys().filter(|key| !after.contains_key(*key)));
+    keys.filter(|key| from[key] != to[key])
+        .map(|key| (key.clone(), merge_patch(&from[key], &to[key], &at.join(key), paths)))
+        .collect()
 }
 
 /// A dry run of the create that would follow the deletion of an object of the same name.
@@ -175,7 +187,10 @@ impl Write {
                 let mut changes = patch["metadata"].as_object().cloned().unwrap_or_else(Map::new);
                 changes.remove("resourceVersion");
                 target.paths = changes.keys().map(|key| FieldPath::keys(&["metadata", key])).collect();
-                Aim::at(Lane::Metadata, Digest::of(&changes))
+                let others = patch.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
+                let others: Vec<_> = others.collect();
+                target.paths.extend(others.iter().map(|(key, _)| FieldPath::keys(&[key])));
+                Aim::at(Lane::Metadata, Digest::of(&(changes, others)))
             }
             Op::Status(_) => Aim::at(Lane::Status, Digest::default()),
             Op::Trial(trial) => Aim::at(Lane::Trial, Digest::of(&trial.body)),

@@ -57,8 +57,8 @@ pub struct Parent {
     /// The CustomResourceDefinition to keep.
     pub crd: Option<Value>,
     pub delete_when: Option<Expr>,
-    /// The ids of the children that `deleteWhen` reads.
-    pub reads: Vec<String>,
+    /// The ids of the children that `deleteWhen` reads, and of all that those rest on.
+    pub rests_on: BTreeSet<String>,
 }
 
 /// How long a member's value can be reused.
@@ -130,6 +130,8 @@ pub struct Child {
     pub optional: bool,
     /// The ids of the children that it reads.
     pub reads: Vec<String>,
+    /// The same, with all that those read in turn.
+    pub rests_on: BTreeSet<String>,
     /// The ids of the inputs that it reads.
     pub inputs: Vec<String>,
     /// A `Patch` that names the parent in so many words.

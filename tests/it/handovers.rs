@@ -167,6 +167,33 @@ async fn a_namespace_that_holds_an_orphan_outlives_a_parent_that_could_own_it() 
 }
 
 #[tokio::test]
+async fn a_namespace_outlives_its_parent_if_it_holds_a_child_that_is_handed_over() {
+    let world = World::new().await;
+    let spec = "
+    children:
+      - {id: space, when: parent.spec.first, object: {apiVersion: v1, kind: Namespace, metadata: {name: $ID-own}}}
+      - {id: sign, when: parent.spec.first, object: {apiVersion: v1, kind: Secret, metadata: {name: sign, namespace: $ID}}}
+      - {id: data, adopt: true, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: data, namespace: $ID-own}}}";
+    let parent = "{apiVersion: example.com/v1, kind: Slice}";
+    world.write(
+        "rules.yaml",
+        &things("$ID", spec).replace("{apiVersion: tests.io/v1, kind: Thing, namespaces: [$ID]}", parent),
+    );
+    world.install_crd(&crd("example.com", "Slice", ANYTHING).replace("Namespaced", "Cluster")).await;
+    let _engine = world.start().await;
+    world.apply("{apiVersion: example.com/v1, kind: Slice, metadata: {name: a}, spec: {first: true}}").await;
+    world.is("Slice/a", "Ready").await;
+    let kept = world.uids(&["Namespace/$ID-own", "ConfigMap/$ID-own/data"]).await;
+    world.apply("{apiVersion: example.com/v1, kind: Slice, metadata: {name: b}, spec: {first: false}}").await;
+    world.is("Slice/b", "Reconciled=False/NotOwned").await;
+    world.wait("Namespace/$ID-own", |namespace| namespace["metadata"]["ownerReferences"].is_null()).await;
+    world.delete("Slice/a").await;
+    world.gone("Secret/sign").await;
+    world.is("Slice/b", "Ready").await;
+    world.assert_kept(&kept).await;
+}
+
+#[tokio::test]
 async fn a_definition_that_turns_to_another_kind_frees_its_old_parents_and_keeps_their_children() {
     let spec = "
     children:

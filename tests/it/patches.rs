@@ -175,3 +175,72 @@ async fn a_copy_of_a_patched_secret_does_not_get_its_earlier_values() {
     assert_eq!(world.get("Secret/key").await["data"].as_object().unwrap().len(), 2);
     assert_eq!(world.get("Secret/copy").await["data"], json!({"a": "b3Vycw=="}));
 }
+
+const QUOTA_SPEC: &str = "spec: {type: object, properties: {size: {type: integer}, \
+    limits: {type: object, additionalProperties: {type: integer}}, \
+    tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}, \
+    teams: {type: object, additionalProperties: {type: object, additionalProperties: {type: integer}}}}}";
+
+#[tokio::test]
+async fn a_custom_resource_gets_its_empty_maps_back_and_keeps_what_others_put_in_ours() {
+    let world = World::with(&patching(
+        "{apiVersion: example.com/v1, kind: Quota, metadata: {name: q}, spec: '${{ parent.spec.fields }}'}",
+    ))
+    .await;
+    world.install_crd(&crd("example.com", "Quota", ANYTHING).replace(&format!("spec: {ANYTHING}"), QUOTA_SPEC)).await;
+    let engine = world.start_with_thing("{active: false}").await;
+    let red = "{teams: {red: {cpu: 1}}}";
+    let theirs = "{teams: {red: {memory: 2}}}";
+    // The spec before, the patch, someone's edit meanwhile, and the spec after.
+    let cases = [
+        ("{}", "{limits: {a: 1}, tags: [a]}", "{}", "{}"),
+        ("{limits: {}}", "{limits: {a: 1}}", "{}", "{limits: {}}"),
+        ("{}", red, theirs, theirs),
+        ("{teams: {blue: {cpu: 3}}}", red, theirs, "{teams: {blue: {cpu: 3}, red: {memory: 2}}}"),
+    ];
+    for (before, fields, edit, after) in cases {
+        // The patch is withdrawn, or it stays and its template drops the fields.
+        for (end, size) in [("{active: false}", None), ("{active: true, fields: {size: 1}}", Some(1))] {
+            world
+                .apply(&format!("{{apiVersion: example.com/v1, kind: Quota, metadata: {{name: q}}, spec: {before}}}"))
+                .await;
+            world.thing("a", &format!("{{active: true, fields: {fields}}}")).await;
+            world.is("Thing/a", "Ready").await;
+            world.patch("Quota/q", &format!("{{spec: {edit}}}")).await;
+            world.thing("a", end).await;
+            world.is("Thing/a", "Ready").await;
+            let mut expected = parse(after);
+            size.inspect(|size| expected["size"] = json!(size));
+            assert_eq!(world.get("Quota/q").await["spec"], expected, "{before} {fields} {end}");
+            world.thing("a", "{active: false}").await;
+            world.is("Thing/a", "Ready").await;
+            let quota = world.get("Quota/q").await;
+            assert_eq!(quota["spec"], parse(after), "{before} {fields} {end}");
+            assert!(!quota["metadata"].to_string().contains("evenkeel"), "{quota}");
+            world.delete("Quota/q").await;
+        }
+    }
+    // An empty set has no owner, so it lasts only if no field beside it is applied.
+    world.apply("{apiVersion: example.com/v1, kind: Quota, metadata: {name: q}, spec: {tags: []}}").await;
+    for (thing, tags) in [("{active: true, fields: {tags: [a]}}", json!(["a"])), ("{active: false}", json!([]))] {
+        world.thing("a", thing).await;
+        world.is("Thing/a", "Ready").await;
+        assert_eq!(world.get("Quota/q").await["spec"]["tags"], tags);
+    }
+    drop(world.restart_quietly(engine, 1).await);
+}
+
+#[tokio::test]
+async fn a_secret_whose_owner_rewrites_its_data_gets_those_values_back() {
+    let patch = "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: ours, added: ours}}";
+    let world = World::with(&patching(patch)).await;
+    world.apply("{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: first}}").await;
+    let _engine = world.start_with_thing("{active: true}").await;
+    let patched = world.get("Secret/key").await["data"].take();
+    let mut rewrite: Value = patched.as_object().unwrap().keys().map(|key| (key.clone(), Value::Null)).collect();
+    rewrite["a"] = json!("bmV4dA==");
+    world.patch("Secret/key", &json!({"data": rewrite}).to_string()).await;
+    world.field("Secret/key", "/data/a", patched["a"].clone()).await;
+    world.thing("a", "{active: false}").await;
+    world.field("Secret/key", "/data", json!({"a": "bmV4dA=="})).await;
+}

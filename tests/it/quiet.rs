@@ -238,11 +238,15 @@ async fn a_loop_of_new_names_or_of_replacements_is_slowed() {
     let count = "'${{ children.counter.data.count | default(0) | int + 1 }}'";
     let replaced = format!("metadata: {{name: counter}}, immutable: true, data: {{count: {count}}}");
     let renamed = format!("metadata: {{name: {}}}, data: {{count: {count}}}", count.replace("'$", "'name$"));
+    let uids = "'${{ inputs.all | map(attribute=\"metadata.uid\") | join }}'";
+    let listed = format!("metadata: {{name: counter, labels: {{a: b}}}}, immutable: true, data: {{uids: {uids}}}");
+    let inputs = "inputs: [{id: all, apiVersion: v1, kind: ConfigMap, selector: {matchLabels: {a: b}}}]";
     // A renamed object is made before the old one goes, so a round of it takes two deletes, and at times more.
-    for (body, most) in [(replaced, 22), (renamed, 100)] {
+    for (body, most) in [(replaced, 22), (listed, 22), (renamed, 100)] {
         let object = format!("{{apiVersion: v1, kind: ConfigMap, {body}}}");
         let world =
-            World::with(&format!("\nchildren: [{{id: counter, onImmutable: Recreate, object: {object}}}]")).await;
+            World::with(&format!("\n{inputs}\nchildren: [{{id: counter, onImmutable: Recreate, object: {object}}}]"))
+                .await;
         let _engine = world.start().await;
         world.thing("a", "{}").await;
         assert!(world.is("Thing/a", "Contested").await.contains("feeds on its own output"));

@@ -38,7 +38,7 @@ pub struct Comparison<'a> {
     pub memory: Memory,
     pub needs_finalizer: bool,
     pub warnings: Vec<String>,
-    /// The wanted Namespaces and CRDs that hold an orphan.
+    /// The wanted Namespaces and CRDs that hold a child which is to outlast the parent.
     shelters: Vec<ObjectRef>,
 }
 
@@ -65,7 +65,7 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
     }
     comparison.restore(templates, desire);
     comparison.look_over_children(templates, desire, remembered);
-    let survey = patch::survey(templates.observer, desire, remembered);
+    let survey = patch::survey(templates, desire, remembered);
     comparison.memory.patched.retain(|object| !survey.finished.contains(object));
     comparison.rescues.extend(survey.applied.iter().filter_map(|applied| applied.follow_on_delete(subject)));
     comparison.warnings.extend(survey.applied.iter().filter_map(Applied::warning));
@@ -91,7 +91,7 @@ impl<'a> Comparison<'a> {
                         Intent::Want(wanted) => match twice(desire, child, wanted, &mut seen) {
                             Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
                             None if child.ownership != Ownership::Patch
-                                && ties::shelters_an_orphan(templates, desire, wanted) =>
+                                && ties::is_shelter(templates, desire, wanted) =>
                             {
                                 self.shelters.push(wanted.object.clone());
                                 let orphan = wanted.tied(templates.observer.subject, child, &child.id, Tie::Orphan);
@@ -221,7 +221,7 @@ impl<'a> Comparison<'a> {
                 None => self.leftovers.push(ties::leftover(templates, desire, one)),
             }
         }
-        ties::mark_shelters(&mut self.leftovers);
+        ties::mark_shelters(templates, &mut self.leftovers);
         self.rescues.extend(self.leftovers.iter().filter_map(|leftover| ties::settle(subject, remembered, leftover)));
     }
 }

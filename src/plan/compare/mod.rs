@@ -3,6 +3,7 @@
 mod comparison;
 pub mod derived;
 pub mod drift;
+pub mod emptied;
 mod ignore;
 pub mod marks;
 mod outcome;

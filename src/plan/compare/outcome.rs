@@ -88,10 +88,10 @@ impl<'a> Compared<'a> {
         // A `Patch` without fields only looks, and one that does not render has not looked.
         let needs_target =
             || matches!(self.item, Some(Item { intent: Intent::Want(wanted), .. }) if wanted.has_fields());
-        self.object().is_some()
-            && (!is_patch || needs_target())
-            && !self.has_run
-            && self.live.as_ref().is_none_or(Object::is_terminating)
+        if self.object().is_none() {
+            return matches!(self.outcome, Outcome::Blocked(_));
+        }
+        (!is_patch || needs_target()) && !self.has_run && self.live.as_ref().is_none_or(Object::is_terminating)
     }
 }
 
@@ -107,7 +107,7 @@ pub enum Role {
     Patched,
     /// Another parent waits to adopt it.
     Claimed(Option<ObjectRef>),
-    /// A Namespace or CRD that holds a child with one of the roles above. It becomes an orphan.
+    /// A Namespace or CRD that holds a child with one of the roles above, or with another controller. It becomes an orphan.
     Shelter,
 }
 

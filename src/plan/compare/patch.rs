@@ -5,14 +5,16 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::json;
 
 use super::{
+    emptied,
     outcome::{Compared, Outcome, of_fault},
+    ties,
     update::{self, Writer},
 };
 use crate::{
     definition::{OnDelete, Ownership},
     model::{Digest, Kind, Object, ObjectRef, names, record::Damage},
     plan::{
-        desire::{Desire, Intent, Wanted},
+        desire::{Desire, Intent, Templates, Wanted},
         fields::{self, Owners},
         observe::Observer,
         problem::{Problem, Reason},
@@ -66,6 +68,9 @@ pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Comp
         let mut undo = undo.for_apply(body, &live, &manager, is_kin);
         undo.orphan = child.on_delete == OnDelete::Orphan;
         undo.write_into(body, &manager);
+        if let Some(op) = wanted.kind.custom.then(|| emptied::empty_beforehand(&live, &manager, body)).flatten() {
+            change.write = Write::new(change.write.target, op);
+        }
     }
     Ok(Outcome::Write(Box::new(change)))
 }
@@ -80,6 +85,8 @@ pub struct Applied<'a> {
     pub child: Option<&'a Child>,
     /// Whether that entry names this target, or may do so.
     pub is_named: bool,
+    /// Whether its entry, or one that may be the same under a new id, says `onDelete: Orphan`.
+    is_told_to_stay: bool,
 }
 
 impl Applied<'_> {
@@ -92,7 +99,7 @@ impl Applied<'_> {
 
     /// Once a patch is let go as an orphan, it stays one until it is wanted again.
     pub fn is_orphan(&self) -> bool {
-        self.child.is_some_and(|child| child.on_delete == OnDelete::Orphan) || !self.is_named && self.undo.orphan
+        self.is_told_to_stay || !self.is_named && self.undo.orphan
     }
 
     pub(super) fn warning(&self) -> Option<String> {
@@ -127,7 +134,8 @@ pub struct Survey<'a> {
 }
 
 /// Looks at the parent and at the targets that it remembers.
-pub fn survey<'a>(observer: &Observer<'a>, desire: &Desire<'_>, remembered: &Memory) -> Survey<'a> {
+pub fn survey<'a>(templates: &Templates<'a, '_>, desire: &Desire<'_>, remembered: &Memory) -> Survey<'a> {
+    let observer = templates.observer;
     let (subject, mut survey) = (observer.subject, Survey::default());
     // By the id of the entry. One that was a Patch counts too, since it takes its fields along when it adopts.
     let named: BTreeSet<_> = desire
@@ -141,12 +149,12 @@ pub fn survey<'a>(observer: &Observer<'a>, desire: &Desire<'_>, remembered: &Mem
     let is_named =
         |object: &ObjectRef, child: &Child| named.contains(&(object, &child.id)) || desire.is_undecided(&child.id);
     if !subject.parent.is_terminating() {
-        survey.look_at(subject, subject.kind, &subject.parent, is_named);
+        survey.look_at(templates, desire, subject.kind, &subject.parent, is_named);
     }
     for object in &remembered.patched {
         let (first, problems) = (survey.applied.len(), survey.problems.len());
         match read(observer, object) {
-            Ok(Some((kind, live))) => survey.look_at(subject, &kind, &live, is_named),
+            Ok(Some((kind, live))) => survey.look_at(templates, desire, &kind, &live, is_named),
             Ok(None) => {}
             Err(fault) => survey.problems.push(Problem::of_fault("a patch", &fault, true)),
         }
@@ -178,17 +186,16 @@ fn read(observer: &Observer<'_>, object: &ObjectRef) -> Result<Option<(Arc<Kind>
 impl<'a> Survey<'a> {
     fn look_at(
         &mut self,
-        subject: &Subject<'a>,
+        templates: &Templates<'a, '_>,
+        desire: &Desire<'_>,
         kind: &Arc<Kind>,
         live: &Object,
         is_named: impl Fn(&ObjectRef, &Child) -> bool,
     ) {
-        let (slug, program) = (&subject.program.slug, subject.program);
+        let subject = templates.observer.subject;
         let applies = fields::entries(live).iter().filter(|entry| entry["operation"] == "Apply");
-        let patches = applies.map(fields::manager).filter(|name| names::is_patch_manager(name));
-        for manager in patches.filter(|name| name.starts_with(&slug.patch_manager_prefix(subject.reference))) {
-            let child =
-                program.children.iter().find(|child| slug.patch_manager(subject.reference, &child.id) == manager);
+        for manager in applies.map(fields::manager).filter(|name| subject.is_own_patch(name)) {
+            let child = subject.entry_of_patch(manager);
             match Undo::read(live, manager) {
                 Ok(undo) => self.applied.push(Applied {
                     kind: kind.clone(),
@@ -197,6 +204,10 @@ impl<'a> Survey<'a> {
                     undo,
                     child,
                     is_named: child.is_some_and(|child| is_named(&live.reference(), child)),
+                    is_told_to_stay: child.map_or_else(
+                        || ties::is_off_as_orphan(templates, desire, kind, &live.reference()),
+                        |child| child.on_delete == OnDelete::Orphan,
+                    ),
                 }),
                 Err(damage) => self.problems.push(damaged(damage)),
             }

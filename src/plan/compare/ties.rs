@@ -1,17 +1,17 @@
 //! Keeps each child's ties to its parent as the definition says, even while the child itself cannot be written.
 //! The garbage collector goes by those ties alone, whatever a later plan decides.
 
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 use serde_json::{Value, json};
 
 use super::outcome::{Leftover, Role};
 use crate::{
     definition::{OnDelete, Ownership},
-    model::{Digest, FieldPath, Object, ObjectRef, names, record},
+    model::{Digest, FieldPath, Kind, Object, ObjectRef, names, record},
     plan::{
         desire::{Desire, Intent, Templates, Wanted, render},
-        fields,
+        fields::{self, Owners},
         observe::{Labelled, Observer, Owned},
         stored::{
             claim,
@@ -42,7 +42,7 @@ pub(super) fn leftover(templates: &Templates<'_, '_>, desire: &Desire<'_>, owned
     let role = match () {
         () if is_patched && desire.undecided_about(&owned.kind.id, None).is_none() => Role::Patched,
         () if owned.marker.orphan || child.is_some_and(|child| child.on_delete == OnDelete::Orphan) => Role::Orphan,
-        () if child.is_none() && is_off_as_orphan(templates, desire, &owned) => Role::Orphan,
+        () if child.is_none() && is_off_as_orphan(templates, desire, &owned.kind, &owned.reference) => Role::Orphan,
         () if is_input() => Role::Input,
         () => claimed(observer, &owned.object).unwrap_or(Role::None),
     };
@@ -51,31 +51,60 @@ pub(super) fn leftover(templates: &Templates<'_, '_>, desire: &Desire<'_>, owned
     Leftover { owned, role }
 }
 
-/// Whether the wanted object is a Namespace or CRD that holds an orphan, and so must be one too.
-pub(super) fn shelters_an_orphan(templates: &Templates<'_, '_>, desire: &Desire<'_>, wanted: &Wanted<'_>) -> bool {
+/// Whether a controller has taken the child over. One that the template itself names has not.
+pub fn is_controlled_by_another(templates: &Templates<'_, '_>, one: &Owned) -> bool {
+    templates.children.other_controller(&one.object).is_some_and(|controller| {
+        let references = Owners::of_apply(&one.object, &templates.observer.subject.manager);
+        !references.field("metadata").field("ownerReferences").item(&["uid".to_owned()], controller).is_ours()
+    })
+}
+
+/// It goes by the marker, since the entry may have changed or left since the child was last written.
+pub fn was_given_a_reference(subject: &Subject<'_>, memory: &Memory, one: &Owned) -> bool {
+    let is_before_delete = one.marker.deletion.is_some()
+        // Stored format 1 does not mark these.
+        || subject.program.child(&one.marker.child).is_some_and(|child| child.before_delete);
+    !one.marker.orphan && !is_before_delete && memory.witness(subject).is_none() && subject.can_own(&one.reference)
+}
+
+/// Whether the wanted object is a Namespace or CRD that holds a child which is to outlast the parent. It must then be
+/// an orphan.
+pub(super) fn is_shelter(templates: &Templates<'_, '_>, desire: &Desire<'_>, wanted: &Wanted<'_>) -> bool {
     let is_orphan = |object: &ObjectRef| desire.named_by(object).map(|child| child.on_delete == OnDelete::Orphan);
-    let is_left = |one: &Rc<Owned>| is_orphan(&one.reference).unwrap_or(one.marker.orphan);
+    let is_left = |one: &Rc<Owned>| {
+        is_orphan(&one.reference).unwrap_or(one.marker.orphan)
+            || is_controlled_by_another(templates, one)
+            || claimed(templates.observer, &one.object).is_some()
+    };
     wanted.kind.id.holds_objects()
         && (desire.named_objects().any(|object| is_orphan(object) == Some(true) && wanted.body.holds(object))
-            || templates.children.all().0.owned.iter().any(|one| is_left(one) && wanted.body.holds(&one.reference)))
+            || templates.children.all().0.owned.iter().any(|one| wanted.body.holds(&one.reference) && is_left(one)))
 }
 
 /// Whether an entry with `onDelete: Orphan` would name the object if it were on. It may be its old entry's new self.
-fn is_off_as_orphan(templates: &Templates<'_, '_>, desire: &Desire<'_>, one: &Owned) -> bool {
-    let is_candidate = |child: &Child| child.on_delete == OnDelete::Orphan && child.kind.id == one.kind.id;
+pub(super) fn is_off_as_orphan(
+    templates: &Templates<'_, '_>,
+    desire: &Desire<'_>,
+    kind: &Arc<Kind>,
+    object: &ObjectRef,
+) -> bool {
+    let is_candidate = |child: &Child| child.on_delete == OnDelete::Orphan && child.kind.id == kind.id;
     desire.entries.iter().filter(|entry| is_candidate(entry.child)).any(|entry| {
         entry.items().iter().filter(|item| matches!(item.intent, Intent::Unwanted(_))).any(|item| {
-            let named = render::identity(templates.observer, entry.child, &one.kind, &item.scope(&templates.scope()));
-            named.is_ok_and(|object| object == one.reference)
+            let named = render::identity(templates.observer, entry.child, kind, &item.scope(&templates.scope()));
+            named.is_ok_and(|named| named == *object)
         })
     })
 }
 
 /// Finds the Namespaces and CRDs that would take along a child that is to outlast its parent's need of it.
-pub(super) fn mark_shelters(leftovers: &mut [Leftover]) {
+pub(super) fn mark_shelters(templates: &Templates<'_, '_>, leftovers: &mut [Leftover]) {
     for index in 0..leftovers.len() {
         let Leftover { owned, role } = &leftovers[index];
-        let shelters = |other: &Leftover| other.role != Role::None && owned.object.holds(&other.owned.reference);
+        let shelters = |other: &Leftover| {
+            owned.object.holds(&other.owned.reference)
+                && (other.role != Role::None || is_controlled_by_another(templates, &other.owned))
+        };
         if *role == Role::None && owned.kind.id.holds_objects() && leftovers.iter().any(shelters) {
             leftovers[index].role = Role::Shelter;
         }
@@ -103,7 +132,11 @@ fn claimed(observer: &Observer<'_>, object: &Object) -> Option<Role> {
 }
 
 pub(super) fn settle(subject: &Subject<'_>, memory: &Memory, Leftover { owned, role }: &Leftover) -> Option<Write> {
+    let has_lost_reference =
+        was_given_a_reference(subject, memory, owned) && !owned.object.has_owner(subject.parent.uid());
     match role {
+        // A new marker would hide this sign of `--cascade=orphan`.
+        _ if subject.parent.is_terminating() && has_lost_reference => None,
         Role::Patched if !owned.object.is_terminating() => Some(upkeep(subject, owned, disown(subject, &owned.object))),
         _ => {
             let says_orphan =

@@ -105,7 +105,10 @@ fn taken_by_another(
     let mut claims = claims.flat_map(|difference| difference.managers.iter().map(move |manager| (difference, manager)));
     claims.find_map(|(difference, manager)| {
         // Our own merge patches, such as a finalizer's, are listed apart from our apply.
-        let definition = names::Slug::of_manager(manager).filter(|slug| manager != ours && observer.is_in_use(slug))?;
+        let subject = observer.subject;
+        // A patch whose entry has left the definition waits for its successor, which must not wait for it in turn.
+        let is_ours = manager == ours || subject.is_own_patch(manager) && subject.entry_of_patch(manager).is_none();
+        let definition = names::Slug::of_manager(manager).filter(|slug| !is_ours && observer.is_in_use(slug))?;
         let message = format!(
             "{} of {object} is written by the definition {}, and is left alone",
             difference.path,

@@ -7,8 +7,8 @@ use super::{
     world::Query,
 };
 use crate::{
-    model::{Digest, Kind, KindName, Object, ObjectRef, Serving, builtin},
-    plan::write::Identity,
+    model::{Digest, Kind, KindName, Object, ObjectRef, Serving, builtin, names},
+    plan::{subject::Subject, write::Identity},
 };
 
 #[derive(Clone, Debug)]
@@ -40,9 +40,11 @@ impl Evidence {
         Self { objects: BTreeMap::new(), lists: vec![], kinds: BTreeMap::new(), inputs: Digest::default() }
     }
 
-    pub(super) fn finished(&self, parent: &ObjectRef) -> Self {
-        let named = self.objects.values().filter(|fact| !fact.is_child && fact.lookup.object != *parent);
+    pub(super) fn finished(&self, subject: &Subject<'_>) -> Self {
+        let named = self.objects.values().filter(|fact| !fact.is_child && fact.lookup.object != *subject.reference);
         let inputs = named.flat_map(|fact| &fact.found).chain(self.lists.iter().flat_map(|(.., list)| list.iter()));
+        // An input may list the parent's own children.
+        let inputs = inputs.filter(|input| input.label(names::PARENT_LABEL) != Some(&subject.id));
         Self { inputs: Digest::of(&Vec::from_iter(inputs.map(Object::resource_version))), ..self.clone() }
     }
 

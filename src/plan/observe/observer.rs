@@ -99,7 +99,7 @@ impl<'a> Observer<'a> {
         }
         self.rely_on(subject.kind, subject.reference, Identity::Engine, Some(&subject.parent));
         let notes = self.notes.borrow();
-        notes.first_unknown.clone().map_or_else(|| Ok(Arc::new(notes.evidence.finished(subject.reference))), Err)
+        notes.first_unknown.clone().map_or_else(|| Ok(Arc::new(notes.evidence.finished(subject))), Err)
     }
 
     /// Saves the cost of noting what only the status reads.

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use super::remover::Why;
 use crate::{
     definition::Ownership,
     model::{Digest, GroupKind, ObjectRef},
@@ -22,6 +23,11 @@ struct Missing<'a> {
 }
 
 impl Missing<'_> {
+    fn why(&self) -> Why {
+        let unnamed = || format!("what the child {} wants", self.compared.child.id);
+        Why::Awaits(self.compared.object().map_or_else(unnamed, ToString::to_string))
+    }
+
     /// Whether it may be the successor of one of this entry's objects, or be what makes one look unwanted.
     fn concerns(&self, child: &Child) -> bool {
         self.is_sibling_of(child) || self.is_read_by(child)
@@ -33,7 +39,7 @@ impl Missing<'_> {
     }
 
     fn is_read_by(&self, child: &Child) -> bool {
-        self.compared.child.id != child.id && child.reads.contains(&self.compared.child.id)
+        self.compared.child.id != child.id && child.rests_on.contains(&self.compared.child.id)
     }
 }
 
@@ -45,26 +51,27 @@ pub struct Awaited<'a> {
 impl<'a> Awaited<'a> {
     pub fn new(comparison: &'a Comparison<'a>, already_failing: &'a AlreadyFailing) -> Self {
         let missing = comparison.objects.iter().filter(|compared| compared.is_missing());
-        let keyed = missing.filter_map(|compared| Some(Missing { compared, item: compared.item?.key(compared.child) }));
+        let key = |one: &Compared<'_>| one.item.map_or_else(|| Digest::of(&one.child.id), |item| item.key(one.child));
+        let keyed = missing.map(|compared| Missing { compared, item: key(compared) });
         Self { missing: keyed.collect(), already_failing }
     }
 
     /// What an object that this entry has made or patched must wait for.
-    pub(super) fn by_entry(&self, child: &Child, object: &ObjectRef) -> Option<&ObjectRef> {
+    pub(super) fn by_entry(&self, child: &Child, object: &ObjectRef) -> Option<Why> {
         let excused = self.already_failing.get(&(child.id.clone(), object.clone()));
         let is_new = |missing: &&Missing<'_>| excused.is_none_or(|items| !items.contains(&missing.item));
-        self.missing.iter().filter(|missing| missing.concerns(child)).find(is_new)?.compared.object()
+        self.missing.iter().filter(|missing| missing.concerns(child)).find(is_new).map(Missing::why)
     }
 
     /// The same for an object whose entry has left the definition, and may only have a new id.
-    pub(super) fn by_kind(&self, kind: &GroupKind) -> Option<&ObjectRef> {
+    pub(super) fn by_kind(&self, kind: &GroupKind) -> Option<Why> {
         let could_take = |child: &Child| child.kind.id == *kind && child.ownership != Ownership::Patch;
-        self.missing.iter().find(|missing| could_take(missing.compared.child))?.compared.object()
+        self.missing.iter().find(|missing| could_take(missing.compared.child)).map(Missing::why)
     }
 
     /// A missing object of another entry that this one reads.
-    pub(super) fn read_by(&self, child: &Child) -> Option<&ObjectRef> {
-        self.missing.iter().find(|missing| missing.is_read_by(child))?.compared.object()
+    pub(super) fn read_by(&self, child: &Child) -> Option<Why> {
+        self.missing.iter().find(|missing| missing.is_read_by(child)).map(Missing::why)
     }
 
     /// Notes which items have no object while each child is still wanted. Once that child is no longer named, it need
@@ -94,7 +101,7 @@ impl<'a> Awaited<'a> {
             };
             let key = (child.id.clone(), object.clone());
             // While an entry that it reads shows both an old and a new object, a failing item may be the successor.
-            if child.reads.iter().any(|id| *id != child.id && in_flux.contains(id)) {
+            if child.rests_on.iter().any(|id| *id != child.id && in_flux.contains(id)) {
                 noted.extend(self.already_failing.get(&key).map(|items| (key, items.clone())));
                 continue;
             }

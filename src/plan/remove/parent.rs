@@ -2,6 +2,7 @@
 
 use super::removal::{Deletion, Method, Removal, RemovalReason};
 use crate::{
+    definition::OnImmutable,
     model::Propagation,
     plan::{
         compare::{Comparison, Outcome, marks},
@@ -17,13 +18,16 @@ use crate::{
 /// Whether the value of `parent.deleteWhen` may depend on the children.
 pub fn expiry_reads_children(templates: &Templates<'_, '_>) -> bool {
     let parent = &templates.observer.subject.program.parent;
-    !parent.reads.is_empty() && parent.delete_when.as_ref().is_some_and(|it| !templates.holds_without_children(it))
+    !parent.rests_on.is_empty() && parent.delete_when.as_ref().is_some_and(|it| !templates.holds_without_children(it))
 }
 
 /// Whether `parent.deleteWhen` reads children that are not all there, so that "none is unfinished" would mean nothing.
+/// One that may be about to be replaced says nothing about its successor either.
 pub fn expiry_lacks_children(program: &Program, comparison: &Comparison<'_>) -> bool {
-    let mut read = comparison.objects.iter().filter(|compared| program.parent.reads.contains(&compared.child.id));
-    read.any(|one| one.is_missing() || one.object().is_none() && matches!(one.outcome, Outcome::Blocked(_)))
+    let mut read = comparison.objects.iter().filter(|compared| program.parent.rests_on.contains(&compared.child.id));
+    read.any(|one| {
+        one.is_missing() || one.child.on_immutable != OnImmutable::Fail && matches!(one.outcome, Outcome::Write(_))
+    })
 }
 
 /// Deletes the parent if its `deleteWhen` is true.

@@ -11,7 +11,7 @@ use crate::{
     definition::Ownership,
     model::ObjectRef,
     plan::{
-        compare::{Leftover, Role},
+        compare::{Leftover, Role, ties},
         desire::{Entry, Intent, Unwanted, render},
         observe::Owned,
     },
@@ -95,7 +95,7 @@ impl Pruner<'_, '_, '_> {
         {
             return Fate::Stays(Why::MayBeWantedBy(child.id.clone()));
         }
-        if self.remover.is_controlled_by_another(owned) {
+        if ties::is_controlled_by_another(self.remover.templates, owned) {
             return Fate::Stays(Why::IsControlledByAnother);
         }
         let Some(reason) =
@@ -107,7 +107,7 @@ impl Pruner<'_, '_, '_> {
             Some(entry) => self.awaited.by_entry(entry.child, &owned.reference),
             None => self.awaited.by_kind(&owned.kind.id),
         };
-        awaited.map_or(Fate::Goes(reason), |object| Fate::Stays(Why::Awaits(object.to_string())))
+        awaited.map_or(Fate::Goes(reason), Fate::Stays)
     }
 
     fn reason(&mut self, entry: &Entry<'_>, one: &Owned) -> Option<RemovalReason> {

@@ -35,7 +35,7 @@ pub fn recreate(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &
             && let immutable @ [_, ..] = &immutable_fields(&wanted.kind, errors)[..]
         {
             let replacement = match awaited.read_by(compared.child) {
-                Some(missing) => Err(Why::Awaits(missing.to_string()).to_string()),
+                Some(why) => Err(why.to_string()),
                 None => replacement(remover, compared.child, wanted, change, immutable, history),
             };
             remover.found.replacements.insert(wanted.object.clone(), replacement.unwrap_or_else(Replacement::Declined));

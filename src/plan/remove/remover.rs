@@ -10,9 +10,8 @@ use super::removal::{Deletion, Method, Removal, RemovalReason};
 use crate::{
     model::{ObjectRef, Propagation},
     plan::{
-        compare::{Comparison, Leftover, Role, ties},
-        desire::{Desire, Templates},
-        fields::Owners,
+        compare::{Compared, Comparison, Leftover, Role, ties},
+        desire::{Desire, Intent, Templates},
         observe::{Evidence, Owned},
         problem::Problem,
         write::{Target, Write},
@@ -26,6 +25,8 @@ pub enum Why {
     Unknown(Fault),
     MayBeWantedBy(String),
     Awaits(String),
+    PassesTo(String),
+    Unsheltered(ObjectRef),
     IsInput,
     Holds(String),
     IsControlledByAnother,
@@ -37,6 +38,8 @@ impl fmt::Display for Why {
             Self::Unknown(fault) => write!(f, "nothing is removed in doubt: {fault}"),
             Self::MayBeWantedBy(id) => write!(f, "the child {id} does not render, and may want it"),
             Self::Awaits(what) => write!(f, "{what} does not exist yet"),
+            Self::PassesTo(id) => write!(f, "its patch may be passing to the child {id}"),
+            Self::Unsheltered(holder) => write!(f, "{holder}, which holds it, is not an orphan yet"),
             Self::IsInput => f.write_str("the definition reads it"),
             Self::Holds(what) => write!(f, "it would take {what} with it"),
             Self::IsControlledByAnother => f.write_str("something else has become its controller"),
@@ -117,6 +120,18 @@ impl<'a, 'p> Remover<'a, 'p> {
     /// Deletes the child, or hands it over if another parent waits for it.
     pub(super) fn let_go(&mut self, Leftover { owned, role }: &Leftover, reason: RemovalReason) {
         let (subject, live) = (self.templates.observer.subject, &owned.object);
+        // Once it is handed over, nothing shows any more that its Namespace or CRD must stay.
+        let is_unmarked = |one: &&Leftover| {
+            !one.role.may_go()
+                && !one.owned.object.is_terminating()
+                && !one.owned.marker.orphan
+                && one.owned.object.holds(&owned.reference)
+        };
+        if let Role::Claimed(_) = role
+            && let Some(shelter) = self.comparison.leftovers.iter().find(is_unmarked)
+        {
+            return self.keep(&owned.reference, Why::Unsheltered(shelter.owned.reference.clone()));
+        }
         let method = match (role, &reason) {
             (Role::Claimed(_), _) => Method::HandOver(ties::disown(subject, live)),
             (_, RemovalReason::DeleteWhenIsTrue(_)) => Method::Delete(Deletion::of(live, Propagation::Foreground)),
@@ -125,31 +140,28 @@ impl<'a, 'p> Remover<'a, 'p> {
         self.propose(subject.child_target(&owned.kind, &owned.reference, Some(live)), method, reason);
     }
 
-    /// Whether a controller has taken the child over. One that the template itself names has not.
-    pub(super) fn is_controlled_by_another(&self, one: &Owned) -> bool {
-        self.templates.children.other_controller(&one.object).is_some_and(|controller| {
-            let references = Owners::of_apply(&one.object, &self.templates.observer.subject.manager);
-            !references.field("metadata").field("ownerReferences").item(&["uid".to_owned()], controller).is_ours()
-        })
-    }
-
     /// What is not to go, and would go with this Namespace or CRD. `staying` are children that no entry names.
     pub(super) fn content<'o>(&self, one: &Owned, mut staying: impl Iterator<Item = &'o ObjectRef>) -> Option<String> {
         if !one.kind.id.holds_objects() {
             return None;
         }
         let (observer, holds) = (self.templates.observer, |object: &ObjectRef| one.object.holds(object));
-        let patched =
-            self.comparison.objects.iter().filter_map(|compared| compared.live.as_ref().and(compared.object()));
+        // A patch that does not render has not looked for its target.
+        let may_exist = |one: &&Compared<'_>| {
+            one.live.is_some() || one.item.is_some_and(|item| matches!(item.intent, Intent::Unknown { .. }))
+        };
+        let patched = self.comparison.objects.iter().filter(may_exist).filter_map(Compared::object);
         let named = [observer.subject.reference].into_iter().chain(self.desire.named_objects()).chain(patched);
         let held = named.filter(|object| holds(object)).min().or_else(|| staying.find(|object| holds(object))).cloned();
         let vague = self.desire.vague_entries().next().map(|child| format!("what the child {} wants", child.id));
         held.or_else(|| observer.find_named_input(holds)).map(|object| object.to_string()).or(vague)
     }
 
-    /// The ids of the entries that must outlast these children.
+    /// The ids of the entries that must outlast these children, and the patches that are to be withdrawn.
     pub(super) fn needed_by<'o>(&self, leaving: impl Iterator<Item = &'o Owned>) -> HashSet<&'a str> {
-        let ids: HashSet<_> = leaving.map(|one| one.marker.child.as_str()).collect();
+        let mut ids: HashSet<_> = leaving.map(|one| one.marker.child.as_str()).collect();
+        let patches = self.comparison.patches.iter().filter(|applied| !applied.is_named && !applied.is_orphan());
+        ids.extend(patches.filter_map(|applied| Some(applied.child?.id.as_str())));
         let mut needed = HashSet::new();
         // Entries come after what they depend on, so going backwards covers indirect dependencies.
         for child in self.templates.observer.subject.program.children.iter().rev() {

@@ -9,9 +9,9 @@ use super::{
 use crate::{
     model::builtin,
     plan::{
-        compare::{Leftover, Role},
+        compare::{Leftover, Role, ties},
         problem::{Class, Problem, Reason},
-        stored::{marker::Tie, memory::Memory},
+        stored::memory::Memory,
     },
     template::Fault,
 };
@@ -24,7 +24,7 @@ pub fn tear_down(remover: &mut Remover<'_, '_>, memory: &Memory) {
         .leftovers
         .iter()
         .filter(|one| one.role.may_go())
-        .partition(|one| remover.is_controlled_by_another(&one.owned));
+        .partition(|one| ties::is_controlled_by_another(remover.templates, &one.owned));
     taken.iter().for_each(|one| remover.keep(&one.owned.reference, Why::IsControlledByAnother));
     let needs_us = |one: &&Leftover| {
         let is_ordered =
@@ -76,10 +76,8 @@ fn is_orphaning(remover: &Remover<'_, '_>, memory: &Memory) -> Result<bool, Faul
             Err(fault) => return Err(fault),
         }
     }
-    let mut referenced = remover.comparison.leftovers.iter().map(|one| &one.owned).filter(|one| {
-        let child = subject.program.child(&one.marker.child).filter(|_| !one.marker.orphan);
-        child.is_some_and(|child| Tie::of(subject, memory, child, &one.reference) == Tie::Reference)
-    });
+    let children = remover.comparison.leftovers.iter().map(|one| &one.owned);
+    let mut referenced = children.filter(|one| ties::was_given_a_reference(subject, memory, one));
     // The cache may not show yet that the references are gone, so one that still has it is confirmed.
     if let Some(one) = referenced.clone().next() {
         observer.rely_on_child(&one.kind, &one.reference, Some(&one.object));

@@ -9,15 +9,16 @@ use super::{
 };
 use crate::{
     definition::Ownership,
-    model::{Detail, FieldPath},
+    model::{Detail, FieldPath, ObjectRef},
     plan::{
-        compare::{Applied, derived},
+        compare::{Applied, Compared, Outcome, derived, emptied},
         desire::{Intent, Unwanted},
         fields,
         history::History,
         stored::undo::{self, Knows},
         write::{Op, Target, Write},
     },
+    program::Child,
     template::merge_json,
 };
 
@@ -27,39 +28,49 @@ const GIVEN_BACK: &str = "given-back";
 pub fn withdraw(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &History) {
     let subject = remover.templates.observer.subject;
     for applied in remover.comparison.patches.iter().filter(|applied| !applied.is_orphan()) {
-        let reason =
-            if subject.parent.is_terminating() { Some(RemovalReason::ParentDeleted) } else { reason(remover, applied) };
-        let Some(reason) = reason else { continue };
         let target = applied.target(subject);
-        if let Some(missing) = applied.child.and_then(|child| awaited.by_entry(child, &target.object)) {
-            remover.keep(&target.object, Why::Awaits(missing.to_string()));
-        } else {
-            let (target, op) = next_step(applied, target, history);
-            remover.propose(target, Method::Withdraw(op), reason);
+        match fate(remover, awaited, applied) {
+            Ok(Some(reason)) => {
+                let (target, op) = next_step(applied, target, history);
+                remover.propose(target, Method::Withdraw(op), reason);
+            }
+            Ok(None) => {}
+            Err(why) => remover.keep(&target.object, why),
         }
     }
 }
 
-fn reason(remover: &Remover<'_, '_>, applied: &Applied<'_>) -> Option<RemovalReason> {
-    let (desire, object) = (remover.desire, applied.live.reference());
-    let Some(child) = applied.child else {
-        // An entry that was renamed, and does not render yet, may still want these fields.
-        let mut patches = desire.entries.iter().filter(|entry| entry.child.ownership == Ownership::Patch);
-        let may_want = patches.any(|entry| {
-            let is_unknown =
-                |intent: &Intent<'_>| matches!(intent, Intent::Unknown { object: Some(its), .. } if *its == object);
-            entry.child.kind.id == object.kind
-                && (entry.is_vague() || entry.items().iter().any(|item| is_unknown(&item.intent)))
-        });
-        return (!may_want).then_some(RemovalReason::NoLongerPatched(None));
+/// No reason if the patch is still wanted. The error says why one that is not stays all the same.
+fn fate(remover: &Remover<'_, '_>, awaited: &Awaited<'_>, applied: &Applied<'_>) -> Result<Option<RemovalReason>, Why> {
+    let object = applied.live.reference();
+    let reason = match applied.child {
+        _ if remover.templates.observer.subject.parent.is_terminating() => RemovalReason::ParentDeleted,
+        None => match heir(remover, &object) {
+            Some(child) => return Err(Why::PassesTo(child.id.clone())),
+            None => RemovalReason::NoLongerPatched(None),
+        },
+        Some(_) if applied.is_named => return Ok(None),
+        Some(child) => {
+            let (id, entry) = (child.id.clone(), remover.desire.entry(&child.id).filter(|_| child.for_each.is_none()));
+            match entry.and_then(|entry| entry.items().first()).map(|item| &item.intent) {
+                Some(Intent::Unwanted(Unwanted::When)) => RemovalReason::WhenIsFalse(id),
+                Some(Intent::Unwanted(Unwanted::DeleteWhen)) => RemovalReason::DeleteWhenIsTrue(id),
+                _ => RemovalReason::NoLongerPatched(Some(id)),
+            }
+        }
     };
-    let id = child.id.clone();
-    let only_intent = desire.entry(&id).filter(|_| child.for_each.is_none()).and_then(|entry| entry.items().first());
-    (!applied.is_named).then(|| match only_intent.map(|item| &item.intent) {
-        Some(Intent::Unwanted(Unwanted::When)) => RemovalReason::WhenIsFalse(id),
-        Some(Intent::Unwanted(Unwanted::DeleteWhen)) => RemovalReason::DeleteWhenIsTrue(id),
-        _ => RemovalReason::NoLongerPatched(Some(id)),
-    })
+    applied.child.and_then(|child| awaited.by_entry(child, &object)).map_or(Ok(Some(reason)), Err)
+}
+
+/// An entry that may be the patch's own under a new id, and does not hold its fields yet. One that never changes an
+/// object never will.
+fn heir<'a>(remover: &Remover<'a, '_>, object: &ObjectRef) -> Option<&'a Child> {
+    let has_written = |one: &Compared<'_>| {
+        matches!(one.outcome, Outcome::InSync) && matches!(one.child.ownership, Ownership::Full | Ownership::Patch)
+    };
+    let unwritten = remover.comparison.objects.iter().find(|one| one.object() == Some(object) && !has_written(one));
+    let vague = || remover.desire.vague_entries().find(|child| child.kind.id == object.kind);
+    unwritten.map(|one| one.child).or_else(vague)
 }
 
 /// An apply of the earlier values drops what the patch added, but leaves those values in the patch's ownership. So a
@@ -97,7 +108,8 @@ fn next_step(applied: &Applied<'_>, target: Target, history: &History) -> (Targe
         Knows::Nothing => true,
     };
     if !is_given_back && !values_stay {
-        return (apply.target, apply.op);
+        let first = applied.kind.custom.then(|| emptied::empty_beforehand(live, manager, apply.op.body())).flatten();
+        return (apply.target, first.unwrap_or(apply.op));
     }
     let mut patch = json!({"metadata": {"managedFields": applied.undo.give_up(live, manager, &Value::Null), "resourceVersion": live.resource_version()}});
     records.iter().filter(|path| path.get(live).is_some()).for_each(|path| path.set(&mut patch, Value::Null));

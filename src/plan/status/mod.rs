@@ -5,4 +5,4 @@ mod draft;
 mod rules;
 mod write;
 
-pub use write::{merge_patch, report, report_problems, status_op};
+pub use write::{report, report_problems, status_op};

@@ -16,7 +16,7 @@ use crate::{
         fields,
         observe::Observer,
         problem::{Class, Problem, Reason},
-        write::{Lane, Op, Write},
+        write::{Lane, Op, Write, merge_patch},
     },
     program::Status,
     template,
@@ -168,16 +168,4 @@ fn is_bookkeeping(path: &FieldPath) -> bool {
 /// A merge patch with the version as its precondition. It depends on neither the list type nor ownership.
 pub fn status_op(live: &Object, patch: Value) -> Op {
     Op::Status(json!({"metadata": {"resourceVersion": live.resource_version()}, "status": patch}))
-}
-
-/// The RFC 7386 patch from one value to another.
-pub fn merge_patch(from: &Value, to: &Value, at: &FieldPath, paths: &mut Vec<FieldPath>) -> Value {
-    let (Value::Object(before), Value::Object(after)) = (from, to) else {
-        paths.push(at.clone());
-        return to.clone();
-    };
-    let keys = after.keys().chain(before.keys().filter(|key| !after.contains_key(*key)));
-    keys.filter(|key| from[key] != to[key])
-        .map(|key| (key.clone(), merge_patch(&from[key], &to[key], &at.join(key), paths)))
-        .collect()
 }

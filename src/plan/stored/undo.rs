@@ -74,6 +74,11 @@ pub fn records(manager: &str) -> [FieldPath; 3] {
     ]
 }
 
+fn owns_secret_part(live: &Object, manager: &str) -> bool {
+    let owners = Owners::of_apply(live, manager);
+    SECRET_PARTS.iter().any(|keys| keys.iter().fold(owners.clone(), |owners, key| owners.field(key)).is_ours())
+}
+
 impl Undo {
     pub fn read(live: &Object, manager: &str) -> Result<Self, Damage> {
         let ([hash, ..], key) = (records(manager), annotation(manager));
@@ -93,7 +98,9 @@ impl Undo {
             let stored = live["data"][secret_key(manager)].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
             match stored.and_then(|json| serde_json::from_slice::<Map<_, _>>(&json).ok()) {
                 Some(hidden) => undo.merge_before(hidden),
-                None => undo = undo.forgotten(),
+                None if owns_secret_part(live, manager) => undo = undo.forgotten(),
+                // Whoever removed the key also rewrote the values, so none is owed.
+                None => {}
             }
         }
         Ok(undo)
@@ -158,11 +165,14 @@ impl Undo {
     }
 
     /// The values to leave in the fields that still belong to the patch alone. Any other has been changed or taken
-    /// over by someone since.
+    /// over by someone since. A map that the patch added stays if someone has put something in it.
     pub fn owed(&self, live: &Object, manager: &str) -> Option<Value> {
         let mut values = if self.knows == Knows::Nothing { live.to_value() } else { self.before.clone().into() };
         FieldPath::remove_all(records(manager).to_vec(), &mut values);
-        Owners::of_apply(live, manager).extract(&values, true).filter(|owed| *owed != json!({}))
+        let owners = Owners::of_apply(live, manager);
+        let mut owed = owners.extract(&values, true).unwrap_or_else(|| json!({}));
+        owners.maps_in_use(live).inspect(|maps| _ = fields::add_missing(&mut owed, maps, &owners));
+        Some(owed).filter(|owed| *owed != json!({}))
     }
 
     /// The `managedFields` in which the patch owns only what `kept` holds, and the rest has its earlier owners again.

@@ -43,7 +43,8 @@ fn kind(name: &str) -> Arc<Kind> {
 /// From `Kind/name`, in the namespace `n`.
 pub fn reference(text: &str) -> ObjectRef {
     let (name_of_kind, name) = text.split_once('/').unwrap();
-    kind(name_of_kind).object(Some("n"), name)
+    let (namespace, name) = name.split_once('/').unwrap_or(("n", name));
+    kind(name_of_kind).object(Some(namespace), name)
 }
 
 /// Something that a plan can look at.

@@ -1,5 +1,7 @@
 //! Compiles `children` and `beforeDelete`.
 
+use std::collections::BTreeSet;
+
 use super::Builder;
 use crate::program::{Child, fit, reads::Subject};
 use crate::{
@@ -63,6 +65,7 @@ impl Builder {
             on_immutable: child.on_immutable.unwrap_or(OnImmutable::Fail),
             optional: child.optional,
             reads: vec![],
+            rests_on: BTreeSet::new(),
             inputs: vec![],
         };
         self.names.push("self");

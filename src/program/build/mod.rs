@@ -5,7 +5,10 @@ mod inputs;
 mod parent;
 mod status;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -173,7 +176,10 @@ impl Builder {
             child.inputs = reach.inputs.into_iter().collect();
             child.reads = reach.children.into_keys().collect();
         }
-        program.parent.reads = analysis.reach_of_expiry().children.into_keys().collect();
+        for index in 0..program.children.len() {
+            program.children[index].rests_on = with_their_reads(program, program.children[index].reads.clone());
+        }
+        program.parent.rests_on = with_their_reads(program, analysis.reach_of_expiry().children.into_keys().collect());
         let graph: Vec<_> = program.children.iter().map(|child| (child.id.clone(), child.depends_on.clone())).collect();
         let order = analysis.order(&graph, place);
         program.children.sort_by_key(|child| order.iter().position(|position| *position == child.position));
@@ -235,4 +241,15 @@ impl Builder {
         self.names = vec!["item", "loop"];
         Some(items)
     }
+}
+
+/// These children, and all that they read, however indirectly.
+fn with_their_reads(program: &Program, mut ids: Vec<String>) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
+    while let Some(id) = ids.pop() {
+        if let Some(child) = program.child(&id).filter(|_| found.insert(id.clone())) {
+            ids.extend(child.reads.iter().cloned());
+        }
+    }
+    found
 }

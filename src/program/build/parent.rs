@@ -1,5 +1,7 @@
 //! Compiles `parent`.
 
+use std::collections::BTreeSet;
+
 use super::Builder;
 use crate::program::{Parent, crd, reads::Owner};
 use crate::{
@@ -46,6 +48,14 @@ impl Builder {
         self.owner = Owner::Expiry;
         let delete_when = self.optional_expr(&parent.delete_when, at, "deleteWhen");
         self.owner = Owner::Other;
-        Parent { reads: vec![], kind, selector, namespaces: parent.namespaces.clone(), when, crd, delete_when }
+        Parent {
+            rests_on: BTreeSet::new(),
+            kind,
+            selector,
+            namespaces: parent.namespaces.clone(),
+            when,
+            crd,
+            delete_when,
+        }
     }
 }

@@ -137,6 +137,11 @@ impl History {
         self.written.get(&key(target, aim)) == Some(&aim.wanted)
     }
 
+    /// Whether the server accepted this very request, and it is called for all the same.
+    pub(super) fn has_no_effect(&self, target: &Target, aim: &Aim) -> bool {
+        self.has_accepted(target, aim) || self.settled.get(&key(target, aim)) == Some(&aim.attempt)
+    }
+
     pub(super) fn judge(&mut self, target: &Target, aim: &Aim, now: Duration) -> Verdict {
         let key = key(target, aim);
         match self.written.get(&key) {

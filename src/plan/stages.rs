@@ -109,7 +109,8 @@ impl Stages<'_, '_> {
         let desire = templates.desire();
         let mut comparison = compare::compare(templates, &desire, remembered);
         self.no_longer_in_hand = std::mem::take(&mut comparison.no_longer_in_hand);
-        let may_expire = expiry_reads_children && !remove::expiry_lacks_children(subject.program, &comparison);
+        let may_expire = expiry_reads_children
+            && !remove::expiry_lacks_children(subject.program, &comparison, self.admission.history);
         if !is_held && may_expire && self.expire() {
             return;
         }

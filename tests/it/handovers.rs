@@ -142,6 +142,15 @@ async fn an_object_passes_to_a_parent_in_another_namespace() {
     world.assert_kept(&child).await;
 }
 
+/// A `Slice` is cluster-scoped, so it can own a Namespace.
+fn define_for_slices(world: &World, spec: &str) {
+    let parent = "{apiVersion: example.com/v1, kind: Slice}";
+    world.write(
+        "rules.yaml",
+        &things("$ID", spec).replace("{apiVersion: tests.io/v1, kind: Thing, namespaces: [$ID]}", parent),
+    );
+}
+
 #[tokio::test]
 async fn a_namespace_that_holds_an_orphan_outlives_a_parent_that_could_own_it() {
     let world = World::new().await;
@@ -150,11 +159,7 @@ async fn a_namespace_that_holds_an_orphan_outlives_a_parent_that_could_own_it() 
       - {id: space, object: {apiVersion: v1, kind: Namespace, metadata: {name: $ID-own}}}
       - {id: sign, object: {apiVersion: v1, kind: Secret, metadata: {name: sign, namespace: $ID}}}
       - {id: data, onDelete: Orphan, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: data, namespace: $ID-own}}}";
-    let parent = "{apiVersion: example.com/v1, kind: Slice}";
-    world.write(
-        "rules.yaml",
-        &things("$ID", spec).replace("{apiVersion: tests.io/v1, kind: Thing, namespaces: [$ID]}", parent),
-    );
+    define_for_slices(&world, spec);
     world.install_crd(&crd("example.com", "Slice", ANYTHING).replace("Namespaced", "Cluster")).await;
     let engine = world.start().await;
     world.apply("{apiVersion: example.com/v1, kind: Slice, metadata: {name: a}}").await;
@@ -174,11 +179,7 @@ async fn a_namespace_outlives_its_parent_if_it_holds_a_child_that_is_handed_over
       - {id: space, when: parent.spec.first, object: {apiVersion: v1, kind: Namespace, metadata: {name: $ID-own}}}
       - {id: sign, when: parent.spec.first, object: {apiVersion: v1, kind: Secret, metadata: {name: sign, namespace: $ID}}}
       - {id: data, adopt: true, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: data, namespace: $ID-own}}}";
-    let parent = "{apiVersion: example.com/v1, kind: Slice}";
-    world.write(
-        "rules.yaml",
-        &things("$ID", spec).replace("{apiVersion: tests.io/v1, kind: Thing, namespaces: [$ID]}", parent),
-    );
+    define_for_slices(&world, spec);
     world.install_crd(&crd("example.com", "Slice", ANYTHING).replace("Namespaced", "Cluster")).await;
     let _engine = world.start().await;
     world.apply("{apiVersion: example.com/v1, kind: Slice, metadata: {name: a}, spec: {first: true}}").await;
@@ -189,6 +190,43 @@ async fn a_namespace_outlives_its_parent_if_it_holds_a_child_that_is_handed_over
     world.wait("Namespace/$ID-own", |namespace| namespace["metadata"]["ownerReferences"].is_null()).await;
     world.delete("Slice/a").await;
     world.gone("Secret/sign").await;
+    world.is("Slice/b", "Ready").await;
+    world.assert_kept(&kept).await;
+}
+
+#[tokio::test]
+async fn a_deleted_parent_still_hands_over_after_before_delete_has_left_the_definition() {
+    let world = World::new().await;
+    let children = "
+    children:
+      - {id: space, when: parent.spec.first, object: {apiVersion: v1, kind: Namespace, metadata: {name: $ID-own}}}
+      - id: data
+        adopt: true
+        dependsOn: [space]
+        object: {apiVersion: v1, kind: ConfigMap, metadata: {name: data, namespace: $ID-own}}
+      - id: slow
+        when: parent.spec.first
+        dependsOn: [data]
+        object: {apiVersion: v1, kind: Secret, metadata: {name: slow, namespace: $ID}}";
+    let before_delete = "
+    beforeDelete: [{id: bye, when: false, object: {apiVersion: v1, kind: Secret, metadata: {name: bye, namespace: $ID}}}]";
+    define_for_slices(&world, &[children, before_delete].concat());
+    world.install_crd(&crd("example.com", "Slice", ANYTHING).replace("Namespaced", "Cluster")).await;
+    let engine = world.start().await;
+    world.apply("{apiVersion: example.com/v1, kind: Slice, metadata: {name: a}, spec: {first: true}}").await;
+    world.is("Slice/a", "Ready").await;
+    let kept = world.uids(&["Namespace/$ID-own", "ConfigMap/$ID-own/data"]).await;
+    world.patch("Secret/slow", "{metadata: {finalizers: [example.com/slow]}}").await;
+    world.delete("Slice/a").await;
+    world.wait("Secret/slow", |secret| secret["metadata"]["deletionTimestamp"].is_string()).await;
+
+    drop(engine);
+    define_for_slices(&world, children);
+    let _engine = world.start().await;
+    world.apply("{apiVersion: example.com/v1, kind: Slice, metadata: {name: b}, spec: {first: false}}").await;
+    world.is("Slice/b", "Reconciled=False/NotOwned").await;
+    world.patch("Secret/slow", "{metadata: {finalizers: null}}").await;
+    world.gone("Slice/a").await;
     world.is("Slice/b", "Ready").await;
     world.assert_kept(&kept).await;
 }

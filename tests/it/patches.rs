@@ -178,16 +178,22 @@ async fn a_copy_of_a_patched_secret_does_not_get_its_earlier_values() {
 
 const QUOTA_SPEC: &str = "spec: {type: object, properties: {size: {type: integer}, \
     limits: {type: object, additionalProperties: {type: integer}}, \
+    tls: {type: object, properties: {mode: {type: string, default: strict}}}, \
     tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}, \
     teams: {type: object, additionalProperties: {type: object, additionalProperties: {type: integer}}}}}";
 
-#[tokio::test]
-async fn a_custom_resource_gets_its_empty_maps_back_and_keeps_what_others_put_in_ours() {
+async fn patching_quotas() -> World {
     let world = World::with(&patching(
         "{apiVersion: example.com/v1, kind: Quota, metadata: {name: q}, spec: '${{ parent.spec.fields }}'}",
     ))
     .await;
     world.install_crd(&crd("example.com", "Quota", ANYTHING).replace(&format!("spec: {ANYTHING}"), QUOTA_SPEC)).await;
+    world
+}
+
+#[tokio::test]
+async fn a_custom_resource_gets_its_empty_maps_back_and_keeps_what_others_put_in_ours() {
+    let world = patching_quotas().await;
     let engine = world.start_with_thing("{active: false}").await;
     let red = "{teams: {red: {cpu: 1}}}";
     let theirs = "{teams: {red: {memory: 2}}}";
@@ -228,6 +234,35 @@ async fn a_custom_resource_gets_its_empty_maps_back_and_keeps_what_others_put_in
         assert_eq!(world.get("Quota/q").await["spec"]["tags"], tags);
     }
     drop(world.restart_quietly(engine, 1).await);
+}
+
+#[tokio::test]
+async fn a_patch_is_withdrawn_when_its_records_are_the_last_annotations() {
+    let world = patching_quotas().await;
+    let quota = "{apiVersion: example.com/v1, kind: Quota, metadata: {name: q}, spec: {size: 1}}";
+    world.apply(quota).await;
+    world.patch("Quota/q", "{metadata: {annotations: {note: first}}}").await;
+    let _engine = world.start_with_thing("{active: true, fields: {limits: {a: 1}}}").await;
+    world.patch("Quota/q", "{metadata: {annotations: {note: null}}}").await;
+    world.delete("Thing/a").await;
+    world.gone("Thing/a").await;
+    assert_eq!(world.get("Quota/q").await["spec"], json!({"size": 1}));
+}
+
+#[tokio::test]
+async fn a_withdrawal_that_a_default_defeats_does_not_count_as_done() {
+    let world = patching_quotas().await;
+    let quota =
+        |tls| format!("{{apiVersion: example.com/v1, kind: Quota, metadata: {{name: q}}, spec: {{tls: {tls}}}}}");
+    world.apply(&quota("{mode: strict}")).await;
+    let _engine = world.start_with_thing("{active: true, fields: {size: 9, tls: {mode: strict}}}").await;
+    world.apply(&quota("{}")).await;
+    for end in ["{active: true, fields: {size: 5}}", "{active: false}"] {
+        world.thing("a", end).await;
+        assert!(world.is("Thing/a", "Reconciled=False/Invalid").await.contains("spec.tls"));
+    }
+    world.apply(&quota("{mode: strict}")).await;
+    world.field("Quota/q", "/spec", json!({"tls": {"mode": "strict"}})).await;
 }
 
 #[tokio::test]

@@ -10,11 +10,11 @@ use super::{
 use crate::{
     definition::{OnImmutable, Ownership},
     plan::{
-        compare::{Compared, Comparison, Outcome, Readiness},
+        compare::{Change, Compared, Comparison, Outcome, Readiness},
         desire::Unwanted,
         problem::{Problem, Reason},
         remove::{Removals, Replacement},
-        write::{Lane, Op, Write},
+        write::{Lane, Op},
     },
     program::Child,
 };
@@ -56,7 +56,7 @@ pub fn admit_children(admission: &mut Admission<'_>, comparison: &Comparison<'_>
                     Hold::Marks => Step::Going,
                     Hold::Nothing => deferral(compared.child, &progress)
                         .inspect(|step| next_in_line.extend(compared.object().filter(|_| *step == Step::Going)))
-                        .unwrap_or_else(|| write(admission, compared, &change.write, &mut removals)),
+                        .unwrap_or_else(|| write(admission, compared, change, &mut removals)),
                 };
                 match step {
                     Step::Going => (ChildState::Changing, String::new(), None),
@@ -122,7 +122,12 @@ fn deferral(child: &Child, progress: &HashMap<&str, Progress>) -> Option<Step> {
     Some(Step::Failed(Problem::waiting(format!("{} waits for {awaited} to be ready", child.id))))
 }
 
-fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, write: &Write, removals: &mut Removals) -> Step {
+fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change, removals: &mut Removals) -> Step {
+    let first = change.beforehand.clone().map(|first| admission.submit(Action::Write(first)));
+    if let Some(step) = first.filter(|step| *step != Step::Unneeded) {
+        return step;
+    }
+    let write = &change.write;
     let mut instead = |action: Action| {
         admission.history.keep_refusal(&write.target, &write.aim);
         admission.submit(action)

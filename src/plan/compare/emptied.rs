@@ -3,22 +3,25 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    model::{FieldPath, Object, items},
+    model::{FieldPath, items},
     plan::{
         fields::{Owners, same_item},
-        write::{Op, merge_patch},
+        write::{Op, Write, merge_patch},
     },
 };
 
 /// In a custom resource, an apply that takes the last member out of a map or list that stays leaves a null there, and
-/// the server refuses that. This write takes those members out beforehand.
-pub fn empty_beforehand(live: &Object, manager: &str, body: &Value) -> Option<Op> {
+/// the server refuses that. This write takes those members out beforehand. It has no effect on one with a default.
+pub fn empty_beforehand(apply: &Write) -> Option<Write> {
+    let live = apply.target.live.as_ref().filter(|_| apply.target.kind.custom)?;
     let mut after = live.to_value();
-    empty(&mut after, &Owners::of_apply(live, manager), Some(body));
+    empty(&mut after, &Owners::of_apply(live, &apply.target.manager), Some(apply.op.body()));
+    // The server knows the type of the metadata, and empties its maps well. They also hold the patch's records.
+    after["metadata"] = live["metadata"].clone();
     (after != **live).then(|| {
         let mut patch = merge_patch(live, &after, &FieldPath::default(), &mut vec![]);
         patch["metadata"]["resourceVersion"] = json!(live.resource_version());
-        Op::Amend(patch)
+        Write::new(apply.target.clone(), Op::Amend(patch))
     })
 }
 

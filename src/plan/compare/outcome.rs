@@ -31,6 +31,8 @@ pub enum Readiness {
 /// A write that would make an object as rendered.
 pub struct Change {
     pub write: Write,
+    /// A write that must go first, unless it turns out to have no effect.
+    pub beforehand: Option<Write>,
     /// The places that differ because the template has changed.
     pub edited: Vec<FieldPath>,
     /// The places that differ because someone else has changed them.
@@ -39,7 +41,7 @@ pub struct Change {
 
 impl From<Write> for Change {
     fn from(write: Write) -> Self {
-        Self { write, edited: vec![], drifted: vec![] }
+        Self { write, beforehand: None, edited: vec![], drifted: vec![] }
     }
 }
 

@@ -68,9 +68,7 @@ pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Comp
         let mut undo = undo.for_apply(body, &live, &manager, is_kin);
         undo.orphan = child.on_delete == OnDelete::Orphan;
         undo.write_into(body, &manager);
-        if let Some(op) = wanted.kind.custom.then(|| emptied::empty_beforehand(&live, &manager, body)).flatten() {
-            change.write = Write::new(change.write.target, op);
-        }
+        change.beforehand = emptied::empty_beforehand(&change.write);
     }
     Ok(Outcome::Write(Box::new(change)))
 }

@@ -132,8 +132,10 @@ fn claimed(observer: &Observer<'_>, object: &Object) -> Option<Role> {
 }
 
 pub(super) fn settle(subject: &Subject<'_>, memory: &Memory, Leftover { owned, role }: &Leftover) -> Option<Write> {
-    let has_lost_reference =
-        was_given_a_reference(subject, memory, owned) && !owned.object.has_owner(subject.parent.uid());
+    // While there is a witness, a child may never have had a reference.
+    let has_lost_reference = memory.own_witness(subject).is_none()
+        && was_given_a_reference(subject, memory, owned)
+        && !owned.object.has_owner(subject.parent.uid());
     match role {
         // A new marker would hide this sign of `--cascade=orphan`.
         _ if subject.parent.is_terminating() && has_lost_reference => None,

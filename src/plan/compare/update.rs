@@ -87,7 +87,7 @@ pub fn change(
     // Without its hash, the object was either never ours or had our annotation stripped.
     let rivals = (!changed || stored.is_none()).then(|| drift::rivals(&differences));
     let write = write.aiming_at(digest, paths, &(stored, found)).against(rivals);
-    (Ok(Some(Change { write, edited, drifted })), desired)
+    (Ok(Some(Change { write, beforehand: None, edited, drifted })), desired)
 }
 
 fn owns_marker(owners: &Owners<'_>) -> bool {

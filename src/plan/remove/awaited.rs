@@ -86,13 +86,17 @@ impl<'a> Awaited<'a> {
         if self.missing.is_empty() {
             return noted;
         }
+        let program = templates.observer.subject.program;
         let former = comparison.leftovers.iter().filter(|one| one.role.may_go()).map(|one| &one.owned.marker.child);
         let in_flux: HashSet<_> = former.chain(templates.in_hand.values().map(|held| &held.child)).collect();
         let has_leftovers: HashSet<_> = comparison.leftovers.iter().map(|one| &one.owned.marker.child).collect();
         // A reader that still sees an old or dying object in its place has not shown that it can do without.
         let is_excused = |missing: &Missing<'_>, child: &Child| {
             let is_unseen = missing.compared.live.is_none() && !has_leftovers.contains(&missing.compared.child.id);
-            missing.is_sibling_of(child) || missing.is_read_by(child) && is_unseen
+            // Nor has one that reads it through another child, which may still show what it showed before.
+            let mut read = child.rests_on.iter().filter(|id| **id != child.id).filter_map(|id| program.child(id));
+            missing.is_sibling_of(child)
+                || missing.is_read_by(child) && is_unseen && !read.any(|other| missing.is_read_by(other))
         };
         let mut by_entry = HashMap::<_, Arc<BTreeSet<_>>>::new();
         for compared in comparison.objects.iter().filter(|compared| compared.live.is_some()) {

@@ -3,13 +3,14 @@
 use super::removal::{Deletion, Method, Removal, RemovalReason};
 use crate::{
     definition::OnImmutable,
-    model::Propagation,
+    model::{Failure, Propagation},
     plan::{
-        compare::{Comparison, Outcome, marks},
+        compare::{Compared, Comparison, Outcome, marks},
         desire::{Intent, Templates},
+        history::History,
         observe::Observer,
         stored::memory::Memory,
-        write::{Identity, Target},
+        write::{Identity, Target, Write},
     },
     program::Program,
     template::Fault,
@@ -22,12 +23,16 @@ pub fn expiry_reads_children(templates: &Templates<'_, '_>) -> bool {
 }
 
 /// Whether `parent.deleteWhen` reads children that are not all there, so that "none is unfinished" would mean nothing.
-/// One that may be about to be replaced says nothing about its successor either.
-pub fn expiry_lacks_children(program: &Program, comparison: &Comparison<'_>) -> bool {
+/// One that is about to be written or replaced says nothing about what it will be either.
+pub fn expiry_lacks_children(program: &Program, comparison: &Comparison<'_>, history: &History) -> bool {
+    let is_changing = |one: &Compared<'_>| {
+        let Outcome::Write(change) = &one.outcome else { return false };
+        let Write { target, aim, .. } = &change.write;
+        let is_refused = history.refusal(target, aim).is_some_and(Failure::needs_a_person);
+        !history.has_no_effect(target, aim) && (!is_refused || one.child.on_immutable != OnImmutable::Fail)
+    };
     let mut read = comparison.objects.iter().filter(|compared| program.parent.rests_on.contains(&compared.child.id));
-    read.any(|one| {
-        one.is_missing() || one.child.on_immutable != OnImmutable::Fail && matches!(one.outcome, Outcome::Write(_))
-    })
+    read.any(|one| one.is_missing() || is_changing(one))
 }
 
 /// Deletes the parent if its `deleteWhen` is true.

@@ -108,8 +108,8 @@ fn next_step(applied: &Applied<'_>, target: Target, history: &History) -> (Targe
         Knows::Nothing => true,
     };
     if !is_given_back && !values_stay {
-        let first = applied.kind.custom.then(|| emptied::empty_beforehand(live, manager, apply.op.body())).flatten();
-        return (apply.target, first.unwrap_or(apply.op));
+        let first = emptied::empty_beforehand(&apply).filter(|first| !history.has_no_effect(&first.target, &first.aim));
+        return (apply.target, first.map_or(apply.op, |first| first.op));
     }
     let mut patch = json!({"metadata": {"managedFields": applied.undo.give_up(live, manager, &Value::Null), "resourceVersion": live.resource_version()}});
     records.iter().filter(|path| path.get(live).is_some()).for_each(|path| path.set(&mut patch, Value::Null));

@@ -165,7 +165,11 @@ fn hazard(kind: u8, random: &mut Rng) -> (Vec<Step>, Vec<Step>) {
         2 => (vec![Step::Freeze(true), vault("value: 1")], vec![Step::Freeze(false)]),
         3 => (vec![vault("version: 1")], vec![]),
         4 => (vec![vault("noted: false")], Vec::from_iter(random.bool().then(|| vault("noted: true")))),
-        5 => (vec![Step::Delete(FEEDS)], vec![]),
+        // The finalizer keeps the kind served for a while after its objects have gone.
+        5 => {
+            let finalizers = |list| Step::Patch(FEEDS, format!("{{metadata: {{finalizers: {list}}}}}"));
+            (vec![finalizers("[example.com/slow]"), Step::Delete(FEEDS)], vec![finalizers("null")])
+        }
         6 | 7 => {
             let record = RECORDS[random.usize(..RECORDS.len())];
             (vec![Step::Damage(record, true)], vec![Step::Damage(record, false)])

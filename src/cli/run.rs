@@ -4,7 +4,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::{Outcome, exit_code, logging, rules, stop_signal};
 use crate::{
-    cluster::{Connection, Target},
+    cluster::{Connection, Target, tasks},
     definition::{Level, Snapshot},
     engine::{Election, Engine, Settings, source::Source},
     model::{Shard, names, time::parse_duration},
@@ -28,7 +28,7 @@ pub struct Args {
     /// How long one pass over one parent may take
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
     reconcile_timeout: Duration,
-    /// How many parents are reconciled at once
+    /// How many parents are reconciled at once; a definition gets its equal share even while others hang
     #[arg(long, value_name = "N", default_value = "16")]
     concurrency: NonZeroUsize,
     /// Watch only this namespace, so that Roles are enough; repeatable
@@ -83,6 +83,7 @@ fn name(text: &str) -> Result<String, &'static str> {
 
 pub async fn run(args: Args) -> Outcome {
     logging::start(args.log_format, "evenkeel", args.log_level);
+    tasks::exit_on_uncaught_panic();
     let mut stop = stop_signal()?;
     let snapshot = Snapshot::read(&args.rules);
     let rules = if args.rules.is_empty() { Rules::load(&snapshot) } else { rules::inspect(&args.rules, &snapshot) };

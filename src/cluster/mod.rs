@@ -12,6 +12,7 @@ mod resumption;
 mod shared_reads;
 mod stats;
 mod store;
+pub mod tasks;
 mod watch;
 mod watches;
 

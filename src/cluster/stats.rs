@@ -18,6 +18,7 @@ pub struct Stats {
     pub requests: Family<RequestLabels, Counter>,
     pub watches: Family<[(&'static str, &'static str); 1], Gauge>,
     pub watch_errors: Counter,
+    pub restarts: Family<[(&'static str, &'static str); 1], Counter>,
     /// When the last of the watches that merely broke tries again. Until then, silence proves nothing.
     pub reconnecting_until: std::sync::Arc<parking_lot::Mutex<Option<tokio::time::Instant>>>,
 }

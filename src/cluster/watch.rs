@@ -17,7 +17,13 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Api, Query, Scope, Stats, Waker, arrival::Arrival, backoff, errors, store::Store};
+use super::{
+    Api, Query, Scope, Stats, Waker,
+    arrival::Arrival,
+    backoff, errors,
+    store::Store,
+    tasks::{Task, restarting},
+};
 use crate::model::{Cause, Digest, Doubt, Failure, Kind};
 
 const PAGE_DEADLINE: Duration = Duration::from_secs(65);
@@ -83,6 +89,37 @@ impl Shared {
         }
         result
     }
+
+    async fn fill(self: Arc<Self>, objects: kube::Api<Raw>, config: watcher::Config, what: String) {
+        let _unwatched = Unwatched(&self);
+        let deliver = |event: Result<Event<Raw>, Doubt>| {
+            self.with(|store| match event {
+                Ok(Event::Init) => store.begin_list(),
+                Ok(Event::InitApply(raw)) => store.stage(&raw.arrival),
+                Ok(Event::InitDone) => store.end_list(),
+                Ok(Event::Apply(raw)) => store.observe(&raw.arrival, false),
+                Ok(Event::Delete(raw)) => store.observe(&raw.arrival, true),
+                Err(doubt) => store.set_state(Err(doubt)),
+            });
+        };
+        loop {
+            tokio::select! {
+                () = follow(objects.clone(), config.clone(), &what, &self.stats, deliver) => {}
+                () = self.list_again.notified() => {
+                    tracing::warn!(resource = what, "the server contradicts the watch; listing again");
+                }
+            }
+        }
+    }
+}
+
+/// Puts a store in doubt when its task ends, as by a panic, since nothing keeps it up to date then.
+struct Unwatched<'a>(&'a Shared);
+
+impl Drop for Unwatched<'_> {
+    fn drop(&mut self) {
+        self.0.with(|store| store.set_state(Err(Doubt::Pending)));
+    }
 }
 
 impl Drop for Shared {
@@ -116,26 +153,8 @@ impl Watch {
         let source = (kind.clone(), key.namespace.clone());
         let objects = kube::Api::<Raw>::all_with(api.watch_client(), &source);
         let (what, sink) = (kind.resource(), shared.clone());
-        let task = tokio::spawn(async move {
-            let deliver = |event: Result<Event<Raw>, Doubt>| {
-                sink.with(|store| match event {
-                    Ok(Event::Init) => store.begin_list(),
-                    Ok(Event::InitApply(raw)) => store.stage(&raw.arrival),
-                    Ok(Event::InitDone) => store.end_list(),
-                    Ok(Event::Apply(raw)) => store.observe(&raw.arrival, false),
-                    Ok(Event::Delete(raw)) => store.observe(&raw.arrival, true),
-                    Err(doubt) => store.set_state(Err(doubt)),
-                });
-            };
-            loop {
-                tokio::select! {
-                    () = follow(objects.clone(), config.clone(), &what, &sink.stats, deliver) => {}
-                    () = sink.list_again.notified() => {
-                        tracing::warn!(resource = what, "the server contradicts the watch; listing again");
-                    }
-                }
-            }
-        });
+        let start = move || sink.clone().fill(objects.clone(), config.clone(), what.clone());
+        let task = tokio::spawn(restarting(Task::Watch, shared.stats.clone(), start));
         Self { key, kind: kind.clone(), store: shared, _task: AbortOnDropHandle::new(task) }
     }
 

@@ -1,34 +1,32 @@
 //! The engine's one loop. It owns the definitions, the parents and the queue, and never waits for anything but news.
 
 use std::{
-    collections::{BTreeMap, HashMap},
-    panic::AssertUnwindSafe,
+    collections::HashMap,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use futures::FutureExt;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
-    task::{AbortHandle, JoinSet},
+    sync::{mpsc, oneshot},
+    task::JoinSet,
     time::Instant,
 };
 
 use super::{
     definition::Running,
+    definitions::Roster,
     error::Error,
-    ledger,
     live::{self, Outcome},
     metrics,
     queue::Queue,
     retry::sleep_until,
     shared::Shared,
     source::Definitions,
-    supervisor::{Event, Supervisor},
+    supervisor::Event,
 };
 use crate::{
-    cluster::{Key, Wake},
-    model::{Digest, Object, ObjectRef, names::Slug},
+    cluster::{Key, Wake, tasks::caught},
+    model::{Digest, Object, ObjectRef},
     plan::{Health, Marker},
     program::Program,
 };
@@ -36,17 +34,6 @@ use crate::{
 /// How long passes in flight may take to finish at the end. They are safe to cut, so this is a courtesy.
 const DRAIN: Duration = Duration::from_secs(5);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
-
-/// All that the dispatcher knows under one definition's name.
-struct Slot {
-    /// To its supervisor. It holds the newest sound revision, while `running` may still be an older one.
-    revisions: Option<watch::Sender<Arc<Program>>>,
-    running: Option<Running>,
-    group: Digest,
-    passes: usize,
-    /// It waits for its passes to end before its parents are freed.
-    removed: bool,
-}
 
 struct Parent {
     definition: Arc<str>,
@@ -59,16 +46,12 @@ struct Parent {
 
 struct Dispatcher {
     shared: Arc<Shared>,
-    definitions: BTreeMap<Arc<str>, Slot>,
-    /// By their names as readers of a watch.
-    readers: HashMap<Digest, Arc<str>>,
+    definitions: Roster,
     parents: HashMap<Digest, Parent>,
     queue: Queue,
     passes: JoinSet<(Digest, Box<live::Parent>, Outcome)>,
-    tasks: JoinSet<()>,
-    releases: HashMap<Arc<str>, AbortHandle>,
-    events: mpsc::UnboundedSender<Event>,
-    paused_until: Option<Instant>,
+    /// Since when passes have been running without any of them ending.
+    waiting_since: Option<Instant>,
 }
 
 pub async fn run(
@@ -77,19 +60,16 @@ pub async fn run(
     mut updates: mpsc::UnboundedReceiver<Definitions>,
     mut stop: oneshot::Receiver<()>,
 ) -> Result<(), Error> {
-    let (events, mut news) = mpsc::unbounded_channel();
     let (mut leading, mut clock) = (shared.leading.subscribe(), shared.clock_offset.subscribe());
+    let mut heartbeat = tokio::time::interval(shared.pulse.interval());
+    heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut this = Dispatcher {
-        shared,
-        definitions: BTreeMap::new(),
-        readers: HashMap::new(),
+        definitions: Roster::new(shared.clone()),
         parents: HashMap::new(),
-        queue: Queue::new(),
+        queue: Queue::new(shared.settings.concurrency),
         passes: JoinSet::new(),
-        tasks: JoinSet::new(),
-        releases: HashMap::new(),
-        events,
-        paused_until: None,
+        waiting_since: None,
+        shared,
     };
     let mut batch = vec![];
     let outcome = loop {
@@ -99,74 +79,34 @@ pub async fn run(
             _ = wakes.recv_many(&mut batch, 1000) => batch.drain(..).for_each(|wake| this.wake(wake)),
             Some(Ok((id, state, outcome))) = this.passes.join_next() => this.finish(id, state, outcome),
             Some(definitions) = updates.recv() => this.update(definitions),
-            Some(event) = news.recv() => match event {
+            event = this.definitions.next_event() => match event {
                 Event::Activated(running) => this.activate(&running.revision.program.clone(), Some(running)),
                 Event::Deactivated(program) => this.activate(&program, None),
                 Event::CrdTimeout(message) => break Err(Error::CrdTimeout(message)),
             },
-            Some(_) = this.tasks.join_next() => this.releases.retain(|_, release| !release.is_finished()),
+            _ = heartbeat.tick() => this.shared.pulse.beat(Instant::now(), this.waiting_since),
             _ = leading.changed() => this.list_all_again(),
             _ = clock.changed() => this.requeue(|_| true),
-            () = sleep_until(this.queue.next_deadline().into_iter().chain(this.paused_until).min()) => {}
+            () = sleep_until(this.queue.next_deadline()) => {}
         }
     };
-    this.tasks.shutdown().await;
+    this.definitions.shut_down().await;
     tokio::time::timeout(DRAIN, async { while this.passes.join_next().await.is_some() {} }).await.ok();
     this.passes.shutdown().await;
     outcome
 }
 
 impl Dispatcher {
-    /// An invalid definition keeps its last good version.
     fn update(&mut self, definitions: Definitions) {
-        let mut known = self.shared.known.lock();
-        for (name, definition) in self.definitions.iter_mut().filter(|(name, _)| !definitions.contains_key(&***name)) {
-            if let Some(running) = definition.running.take() {
-                running.revision.supersede();
-                self.readers.remove(&running.definition.reader);
-            }
-            (definition.revisions, definition.removed) = (None, true);
-            known.insert(Slug::new(name), false);
-        }
-        known.extend(definitions.keys().map(|name| (Slug::new(name), true)));
-        drop(known);
-        self.shared.reports.send_modify(|reports| {
-            let reports = reports.get_or_insert_default();
-            reports.retain(|name, _| definitions.contains_key(name));
-            definitions
-                .iter()
-                .filter(|(_, program)| program.is_some())
-                .for_each(|(name, _)| _ = reports.entry(name.clone()).or_default());
-        });
-        for (name, program) in definitions {
-            self.releases.remove(name.as_str()).inspect(AbortHandle::abort);
-            let new = || Slot { revisions: None, running: None, group: Digest::of(&name), passes: 0, removed: false };
-            let definition = self.definitions.entry(name.as_str().into()).or_insert_with(new);
-            definition.removed = false;
-            match (program, &definition.revisions) {
-                (Some(program), Some(revisions)) if revisions.borrow().revision != program.revision => {
-                    revisions.send_replace(program);
-                }
-                (Some(program), None) => {
-                    let revisions = definition.revisions.insert(watch::Sender::new(program)).subscribe();
-                    self.tasks.spawn(Supervisor::new(self.shared.clone(), self.events.clone()).run(revisions));
-                }
-                _ => {}
-            }
-        }
+        self.definitions.update(definitions);
         self.retire_removed();
         self.requeue(|parent| parent.state.as_ref().is_none_or(|state| state.interests.asked_about_definitions));
     }
 
-    /// Frees the parents of each removed definition that no pass can give a finalizer any more.
     fn retire_removed(&mut self) {
-        let idle: Vec<_> =
-            self.definitions.extract_if(.., |_, definition| definition.removed && definition.passes == 0).collect();
-        for (name, _) in idle {
+        for name in self.definitions.retire_removed() {
             self.forget(|parent| parent.definition == name);
             self.shared.metrics.forget(&name);
-            self.releases
-                .insert(name.clone(), self.tasks.spawn(ledger::release(self.shared.clone(), name.to_string())));
         }
     }
 
@@ -188,16 +128,8 @@ impl Dispatcher {
     }
 
     fn activate(&mut self, program: &Arc<Program>, running: Option<Running>) {
-        let is_newest =
-            |slot: &&mut Slot| slot.revisions.as_ref().is_some_and(|newest| Arc::ptr_eq(&newest.borrow(), program));
-        let Some(slot) = self.definitions.get_mut(program.name.as_str()).filter(is_newest) else { return };
-        let name = Arc::<str>::from(program.name.as_str());
-        if let Some(previous) = std::mem::replace(&mut slot.running, running.clone()) {
-            previous.revision.supersede();
-            self.readers.remove(&previous.definition.reader);
-        }
+        let Some(name) = self.definitions.activate(program, running.clone()) else { return };
         let Some(Running { definition, .. }) = running else { return self.forget(|parent| parent.definition == name) };
-        self.readers.insert(definition.reader, name.clone());
         self.requeue(|parent| parent.definition == name);
         definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
         // A watch that has not listed yet announces its held children when it does.
@@ -208,7 +140,8 @@ impl Dispatcher {
     /// Another leader may have done anything meanwhile.
     fn list_all_again(&mut self) {
         self.forget(|_| true);
-        let running = self.definitions.iter().filter_map(|(name, slot)| Some((name.clone(), slot.running.clone()?)));
+        let running =
+            self.definitions.slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.running.clone()?)));
         for (name, running) in running.collect::<Vec<_>>() {
             running.definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
         }
@@ -223,13 +156,13 @@ impl Dispatcher {
         match wake {
             Wake::Reader { id, urgent } => {
                 if let Some(definition) =
-                    self.parents.get(&id).and_then(|parent| self.definitions.get(&parent.definition))
+                    self.parents.get(&id).and_then(|parent| self.definitions.slots.get(&parent.definition))
                 {
-                    self.queue.push(id, definition.group, urgent);
+                    self.queue.push(id, definition.share.group, urgent);
                 }
             }
             Wake::Object { reader, key, urgent, writer } => {
-                if let Some(name) = self.readers.get(&reader).cloned() {
+                if let Some(name) = self.definitions.readers.get(&reader).cloned() {
                     self.enqueue(&name, key, urgent, writer);
                 }
             }
@@ -239,18 +172,18 @@ impl Dispatcher {
 
     fn wake_holder(&mut self, child: &Object) {
         let Some(Marker { definition, parent, .. }) = Marker::proved(child) else { return };
-        let runs_it = |known: &Slot| {
-            known.running.as_ref().is_some_and(|running| running.revision.kinds.parent.id == parent.kind)
-        };
-        if let Some((name, _)) = self.definitions.get_key_value(definition.as_str()).filter(|(_, known)| runs_it(known))
-        {
+        let Some((name, slot)) = self.definitions.slots.get_key_value(definition.as_str()) else { return };
+        if slot.running.as_ref().is_some_and(|running| running.revision.kinds.parent.id == parent.kind) {
             self.enqueue(&name.clone(), Key::new(parent.namespace.as_deref(), &parent.name), true, None);
         }
     }
 
     fn enqueue(&mut self, name: &Arc<str>, key: Key, urgent: bool, writer: Option<Digest>) {
-        let Some((running, group)) =
-            self.definitions.get(name).and_then(|definition| Some((definition.running.as_ref()?, definition.group)))
+        let Some((running, group)) = self
+            .definitions
+            .slots
+            .get(name)
+            .and_then(|definition| Some((definition.running.as_ref()?, definition.share.group)))
         else {
             return;
         };
@@ -272,15 +205,12 @@ impl Dispatcher {
         for id in self.queue.release_due(now) {
             self.parents.entry(id).and_modify(|parent| parent.due = true);
         }
-        self.paused_until = self.paused_until.filter(|until| now < *until);
-        while self.passes.len() < self.shared.settings.concurrency
-            && self.paused_until.is_none()
-            && let Some(id) = self.queue.pop()
-        {
+        while let Some(id) = self.queue.pop() {
             if self.start_pass(id).is_none() {
                 self.queue.done(id, None, None);
             }
         }
+        self.waiting_since = (!self.passes.is_empty()).then(|| self.waiting_since.unwrap_or(now));
         self.shared.has_backlog.store(self.queue.depth() > 0, Ordering::Relaxed);
         self.shared.metrics.queue_depth.set(self.queue.depth() as i64);
         self.shared.activity.lock().busy =
@@ -289,7 +219,7 @@ impl Dispatcher {
 
     fn start_pass(&mut self, id: Digest) -> Option<()> {
         let parent = self.parents.get_mut(&id)?;
-        let definition = self.definitions.get_mut(&parent.definition)?;
+        let definition = self.definitions.slots.get_mut(&parent.definition)?;
         let running =
             definition.running.clone().filter(|running| running.definition.writable && self.shared.is_leading());
         let current = running
@@ -301,15 +231,15 @@ impl Dispatcher {
             return None;
         };
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
+        let share = definition.share.clone();
         definition.passes += 1;
         self.passes.spawn(async move {
-            let pass =
-                AssertUnwindSafe(live::run(&shared, &running, &reference, id, &mut state, due)).catch_unwind().await;
-            let outcome = pass.unwrap_or_else(|_| {
+            let pass = caught(live::run(&shared, &share, &running, &reference, id, &mut state, due)).await;
+            let outcome = pass.unwrap_or_else(|| {
                 tracing::error!(
                     definition = running.revision.program.name,
                     parent = reference.qualified_name(),
-                    "the pass panicked; please report this"
+                    "the pass panicked, and is tried again in a minute"
                 );
                 shared.metrics.record_pass(&running.revision.program.name, "panic", Duration::ZERO);
                 *state = live::Parent::default();
@@ -325,16 +255,19 @@ impl Dispatcher {
     }
 
     fn finish(&mut self, id: Digest, state: Box<live::Parent>, outcome: Outcome) {
+        self.waiting_since = None;
         let Some(parent) = self.parents.get_mut(&id) else { return };
         parent.state = Some(state);
-        let Some(definition) = self.definitions.get_mut(&parent.definition) else { return };
+        let Some(definition) = self.definitions.slots.get_mut(&parent.definition) else { return };
         definition.passes -= 1;
         let removed = definition.removed;
         if outcome.again {
-            self.queue.push(id, definition.group, true);
+            self.queue.push(id, definition.share.group, true);
+        }
+        if let Some(pause) = outcome.throttled {
+            self.queue.pause(definition.share.group, Instant::now() + pause);
         }
         self.queue.done(id, outcome.timer, outcome.retry);
-        self.paused_until = self.paused_until.max(outcome.throttled.map(|pause| Instant::now() + pause));
         if outcome.gone && !self.queue.holds(id) {
             self.drop_parent(id);
         } else if outcome.state.is_some() {

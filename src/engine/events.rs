@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Event;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::shared::Shared;
+use super::{share::Share, shared::Shared};
 use crate::{
     cluster::Write,
     model::{Digest, Failure, Object, builtin, names, time},
@@ -13,12 +13,13 @@ use crate::{
 /// The Event's name follows from what it says, so a restart does not repeat it. One over the limit is only logged.
 pub async fn warn(
     shared: &Shared,
+    share: &Share,
     definition: &str,
     parent: &Object,
     reason: &str,
     message: &str,
 ) -> Result<(), Failure> {
-    if !shared.event_limiter.allows(Instant::now()) {
+    if !share.events.allows(Instant::now()) {
         return Ok(());
     }
     let (api, kind) = (&shared.connection.api, builtin::of::<Event>());

@@ -4,11 +4,12 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use http::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{net::TcpListener, runtime::Handle, task::JoinSet, time::Instant};
 
 use super::shared::Shared;
 
-pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+/// Runs beside the `engine`, so that it answers in time when that is busy, and can tell when it is stuck.
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>, engine: Handle) {
     listener.local_addr().inspect(|address| tracing::info!(%address, "listening")).ok();
     let mut connections = JoinSet::new();
     loop {
@@ -18,9 +19,9 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
             continue;
         };
         while connections.try_join_next().is_some() {}
-        let shared = shared.clone();
+        let (shared, engine) = (shared.clone(), engine.clone());
         let service = hyper::service::service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &shared)))
+            std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &shared, &engine)))
         });
         connections.spawn(
             hyper::server::conn::http1::Builder::new()
@@ -30,13 +31,16 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     }
 }
 
-fn answer(path: &str, shared: &Shared) -> Response<String> {
+fn answer(path: &str, shared: &Shared, engine: &Handle) -> Response<String> {
     let (status, body) = match path {
-        "/healthz" => (StatusCode::OK, "ok\n".to_owned()),
+        "/healthz" => match shared.pulse.check(Instant::now()) {
+            Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+            Err(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+        },
         "/readyz" if Shared::all_reported(&shared.reports.borrow()) => (StatusCode::OK, "ok\n".to_owned()),
         "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "the definitions are still starting\n".to_owned()),
         "/metrics" => {
-            shared.metrics.tasks.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
+            shared.metrics.tasks.set(engine.metrics().num_alive_tasks() as i64);
             shared.metrics.leader.set(shared.is_leading().into());
             (StatusCode::OK, shared.metrics.text())
         }

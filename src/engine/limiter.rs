@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// The limit for the whole process: one a second, after a burst of 25, which is also client-go's burst.
+/// The limit for each definition: one a second, after a burst of 25, which is also client-go's burst.
 const SPACING: Duration = Duration::from_secs(1);
 const BURST: u32 = 25;
 

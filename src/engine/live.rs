@@ -14,6 +14,7 @@ use super::{
     perform::perform,
     reads::Reader,
     report, retry,
+    share::Share,
     shared::Shared,
     threads,
     view::{self, Interests, View},
@@ -65,6 +66,7 @@ pub struct Outcome {
 
 struct Driver<'a> {
     shared: &'a Shared,
+    share: &'a Share,
     running: &'a Running,
     reference: &'a ObjectRef,
     id: Digest,
@@ -84,6 +86,7 @@ struct Driver<'a> {
 /// `due` says that the parent's backoff has ended.
 pub async fn run(
     shared: &Shared,
+    share: &Share,
     running: &Running,
     reference: &ObjectRef,
     id: Digest,
@@ -93,6 +96,7 @@ pub async fn run(
     let (started, revision) = (Instant::now(), &running.revision);
     let mut driver = Driver {
         shared,
+        share,
         running,
         reference,
         id,
@@ -129,7 +133,7 @@ pub async fn run(
     let selected = ending.complete().filter(|plan| plan.is_selected);
     match (&ending.parent, selected) {
         (Seen::Present(parent), Some(plan)) => {
-            report::tell(shared, &revision.program, &mut state.told, plan, parent).await
+            report::tell(shared, share, &revision.program, &mut state.told, plan, parent).await
         }
         (Seen::Unknown(Doubt::Failed(failure)), _) if failure.cause == Cause::Invalid => {
             report::tell_unreadable(&revision.program, &mut state.told, failure)
@@ -162,7 +166,7 @@ impl Driver<'_> {
     async fn drive(&mut self, pass: &mut Pass<'_>, view: &mut View<'_>, is_long: &mut bool) {
         let mut is_first_plan = true;
         loop {
-            let turn = if *is_long { Some(self.shared.planners.turn().await) } else { None };
+            let turn = if *is_long { Some(self.shared.planners.turn(&self.share.lane).await) } else { None };
             let clock = self.shared.clock();
             let (next, was_long) = threads::timed(|| match turn {
                 Some(turn) => turn.run(|| pass.next(view, clock, Budget::Full)),
@@ -205,7 +209,9 @@ impl Driver<'_> {
     }
 
     async fn ask(&mut self, pass: &mut Pass<'_>, questions: Vec<Question>, is_confirming: bool) {
-        let reader = Reader { shared: self.shared, running: self.running, id: self.id, is_confirming };
+        // Even a pass that has timed out may have to read its parent, to say so.
+        let deadline = Some(self.deadline.max(Instant::now() + Duration::from_secs(1)));
+        let reader = Reader { shared: self.shared, running: self.running, id: self.id, is_confirming, deadline };
         let parallel = self.parallel(questions.len());
         for mut read in reader.read_all(questions, parallel).await {
             self.asked = true;

@@ -57,6 +57,7 @@ impl Metrics {
         add(into, "api_requests", "Requests to the API server; code 0 is no answer", stats.requests.clone());
         add(into, "watches", "Open watches, by whether their caches can be used", stats.watches.clone());
         add(into, "watch_errors", "Failed lists and broken watches", stats.watch_errors.clone());
+        add(into, "task_restarts", "Tasks that panicked and were begun again", stats.restarts.clone());
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 10));
         Self {
             reconciles: add(into, "reconciles", "Passes over a parent", Family::default()),

@@ -3,6 +3,7 @@
 mod confirmations;
 mod crd;
 mod definition;
+mod definitions;
 mod dispatch;
 mod election;
 mod error;
@@ -15,19 +16,21 @@ mod live;
 mod metrics;
 pub mod perform;
 pub mod preview;
+mod pulse;
 mod queue;
 mod reads;
 mod report;
 mod retry;
 mod revision;
 mod settings;
+mod share;
 mod shared;
 pub mod source;
 mod supervisor;
 mod threads;
 mod view;
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc};
 
 use tokio::{
     sync::{mpsc, oneshot},
@@ -40,7 +43,10 @@ pub use self::{
     shared::Shared,
 };
 use self::{source::Source, threads::Aside};
-use crate::cluster::{Connection, Wake};
+use crate::cluster::{
+    Connection, Wake,
+    tasks::{Task, open_to_faults},
+};
 
 pub struct Engine {
     pub shared: Arc<Shared>,
@@ -56,11 +62,11 @@ impl Engine {
     /// Runs until `stop` completes, then lets the passes in flight finish and gives up the lease.
     pub async fn run(self, source: Source, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let (shared, mut tasks) = (self.shared, JoinSet::new());
-        if let Some(address) = shared.settings.listen {
-            let listener =
-                tokio::net::TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
-            tasks.spawn(http::serve(listener, shared.clone()));
-        }
+        let _http = shared
+            .settings
+            .listen
+            .map(|address| listen(address, shared.clone()).map_err(|error| Error::Listen(address, error)))
+            .transpose()?;
         let (resign, resignation) = oneshot::channel();
         let election = shared.settings.election.clone().map(|election| {
             let aside = Aside::start().map_err(|error| Error::Election(error.to_string()))?;
@@ -75,13 +81,23 @@ impl Engine {
         let (definitions, updates) = mpsc::unbounded_channel();
         tasks.spawn(source.run(shared.clone(), definitions));
 
-        let outcome = as_task(|halted| dispatch::run(shared, self.wakes, updates, halted), stop).await;
+        let dispatcher = |halted| open_to_faults(Task::Dispatcher, dispatch::run(shared, self.wakes, updates, halted));
+        let outcome = as_task(dispatcher, stop).await;
         tasks.shutdown().await;
         if let Some((_aside, election)) = election.filter(|_| resign.send(()).is_ok()) {
             election.await.ok();
         }
         outcome
     }
+}
+
+fn listen(address: SocketAddr, shared: Arc<Shared>) -> std::io::Result<Aside> {
+    let (aside, engine) = (Aside::start()?, tokio::runtime::Handle::current());
+    let listener = std::net::TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    let _inside = aside.handle.enter();
+    aside.handle.spawn(http::serve(listener.try_into()?, shared, engine));
+    Ok(aside)
 }
 
 /// Runs the dispatcher on the thread of its passes, so that none of them has to wake another thread as it ends.

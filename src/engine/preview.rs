@@ -132,8 +132,10 @@ impl Preview {
     ) -> Result<Plan, Failure> {
         let (shared, Revision { program, kinds, .. }) = (&*self.shared, &*running.revision);
         let (id, mut recall) = (program.slug.parent_id(reference), Recall::default());
-        let (view, reader) =
-            (View::new(shared, running, reference, id), Reader { shared, running, id, is_confirming: false });
+        let (view, reader) = (
+            View::new(shared, running, reference, id),
+            Reader { shared, running, id, is_confirming: false, deadline: None },
+        );
         let subject = Subject::new(program, &kinds.parent, reference, shared.setup(true));
         let mut pass = Pass::new(subject, &mut recall, Backoff::None);
         if let Seen::Present(parent) = view.parent(reference) {

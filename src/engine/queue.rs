@@ -1,10 +1,10 @@
 //! The one queue. It holds identities, never events. No I/O.
 //!
-//! Definitions take turns, so a busy one cannot starve another. Within a definition, a change to one object goes
-//! ahead of the backlog that a start, a reload or a widely read input brings.
+//! Definitions share the slots equally, and each has its own pause and its own limit on retries. Within a definition, a
+//! change to one object goes ahead of the backlog that a start, a reload or a widely read input brings.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     time::Duration,
 };
 
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::model::Digest;
 
-/// The shared limit on retries: 50 a second, after a burst of 100.
+/// Each definition's limit on retries: 50 a second, after a burst of 100.
 const RETRY_SPACING: Duration = Duration::from_millis(20);
 const RETRY_BURST: u32 = 100;
 /// The backlog gets one turn in this many, however much is urgent.
@@ -33,33 +33,58 @@ struct Entry {
     retry: Option<Instant>,
 }
 
+/// The parents of one definition.
 #[derive(Debug, Default)]
 struct Group {
     /// They may hold stale ids, which `Entry::waiting` shows up.
     lanes: [VecDeque<Digest>; 2],
     turns: u32,
+    /// The number of its last turn among those of all groups.
+    last_turn: u64,
+    running: usize,
+    paused_until: Option<Instant>,
+    retries: BTreeSet<(Instant, Digest)>,
+    /// When the retries so far would have ended, had they been evenly spaced.
+    retry_clock: Option<Instant>,
+}
+
+impl Group {
+    fn has_waiting(&self) -> bool {
+        self.lanes.iter().any(|lane| !lane.is_empty())
+    }
+
+    fn wants_slots(&self) -> bool {
+        self.running > 0 || self.has_waiting()
+    }
+
+    fn next_retry(&self) -> Option<Instant> {
+        let allowed = self.retry_clock.and_then(|clock| clock.checked_sub(RETRY_SPACING * RETRY_BURST));
+        self.retries.first().map(|(at, _)| allowed.map_or(*at, |allowed| allowed.max(*at)))
+    }
+
+    fn pop(&mut self, is_waiting_in: impl Fn(&Digest, Lane) -> bool) -> Option<Digest> {
+        self.turns = self.turns.wrapping_add(1);
+        let is_backlogs_turn = self.turns.is_multiple_of(BACKLOG_SHARE);
+        let order = if is_backlogs_turn { [Lane::Backlog, Lane::Urgent] } else { [Lane::Urgent, Lane::Backlog] };
+        order.into_iter().find_map(|lane| {
+            std::iter::from_fn(|| self.lanes[lane as usize].pop_front()).find(|id| is_waiting_in(id, lane))
+        })
+    }
 }
 
 pub struct Queue {
+    slots: usize,
     entries: HashMap<Digest, Entry>,
-    groups: VecDeque<(Digest, Group)>,
+    /// Only those that have work, or have had some just now.
+    groups: BTreeMap<Digest, Group>,
     timers: BTreeSet<(Instant, Digest)>,
-    retries: BTreeSet<(Instant, Digest)>,
-    /// When the retries so far would have ended, had they been evenly spaced.
-    retry_clock: Instant,
+    turns: u64,
     depth: usize,
 }
 
 impl Queue {
-    pub fn new() -> Self {
-        Self {
-            entries: HashMap::new(),
-            groups: VecDeque::new(),
-            timers: BTreeSet::new(),
-            retries: BTreeSet::new(),
-            retry_clock: Instant::now(),
-            depth: 0,
-        }
+    pub fn new(slots: usize) -> Self {
+        Self { slots, entries: HashMap::new(), groups: BTreeMap::new(), timers: BTreeSet::new(), turns: 0, depth: 0 }
     }
 
     /// How many wait for their turn.
@@ -68,10 +93,7 @@ impl Queue {
     }
 
     pub fn urgent_depth(&self, group: Digest) -> usize {
-        self.groups
-            .iter()
-            .find(|(known, _)| *known == group)
-            .map_or(0, |(_, group)| group.lanes[Lane::Urgent as usize].len())
+        self.groups.get(&group).map_or(0, |group| group.lanes[Lane::Urgent as usize].len())
     }
 
     pub fn holds(&self, id: Digest) -> bool {
@@ -90,47 +112,46 @@ impl Queue {
     }
 
     fn line_up(&mut self, id: Digest, group: Digest, lane: Lane) {
-        let position = self.groups.iter().position(|(known, _)| *known == group).unwrap_or_else(|| {
-            self.groups.push_back((group, Group::default()));
-            self.groups.len() - 1
-        });
-        self.groups[position].1.lanes[lane as usize].push_back(id);
+        self.groups.entry(group).or_default().lanes[lane as usize].push_back(id);
     }
 
-    /// The next id to work on. It is not handed out again before [`Self::done`].
+    /// The next id to work on, if there is a slot for it. It is not handed out again before [`Self::done`].
+    ///
+    /// A definition may fill all free slots. Passes that hang cannot be made to give theirs back, so a definition that has
+    /// less than its equal share gets another slot even when none is free.
     pub fn pop(&mut self) -> Option<Digest> {
-        while let Some((name, mut group)) = self.groups.pop_front() {
-            group.turns = group.turns.wrapping_add(1);
-            let order = if group.turns % BACKLOG_SHARE == 0 {
-                [Lane::Backlog, Lane::Urgent]
-            } else {
-                [Lane::Urgent, Lane::Backlog]
-            };
-            let is_next = |id: &Digest, lane| {
+        loop {
+            let is_any_free = self.groups.values().map(|group| group.running).sum::<usize>() < self.slots;
+            let share =
+                self.slots.checked_div(self.groups.values().filter(|group| group.wants_slots()).count())?.max(1);
+            let group = self
+                .groups
+                .values_mut()
+                .filter(|group| group.has_waiting() && group.paused_until.is_none())
+                .min_by_key(|group| (group.running, group.last_turn))
+                .filter(|group| is_any_free || group.running < share)?;
+            let next = group.pop(|id, lane| {
                 self.entries.get(id).is_some_and(|entry| !entry.running && entry.waiting == Some(lane))
-            };
-            let next = order.into_iter().find_map(|lane| {
-                std::iter::from_fn(|| group.lanes[lane as usize].pop_front()).find(|id| is_next(id, lane))
             });
             let Some((id, entry)) = next.and_then(|id| Some((id, self.entries.get_mut(&id)?))) else { continue };
             (entry.waiting, entry.running) = (None, true);
-            self.depth -= 1;
-            self.groups.push_back((name, group));
+            (self.depth, self.turns) = (self.depth - 1, self.turns + 1);
+            (group.running, group.last_turn) = (group.running + 1, self.turns);
             return Some(id);
         }
-        None
     }
 
-    /// Ends a turn, and replaces the id's timers. Only `retry` counts against the shared limit.
+    /// Ends a turn, and replaces the id's timers. Only `retry` counts against its definition's limit.
     pub fn done(&mut self, id: Digest, timer: Option<Instant>, retry: Option<Instant>) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
+        let group = self.groups.entry(entry.group).or_default();
         for (set, slot, new) in
-            [(&mut self.timers, &mut entry.timer, timer), (&mut self.retries, &mut entry.retry, retry)]
+            [(&mut self.timers, &mut entry.timer, timer), (&mut group.retries, &mut entry.retry, retry)]
         {
             std::mem::replace(slot, new).inspect(|old| _ = set.remove(&(*old, id)));
             set.extend(new.map(|at| (at, id)));
         }
-        entry.running = false;
+        group.running -= usize::from(std::mem::take(&mut entry.running));
         match (entry.waiting, entry.group) {
             (Some(lane), group) => self.line_up(id, group, lane),
             (None, _) if timer.is_none() && retry.is_none() => _ = self.entries.remove(&id),
@@ -138,17 +159,19 @@ impl Queue {
         }
     }
 
-    fn next_retry(&self) -> Option<Instant> {
-        let allowed = self.retry_clock.checked_sub(RETRY_SPACING * RETRY_BURST);
-        self.retries.first().map(|(at, _)| allowed.map_or(*at, |allowed| allowed.max(*at)))
+    /// A 429 may come from a webhook, or be meant for one service account, so it pauses no other definition.
+    pub fn pause(&mut self, group: Digest, until: Instant) {
+        let paused_until = &mut self.groups.entry(group).or_default().paused_until;
+        *paused_until = (*paused_until).max(Some(until));
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.next_retry()).min()
+        let of_groups = self.groups.values().flat_map(|group| [group.next_retry(), group.paused_until]).flatten();
+        self.timers.first().map(|(at, _)| *at).into_iter().chain(of_groups).min()
     }
 
     pub fn retries_before(&self, limit: Instant) -> bool {
-        self.retries.first().is_some_and(|(at, _)| *at < limit)
+        self.groups.values().any(|group| group.retries.first().is_some_and(|(at, _)| *at < limit))
     }
 
     /// Queues what is due, and returns the ids whose backoff has ended.
@@ -157,10 +180,14 @@ impl Queue {
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
             timed.extend(self.timers.pop_first().map(|(_, id)| id));
         }
-        while self.next_retry().is_some_and(|at| at <= now) {
-            retried.extend(self.retries.pop_first().map(|(_, id)| id));
-            self.retry_clock = self.retry_clock.max(now) + RETRY_SPACING;
-        }
+        self.groups.retain(|_, group| {
+            while group.next_retry().is_some_and(|at| at <= now) {
+                retried.extend(group.retries.pop_first().map(|(_, id)| id));
+                group.retry_clock = group.retry_clock.max(Some(now)).map(|clock| clock + RETRY_SPACING);
+            }
+            group.paused_until.take_if(|until| *until <= now);
+            group.wants_slots() || !group.retries.is_empty() || group.paused_until.max(group.retry_clock) > Some(now)
+        });
         for id in timed.iter().chain(&retried) {
             if let Some(group) = self.entries.get(id).map(|entry| entry.group) {
                 self.push(*id, group, true);
@@ -180,7 +207,7 @@ mod tests {
 
     #[test]
     fn an_edit_goes_ahead_of_the_backlog_and_runs_once() {
-        let mut queue = Queue::new();
+        let mut queue = Queue::new(1000);
         (0..100).for_each(|number| queue.push(id(number), id(0), false));
         queue.push(id(99), id(0), true);
         let order: Vec<_> = std::iter::from_fn(|| queue.pop()).collect();
@@ -189,15 +216,48 @@ mod tests {
 
     #[test]
     fn a_busy_definition_does_not_starve_another() {
-        let mut queue = Queue::new();
+        let mut queue = Queue::new(1000);
         (0..100).for_each(|number| queue.push(id(number), id(0), true));
         queue.push(id(500), id(1), false);
         assert_eq!([queue.pop(), queue.pop()][1], Some(id(500)));
     }
 
+    fn fill(queue: &mut Queue, group: u32) -> Vec<Digest> {
+        (0..100).for_each(|number| queue.push(id(group * 1000 + number), id(group), true));
+        std::iter::from_fn(|| queue.pop()).collect()
+    }
+
+    #[test]
+    fn each_definition_gets_its_share_while_the_others_hang() {
+        let mut queue = Queue::new(4);
+        let started: Vec<_> = (0..7).map(|group| fill(&mut queue, group).len()).collect();
+        assert_eq!(started, [4, 2, 1, 1, 1, 1, 1]);
+    }
+
+    #[test]
+    fn definitions_whose_passes_end_come_back_within_the_slots() {
+        let mut queue = Queue::new(16);
+        let mut running: VecDeque<_> = (0..4).flat_map(|group| fill(&mut queue, group)).collect();
+        for _ in 0..50 {
+            queue.done(running.pop_front().unwrap(), None, None);
+            running.extend(std::iter::from_fn(|| queue.pop()));
+        }
+        assert_eq!(queue.groups.values().map(|group| group.running).collect::<Vec<_>>(), [4; 4]);
+    }
+
+    #[test]
+    fn a_pause_holds_back_one_definition_until_it_ends() {
+        let (mut queue, end) = (Queue::new(4), Instant::now() + Duration::from_secs(5));
+        queue.pause(id(0), end);
+        assert_eq!([fill(&mut queue, 0).len(), fill(&mut queue, 1).len()], [0, 4]);
+        assert_eq!(queue.next_deadline(), Some(end));
+        queue.release_due(end);
+        assert_eq!(queue.pop(), Some(id(0)));
+    }
+
     #[test]
     fn a_change_during_a_pass_brings_one_more_pass_afterwards() {
-        let mut queue = Queue::new();
+        let mut queue = Queue::new(1000);
         queue.push(id(1), id(0), true);
         assert_eq!(queue.pop(), Some(id(1)));
         queue.push(id(1), id(0), false);
@@ -210,8 +270,8 @@ mod tests {
     }
 
     #[test]
-    fn retries_share_one_rate_limit() {
-        let (mut queue, now) = (Queue::new(), Instant::now() + Duration::from_secs(100));
+    fn the_retries_of_each_definition_have_their_own_limit() {
+        let (mut queue, now) = (Queue::new(1000), Instant::now() + Duration::from_secs(100));
         for number in 0..1000 {
             queue.push(id(number), id(0), true);
             queue.pop();
@@ -219,5 +279,9 @@ mod tests {
         }
         assert_eq!(queue.release_due(now).len(), 101);
         assert_eq!(queue.release_due(now + Duration::from_secs(1)).len(), 50);
+        queue.push(id(5000), id(1), true);
+        while queue.pop().is_some() {}
+        queue.done(id(5000), None, Some(now + Duration::from_secs(1)));
+        assert_eq!(queue.release_due(now + Duration::from_secs(1)), [id(5000)]);
     }
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{StreamExt, stream};
+use tokio::time::Instant;
 
 use super::{definition::Running, shared::Shared, view};
 use crate::{
@@ -20,6 +21,8 @@ pub struct Reader<'a> {
     /// The parent that asks.
     pub id: Digest,
     pub is_confirming: bool,
+    /// That of the pass. No read begins after it, or thousands that hang would keep the pass going for hours.
+    pub deadline: Option<Instant>,
 }
 
 pub struct Read {
@@ -75,14 +78,22 @@ impl Reader<'_> {
         found
     }
 
+    async fn in_time<T>(&self, read: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        if self.deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            read.await
+        } else {
+            Err(Failure::new(Cause::Uncertain, "no answer before the deadline"))
+        }
+    }
+
     async fn read(&self, question: Question) -> Read {
         match question {
             Question::Object(lookup) | Question::Child(lookup) => self.object(lookup).await,
             Question::List(kind, query) => {
-                Read::new(self.list(&kind, &query).await, |list| Reply::List(kind, query, list))
+                Read::new(self.in_time(self.list(&kind, &query)).await, |list| Reply::List(kind, query, list))
             }
             Question::Kind(name, expected) => {
-                Read::new(self.kind(&name, expected).await, |same| Reply::Kind(name, same))
+                Read::new(self.in_time(self.kind(&name, expected)).await, |same| Reply::Kind(name, same))
             }
         }
     }
@@ -97,9 +108,9 @@ impl Reader<'_> {
         };
         let found = if self.is_confirming {
             let key = (api.identity.clone(), lookup.kind.name(), lookup.object.clone());
-            self.shared.confirmations.objects.read(key, fetch).await
+            self.in_time(self.shared.confirmations.objects.read(key, fetch)).await
         } else {
-            fetch.await
+            self.in_time(fetch).await
         };
         Read { is_out_of_order: !in_order, ..Read::new(found, |found| Reply::Object(lookup, Seen::from(found))) }
     }

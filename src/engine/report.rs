@@ -1,6 +1,6 @@
 //! Turns a pass's requests and its last plan into log lines, metrics and Events.
 
-use super::{events, metrics, shared::Shared};
+use super::{events, metrics, share::Share, shared::Shared};
 use crate::{
     model::{Cause, Digest, Failure, Object, ObjectRef},
     plan::{Action, Class, Health, Plan, Reason},
@@ -34,7 +34,14 @@ pub fn tell_unreadable(program: &Program, last_told: &mut Digest, failure: &Fail
 }
 
 /// Logs how the parent is doing, when that changes. What its status cannot say becomes an Event too.
-pub async fn tell(shared: &Shared, program: &Program, last_told: &mut Digest, plan: &Plan, parent: &Object) {
+pub async fn tell(
+    shared: &Shared,
+    share: &Share,
+    program: &Program,
+    last_told: &mut Digest,
+    plan: &Plan,
+    parent: &Object,
+) {
     let (problem, health, has_status) = (plan.worst(), plan.health(), program.status.is_some());
     let unwritten = plan.warnings.iter().map(|warning| ("NotWritten", warning.as_str(), true));
     let mut warnings: Vec<_> =
@@ -82,7 +89,7 @@ pub async fn tell(shared: &Shared, program: &Program, last_told: &mut Digest, pl
     for (reason, message) in
         warnings.chain(unreported.map(|problem| (problem.reason.to_string(), problem.message))).collect::<Vec<_>>()
     {
-        if let Err(failure) = events::warn(shared, definition, parent, &reason, &message).await {
+        if let Err(failure) = events::warn(shared, share, definition, parent, &reason, &message).await {
             tracing::debug!(definition, parent = name, error = %failure, "cannot record an Event");
         }
     }

@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
-use super::{confirmations::Confirmations, limiter::Limiter, metrics::Metrics, settings::Settings, threads::Planners};
+use super::{confirmations::Confirmations, metrics::Metrics, pulse::Pulse, settings::Settings, threads::Planners};
 use crate::{
     cluster::{Connection, Gate, Kinds, Waker, Watches},
     model::{Digest, names::Slug},
@@ -45,7 +45,7 @@ pub struct Shared {
     pub(super) watches: Watches,
     pub(super) metrics: Metrics,
     pub(super) planners: Planners,
-    pub(super) event_limiter: Limiter,
+    pub(super) pulse: Pulse,
     pub(super) gate: Gate,
     pub(super) leading: watch::Sender<bool>,
     pub reports: watch::Sender<Reports>,
@@ -74,7 +74,7 @@ impl Shared {
             metrics: Metrics::new(&stats),
             watches: Watches::new(waker, stats),
             planners: Planners::new(),
-            event_limiter: Limiter::default(),
+            pulse: Pulse::new(settings.reconcile_timeout),
             gate,
             leading: watch::Sender::new(settings.election.is_none()),
             reports: watch::Sender::new(None),

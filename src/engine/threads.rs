@@ -12,10 +12,21 @@ use tokio::{
 };
 
 const LONG: Duration = Duration::from_millis(5);
-/// Each plan may hold large values, so more cores than this stay unused.
+/// For one definition. Each plan may hold large values, so more cores than this stay unused.
 const MAX_LONG_PLANS: usize = 4;
 
+/// The turns for long plans that any definition may use beside its own.
 pub struct Planners(Semaphore);
+
+/// A definition's own turn. A plan cannot be interrupted, so waiting for another definition's could take seconds. The
+/// operating system shares the cores between those that run.
+pub struct Lane(Semaphore);
+
+impl Default for Lane {
+    fn default() -> Self {
+        Self(Semaphore::new(1))
+    }
+}
 
 /// The right to run one long plan.
 pub struct Turn<'a> {
@@ -24,11 +35,17 @@ pub struct Turn<'a> {
 
 impl Planners {
     pub fn new() -> Self {
-        Self(Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_LONG_PLANS))))
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get());
+        Self(Semaphore::new(cores.min(MAX_LONG_PLANS) - 1))
     }
 
-    pub async fn turn(&self) -> Turn<'_> {
-        Turn { _permit: self.0.acquire().await.ok() }
+    pub async fn turn<'a>(&'a self, own: &'a Lane) -> Turn<'a> {
+        let permit = tokio::select! {
+            biased;
+            own = own.0.acquire() => own,
+            spare = self.0.acquire() => spare,
+        };
+        Turn { _permit: permit.ok() }
     }
 }
 
@@ -77,10 +94,20 @@ mod tests {
     async fn other_tasks_run_during_a_long_plan() {
         let heard = tokio::spawn(async {
             let (planners, (tell, hear)) = (Planners::new(), std::sync::mpsc::channel());
-            let turn = planners.turn().await;
+            let lane = Lane::default();
+            let turn = planners.turn(&lane).await;
             tokio::spawn(async move { tell.send(()) });
             turn.run(|| hear.recv_timeout(Duration::from_secs(20)))
         });
         assert_eq!(heard.await.unwrap(), Ok(()));
+    }
+
+    #[test]
+    fn a_definition_that_holds_every_turn_it_can_get_leaves_another_its_own() {
+        use futures::FutureExt;
+        let (planners, greedy, other) = (Planners::new(), Lane::default(), Lane::default());
+        let held: Vec<_> = std::iter::from_fn(|| planners.turn(&greedy).now_or_never()).collect();
+        assert!((1..=MAX_LONG_PLANS).contains(&held.len()));
+        assert!(planners.turn(&other).now_or_never().is_some());
     }
 }

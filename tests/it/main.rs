@@ -10,6 +10,7 @@ mod examples;
 mod finalizing;
 mod handovers;
 mod identity;
+mod isolation;
 mod layers;
 mod leadership;
 mod limits;

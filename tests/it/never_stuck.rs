@@ -96,7 +96,7 @@ async fn what_only_a_person_can_fix_is_stalled_and_retried_slowly() {
 }
 
 #[tokio::test]
-async fn a_429_pauses_every_parent() {
+async fn a_429_pauses_every_parent_of_its_definition() {
     let world = World::with(ONE_CHILD).await;
     let _engine = world.start_with(&["--concurrency=1"]).await;
     world.take_requests();

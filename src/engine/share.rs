@@ -1,0 +1,17 @@
+//! What each definition has to itself, so that no other can use it up.
+
+use super::{limiter::Limiter, threads::Lane};
+use crate::model::Digest;
+
+pub struct Share {
+    /// Its name in the queue.
+    pub group: Digest,
+    pub lane: Lane,
+    pub events: Limiter,
+}
+
+impl Share {
+    pub fn of(definition: &str) -> Self {
+        Self { group: Digest::of(&definition), lane: Lane::default(), events: Limiter::default() }
+    }
+}

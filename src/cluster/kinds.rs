@@ -34,6 +34,28 @@ struct CrdEntry {
     being_deleted: bool,
 }
 
+/// The CRDs that claim each kind. A kind whose last one was deleted stays, since discovery may list it for a moment.
+#[derive(Default)]
+struct Crds(HashMap<GroupKind, Vec<CrdEntry>>);
+
+impl Crds {
+    /// The one that serves the kind, or is most likely to. The server accepts a second, but does not establish it.
+    fn of(&self, id: &GroupKind) -> Option<Option<&CrdEntry>> {
+        Some(self.0.get(id)?.iter().min_by_key(|crd| (!crd.established, crd.being_deleted, &crd.name)))
+    }
+
+    /// Replaces the CRDs that `is_gone` names by `arrived`, and returns the kinds that another CRD now speaks for.
+    fn update(&mut self, is_gone: impl Fn(&str) -> bool, arrived: Vec<(GroupKind, CrdEntry)>) -> HashSet<GroupKind> {
+        // A CRD that is not established may still change its kind.
+        let left = self.0.iter().filter(|(_, crds)| crds.iter().any(|crd| is_gone(&crd.name))).map(|(id, _)| id);
+        let touched = left.chain(arrived.iter().map(|(id, _)| id));
+        let before: Vec<_> = touched.map(|id| (id.clone(), self.of(id).flatten().cloned())).collect();
+        self.0.values_mut().for_each(|crds| crds.retain(|crd| !is_gone(&crd.name)));
+        arrived.into_iter().for_each(|(id, crd)| self.0.entry(id).or_default().push(crd));
+        before.into_iter().filter(|(id, was)| self.of(id).flatten() != was.as_ref()).map(|(id, _)| id).collect()
+    }
+}
+
 struct Slot {
     answer: Seen<Arc<Kind>>,
     /// Woken once, when the answer changes.
@@ -43,8 +65,7 @@ struct Slot {
 
 #[derive(Default)]
 struct State {
-    /// `None` for a CRD that was deleted: discovery may still list it for a moment.
-    crds: HashMap<GroupKind, Option<CrdEntry>>,
+    crds: Crds,
     /// `None` until it is known whether CRDs can be watched.
     watches_crds: Option<bool>,
     slots: HashMap<KindName, Slot>,
@@ -116,7 +137,7 @@ impl Kinds {
     pub async fn serving_now(&self, name: &KindName) -> Result<Serving, Failure> {
         let crd = {
             let state = self.state.lock();
-            state.crds.get(&name.id).filter(|_| state.watches_crds == Some(true)).cloned().flatten()
+            state.crds.of(&name.id).flatten().filter(|_| state.watches_crds == Some(true)).cloned()
         };
         let Some(crd) = crd else { return Ok(Serving::of(discover(&self.api, name).await?.as_ref())) };
         let found = self.api.get_json::<Crd<IgnoredAny>>(&crd_path(&crd.name)).await?;
@@ -129,7 +150,7 @@ impl Kinds {
     }
 
     pub fn crd_revision(&self, id: &GroupKind) -> Option<String> {
-        Some(self.state.lock().crds.get(id)?.as_ref()?.revision.clone())
+        Some(self.state.lock().crds.of(id)??.revision.clone())
     }
 
     fn wake(&self, slot: &mut Slot) {
@@ -142,7 +163,7 @@ impl Kinds {
     fn look_up(self: &Arc<Self>, state: &mut State, is_affected: impl Fn(&KindName) -> bool) {
         let Some(watches_crds) = state.watches_crds else { return };
         for (name, slot) in state.slots.iter_mut().filter(|(name, _)| is_affected(name)) {
-            let crd = state.crds.get(&name.id).filter(|_| watches_crds).cloned();
+            let crd = state.crds.of(&name.id).filter(|_| watches_crds).map(|crd| crd.cloned());
             let lookup =
                 tokio::spawn(keep_asking(self.api.clone(), name.clone(), crd, !watches_crds, Arc::downgrade(self)));
             slot.lookup = Some(AbortOnDropHandle::new(lookup));
@@ -170,15 +191,12 @@ impl Kinds {
     fn update_crds(
         self: &Arc<Self>,
         watches_crds: bool,
-        change: impl FnOnce(&HashMap<GroupKind, Option<CrdEntry>>) -> Vec<(GroupKind, Option<CrdEntry>)>,
+        is_gone: impl Fn(&str) -> bool,
+        arrived: Vec<(GroupKind, CrdEntry)>,
     ) {
         let mut state = self.state.lock();
         let all = state.watches_crds.replace(watches_crds) != Some(watches_crds);
-        let changes = change(&state.crds).into_iter();
-        let changed: HashSet<_> = changes
-            .filter(|(id, entry)| state.crds.insert(id.clone(), entry.clone()).as_ref() != Some(entry))
-            .map(|(id, _)| id)
-            .collect();
+        let changed = state.crds.update(is_gone, arrived);
         if all || !changed.is_empty() {
             self.look_up(&mut state, |name| all || changed.contains(&name.id));
             self.announce(state);
@@ -255,15 +273,16 @@ async fn follow_crds(api: Api, stats: Stats, kinds: Weak<Kinds>) {
     let entry = |crd: &Crd<IgnoredAny>| {
         (
             crd.id(),
-            Some(CrdEntry {
+            CrdEntry {
                 name: crd.metadata.name.clone().unwrap_or_default(),
                 revision: crd.revision(),
                 established: crd.is_established(),
                 being_deleted: crd.is_being_deleted(),
-            }),
+            },
         )
     };
-    let mut listed = HashMap::new();
+    let is_named = |crd: &Crd<IgnoredAny>, name: &str| crd.metadata.name.as_deref() == Some(name);
+    let mut listed = vec![];
     // A page of CRDs is large, although all but their names is skipped.
     let config = watcher::Config::default().page_size(25);
     follow(
@@ -275,15 +294,11 @@ async fn follow_crds(api: Api, stats: Stats, kinds: Weak<Kinds>) {
             let Some(kinds) = kinds.upgrade() else { return };
             match event {
                 Ok(Event::Init) => listed.clear(),
-                Ok(Event::InitApply(crd)) => listed.extend([entry(&crd)]),
-                Ok(Event::InitDone) => kinds.update_crds(true, |known| {
-                    let vanished: Vec<_> =
-                        known.keys().filter(|id| !listed.contains_key(*id)).map(|id| (id.clone(), None)).collect();
-                    listed.drain().chain(vanished).collect()
-                }),
-                Ok(Event::Apply(crd)) => kinds.update_crds(true, |_| vec![entry(&crd)]),
-                Ok(Event::Delete(crd)) => kinds.update_crds(true, |_| vec![(crd.id(), None)]),
-                Err(Doubt::Failed(_)) => kinds.update_crds(false, |_| vec![]),
+                Ok(Event::InitApply(crd)) => listed.push(entry(&crd)),
+                Ok(Event::InitDone) => kinds.update_crds(true, |_| true, std::mem::take(&mut listed)),
+                Ok(Event::Apply(crd)) => kinds.update_crds(true, |name| is_named(&crd, name), vec![entry(&crd)]),
+                Ok(Event::Delete(crd)) => kinds.update_crds(true, |name| is_named(&crd, name), vec![]),
+                Err(Doubt::Failed(_)) => kinds.update_crds(false, |_| false, vec![]),
                 Err(Doubt::Pending) => {}
             }
         },

@@ -53,7 +53,10 @@ impl Keeper {
             other => other.map_err(during(format!("read {reference}")))?,
         };
         let mut written = None;
-        if !may_write(shared, program, live.as_ref()).await.map_err(during("read a ledger"))? {
+        // The server would never establish a second CRD for the kind.
+        if let Some(other) = served().await?.map(|kind| kind.resource()).filter(|other| *other != reference.name) {
+            tracing::warn!(definition, object = %reference, "the CRD {other} serves this kind already; using it as it is");
+        } else if !may_write(shared, program, live.as_ref()).await.map_err(during("read a ledger"))? {
             tracing::info!(definition, object = %reference, "the CRD was made by someone else; using it as it is");
         } else if let Some(op) = standalone::crd(desired, &program.slug, &kind, live.as_ref()) {
             let answer = perform::write(api, &kind, &reference, &program.slug.manager(), &op)

@@ -8,6 +8,7 @@ mod load;
 mod reads;
 pub mod rights;
 pub mod scenario;
+mod shipped;
 
 #[cfg(test)]
 mod tests;
@@ -188,11 +189,12 @@ impl Program {
         self.children.iter().filter(|child| child.ownership != Ownership::Patch).map(|child| &child.kind).collect()
     }
 
-    /// The kinds that must be served before the definition starts.
+    /// The kinds that must be served before the definition starts. Those whose CRDs it makes itself cannot be.
     pub fn required_kinds(&self) -> BTreeSet<KindName> {
-        let children = self.children.iter().filter(|child| !child.optional).map(|child| child.kind.clone());
+        let children = self.children.iter().filter(|child| !child.optional && !self.ships(&child.kind, Some(child)));
         let inputs = self.inputs.iter().filter(|input| !input.optional).filter_map(Input::literal_kind);
-        children.chain(inputs).chain([self.parent.kind.clone()]).collect()
+        let inputs = inputs.filter(|name| !self.ships(name, None));
+        children.map(|child| child.kind.clone()).chain(inputs).chain([self.parent.kind.clone()]).collect()
     }
 
     pub fn has_before_delete(&self) -> bool {

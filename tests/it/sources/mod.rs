@@ -1,5 +1,7 @@
 //! Definitions that change while the engine runs, in files and in the cluster.
 
+mod kinds;
+
 use std::{fs, os::unix::fs::symlink, sync::LazyLock};
 
 use evenkeel::sandbox::Sandbox;

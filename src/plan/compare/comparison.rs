@@ -1,6 +1,6 @@
 //! Goes through the entries, and then through the objects that they no longer name.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{
     outcome::{Compared, Leftover, Outcome, Readiness, of_fault},
@@ -14,7 +14,11 @@ use crate::{
     plan::{
         desire::{Desire, Entry, Intent, Intents, Item, Templates, Wanted},
         problem::{Class, Problem, Reason},
-        stored::{marker::Tie, memory::Memory},
+        stored::{
+            marker::Tie,
+            memory::{self, Memory},
+        },
+        subject::Subject,
         write::{Lane, Write},
     },
     program::Child,
@@ -39,7 +43,9 @@ pub struct Comparison<'a> {
     pub needs_finalizer: bool,
     pub warnings: Vec<String>,
     /// The wanted Namespaces and CRDs that hold a child which is to outlast the parent.
-    shelters: Vec<ObjectRef>,
+    shelters: HashSet<ObjectRef>,
+    /// The existing objects that the entries patch, and that will have those patches withdrawn.
+    to_patch: BTreeSet<ObjectRef>,
 }
 
 pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, remembered: &Memory) -> Comparison<'a> {
@@ -55,18 +61,20 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
         memory: remembered.clone(),
         needs_finalizer: subject.program.orders_deletion(),
         warnings: vec![],
-        shelters: vec![],
+        shelters: HashSet::new(),
+        to_patch: BTreeSet::new(),
     };
     for entry in &desire.entries {
         comparison.entry(templates, desire, entry);
     }
-    if comparison.memory != *remembered && desire.vague_entries().next().is_none() {
-        comparison.memory.forget_oldest(|object| desire.named_by(object).is_some());
+    if comparison.memory.once != remembered.once {
+        forget_former(&mut comparison.memory, desire);
     }
     comparison.restore(templates, desire);
     comparison.look_over_children(templates, desire, remembered);
-    let survey = patch::survey(templates, desire, remembered);
-    comparison.memory.patched.retain(|object| !survey.finished.contains(object));
+    let mut survey = patch::survey(templates, desire, remembered);
+    comparison.memory.patched = survey.targets(subject, remembered, std::mem::take(&mut comparison.to_patch));
+    comparison.refuse_what_cannot_be_recorded(subject, desire);
     comparison.rescues.extend(survey.applied.iter().filter_map(|applied| applied.follow_on_delete(subject)));
     comparison.warnings.extend(survey.applied.iter().filter_map(Applied::warning));
     comparison.patches = survey.applied;
@@ -93,7 +101,7 @@ impl<'a> Comparison<'a> {
                             None if child.ownership != Ownership::Patch
                                 && ties::is_shelter(templates, desire, wanted) =>
                             {
-                                self.shelters.push(wanted.object.clone());
+                                self.shelters.insert(wanted.object.clone());
                                 let orphan = wanted.tied(templates.observer.subject, child, &child.id, Tie::Orphan);
                                 self.wanted(templates, child, item, &orphan)
                             }
@@ -121,7 +129,7 @@ impl<'a> Comparison<'a> {
         let mut compared = Compared::new(child, Some(item), Outcome::InSync);
         compared.desired = Some(wanted.body.clone());
         let is_once = child.ownership == Ownership::Once;
-        let has_run = is_once && self.memory.outcome(object).is_some();
+        let has_run = is_once && self.memory.once.get(object).is_some();
         let outcome = if child.ownership == Ownership::Patch {
             patch::compare(templates.observer, wanted, &mut compared)
         } else {
@@ -137,9 +145,9 @@ impl<'a> Comparison<'a> {
         let goes_with_parent = child.on_delete == OnDelete::Delete;
         if child.ownership != Ownership::Patch {
             self.needs_finalizer |= goes_with_parent && !subject.can_own(object);
-            compared.has_run = is_once && self.memory.outcome(object).is_some();
+            compared.has_run = is_once && self.memory.once.get(object).is_some();
         } else if goes_with_parent && compared.live.is_some() && object != subject.reference && wanted.has_fields() {
-            self.memory.patched.insert(object.clone());
+            self.to_patch.insert(object.clone());
             self.needs_finalizer = true;
         }
         compared
@@ -149,17 +157,40 @@ impl<'a> Comparison<'a> {
     fn record_once(&mut self, object: &ObjectRef, compared: &mut Compared<'_>) {
         let is_going = compared.live.as_ref().map(Object::is_terminating);
         if matches!(compared.readiness, Readiness::Ready(_)) {
-            self.memory.record(object, true);
-        } else if is_going == Some(true) && self.memory.outcome(object).is_none() {
-            self.memory.record(object, false);
+            self.memory.once.record(object, true);
+        } else if is_going == Some(true) && self.memory.once.get(object).is_none() {
+            self.memory.once.record(object, false);
         }
-        match self.memory.outcome(object) {
+        match self.memory.once.get(object) {
             Some(true) => compared.readiness = Readiness::Ready("it ran once".into()),
             Some(false) if is_going != Some(false) => {
                 let message = "it was deleted before it became ready, and is made only once for each name";
                 compared.readiness = Readiness::Failed(message.into());
             }
             _ => {}
+        }
+    }
+
+    /// A `Once` child is made only if the parent has room for the outcomes of all of them.
+    fn refuse_what_cannot_be_recorded(&mut self, subject: &Subject<'_>, desire: &Desire<'_>) {
+        let is_once = |one: &Compared<'_>| one.child.ownership == Ownership::Once && !one.has_run;
+        let is_new =
+            |one: &Compared<'_>| is_once(one) && one.live.is_none() && matches!(one.outcome, Outcome::Write(_));
+        if !self.objects.iter().any(is_new) {
+            return;
+        }
+        let (mut full, room) = (self.memory.clone(), memory::room(subject));
+        let coming = self.objects.iter().filter(|one| is_once(one)).filter_map(Compared::object);
+        coming.for_each(|object| full.once.record(object, false));
+        forget_former(&mut full, desire);
+        let Some(needed) = full.text(room).map(|text| text.len()).filter(|needed| *needed > room) else { return };
+        for one in self.objects.iter_mut().filter(|one| is_new(one)) {
+            let message = format!(
+                "child {}: remembering the `Once` children takes {needed} bytes, and the parent's other annotations \
+                 leave {room} of the limit of 256 KiB",
+                one.child.id
+            );
+            one.outcome = Outcome::Blocked(Problem::stalled(Reason::Invalid, message));
         }
     }
 
@@ -179,7 +210,7 @@ impl<'a> Comparison<'a> {
             self.upkeep.extend(own::claim_unrendered(templates, child, object));
         }
         // What has run needs its inputs no more.
-        if child.ownership == Ownership::Once && self.memory.outcome(object) == Some(true) {
+        if child.ownership == Ownership::Once && self.memory.once.get(object) == Some(true) {
             (compared.outcome, compared.readiness) = (Outcome::InSync, Readiness::Ready("it ran once".into()));
             compared.has_run = true;
         }
@@ -223,6 +254,13 @@ impl<'a> Comparison<'a> {
         }
         ties::mark_shelters(templates, &mut self.leftovers);
         self.rescues.extend(self.leftovers.iter().filter_map(|leftover| ties::settle(subject, remembered, leftover)));
+    }
+}
+
+/// While an entry is vague, any outcome may be of a child that is still rendered.
+fn forget_former(memory: &mut Memory, desire: &Desire<'_>) {
+    if desire.vague_entries().next().is_none() {
+        memory.once.forget_oldest(desire.named_objects());
     }
 }
 

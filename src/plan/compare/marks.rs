@@ -8,7 +8,7 @@ use crate::{
     plan::{
         fields,
         observe::Observer,
-        stored::memory::Memory,
+        stored::memory::{self, Memory},
         subject::Subject,
         write::{Identity, Op, Target, Write},
     },
@@ -49,7 +49,7 @@ pub fn on_parent(subject: &Subject<'_>, remembered: &Memory, memory: &Memory, ne
         metadata["finalizers"] = parent.finalizers().chain([slug.finalizer().as_str()]).collect();
     }
     if memory != remembered {
-        metadata["annotations"] = json!({slug.memory_annotation(): memory.text()});
+        metadata["annotations"] = json!({slug.memory_annotation(): memory.text(memory::room(subject))});
     }
     (metadata != json!({})).then(|| Op::amend(parent, metadata))
 }

@@ -12,14 +12,14 @@ use super::{
 };
 use crate::{
     definition::{OnDelete, Ownership},
-    model::{Digest, Kind, Object, ObjectRef, names, record::Damage},
+    model::{Digest, GroupKind, Kind, Object, ObjectRef, names, record::Damage},
     plan::{
         desire::{Desire, Intent, Templates, Wanted},
         fields::{self, Owners},
         observe::Observer,
         problem::{Problem, Reason},
         stored::{
-            memory::Memory,
+            memory::{self, Memory, Place, Targets},
             undo::{self, Knows, Undo},
         },
         subject::Subject,
@@ -126,9 +126,13 @@ impl Applied<'_> {
 #[derive(Default)]
 pub struct Survey<'a> {
     pub applied: Vec<Applied<'a>>,
-    /// The remembered targets that hold nothing to withdraw, and are not about to.
-    pub finished: BTreeSet<ObjectRef>,
     pub problems: Vec<Problem>,
+    /// The other objects that the entries name for patches which are to be withdrawn some day.
+    rendered: BTreeSet<ObjectRef>,
+    /// The remembered targets that hold something to withdraw, are about to, or cannot be read.
+    unfinished: BTreeSet<ObjectRef>,
+    /// Where there may be others.
+    unsearched: Vec<Place>,
 }
 
 /// Looks at the parent and at the targets that it remembers.
@@ -149,39 +153,82 @@ pub fn survey<'a>(templates: &Templates<'a, '_>, desire: &Desire<'_>, remembered
     if !subject.parent.is_terminating() {
         survey.look_at(templates, desire, subject.kind, &subject.parent, is_named);
     }
-    for object in &remembered.patched {
+    let is_withdrawn = |child: &Child| child.ownership == Ownership::Patch && child.on_delete == OnDelete::Delete;
+    let ids: BTreeSet<_> = desire
+        .entries
+        .iter()
+        .map(|entry| entry.child)
+        .filter(|child| is_withdrawn(child))
+        .map(|child| child.id.as_str())
+        .collect();
+    let rendered = named.iter().filter(|(object, id)| ids.contains(id) && *object != subject.reference);
+    survey.rendered = rendered.map(|(object, _)| (*object).clone()).collect();
+
+    let (mut targets, places) = remembered.patched.recall(&survey.rendered);
+    for place in places {
+        match search(templates, place) {
+            Ok(found) => targets.extend(found.into_iter().filter(|object| object != subject.reference)),
+            Err(fault) => {
+                survey.problems.push(Problem::of_fault("a patch", &fault, true));
+                survey.unsearched.push(place.clone());
+            }
+        }
+    }
+    for object in targets {
         let (first, problems) = (survey.applied.len(), survey.problems.len());
-        match read(observer, object) {
+        match read(observer, &object) {
             Ok(Some((kind, live))) => survey.look_at(templates, desire, &kind, &live, is_named),
             Ok(None) => {}
             Err(fault) => survey.problems.push(Problem::of_fault("a patch", &fault, true)),
         }
         let is_settled = |applied: &Applied<'_>| applied.is_orphan() && applied.follow_on_delete(subject).is_none();
-        let mut to_patch = desire.entries.iter().map(|entry| entry.child);
-        let is_about_to = to_patch.any(|child| {
-            child.ownership == Ownership::Patch
-                && child.on_delete == OnDelete::Delete
-                && named.contains(&(object, &child.id))
-        });
-        if survey.problems.len() == problems && survey.applied[first..].iter().all(is_settled) && !is_about_to {
-            survey.finished.insert(object.clone());
+        let is_finished = survey.problems.len() == problems && survey.applied[first..].iter().all(is_settled);
+        if !is_finished || survey.rendered.contains(&object) {
+            survey.unfinished.insert(object);
         }
     }
     survey
 }
 
-fn read(observer: &Observer<'_>, object: &ObjectRef) -> Result<Option<(Arc<Kind>, Object)>, Fault> {
-    let written = observer.subject.program.children.iter().map(|child| &child.kind).find(|name| name.id == object.kind);
+fn served(observer: &Observer<'_>, id: &GroupKind) -> Result<Option<Arc<Kind>>, Fault> {
+    let written = observer.subject.program.children.iter().map(|child| &child.kind).find(|name| name.id == *id);
     // The object outlives the version that the definition names.
-    let kind = match written.map(|name| observer.kind(name)).transpose()?.flatten() {
-        None => observer.kind(&object.kind.preferred())?,
-        served => served,
-    };
-    let Some(kind) = kind else { return Ok(None) };
+    match written.map(|name| observer.kind(name)).transpose()?.flatten() {
+        None => observer.kind(&id.preferred()),
+        served => Ok(served),
+    }
+}
+
+fn search(templates: &Templates<'_, '_>, place: &Place) -> Result<Vec<ObjectRef>, Fault> {
+    served(templates.observer, &place.kind)?
+        .map_or(Ok(vec![]), |kind| templates.children.patched(&kind, &place.namespaces))
+}
+
+fn read(observer: &Observer<'_>, object: &ObjectRef) -> Result<Option<(Arc<Kind>, Object)>, Fault> {
+    let Some(kind) = served(observer, &object.kind)? else { return Ok(None) };
     Ok(observer.get(&kind, object)?.map(|live| (kind, live)))
 }
 
 impl<'a> Survey<'a> {
+    /// What the parent must remember before these objects are patched.
+    pub fn targets(
+        &mut self,
+        subject: &Subject<'_>,
+        remembered: &Memory,
+        mut to_patch: BTreeSet<ObjectRef>,
+    ) -> Targets {
+        to_patch.append(&mut self.unfinished);
+        let (program, bytes) = (subject.program, || memory::list_bytes(memory::room(subject)));
+        let sees_all_namespaces = program.service_account.is_none() || program.parent.namespaces.is_empty();
+        remembered.patched.updated(
+            to_patch,
+            std::mem::take(&mut self.rendered),
+            &self.unsearched,
+            bytes,
+            sees_all_namespaces,
+        )
+    }
+
     fn look_at(
         &mut self,
         templates: &Templates<'a, '_>,

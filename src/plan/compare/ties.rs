@@ -59,12 +59,16 @@ pub fn is_controlled_by_another(templates: &Templates<'_, '_>, one: &Owned) -> b
     })
 }
 
-/// It goes by the marker, since the entry may have changed or left since the child was last written.
+/// Whether this very parent gave it one. It goes by the marker, since the entry may have changed or left since the child was last written.
 pub fn was_given_a_reference(subject: &Subject<'_>, memory: &Memory, one: &Owned) -> bool {
     let is_before_delete = one.marker.deletion.is_some()
         // Stored format 1 does not mark these.
         || subject.program.child(&one.marker.child).is_some_and(|child| child.before_delete);
-    !one.marker.orphan && !is_before_delete && memory.witness(subject).is_none() && subject.can_own(&one.reference)
+    !one.marker.orphan
+        && !is_before_delete
+        && memory.witness(subject).is_none()
+        && subject.can_own(&one.reference)
+        && !marker::is_of_earlier_parent(subject, &one.object)
 }
 
 /// Whether the wanted object is a Namespace or CRD that holds a child which is to outlast the parent. It must then be
@@ -210,7 +214,7 @@ pub fn end_once(subject: &Subject<'_>, desire: &Desire<'_>, remembered: &Memory,
         || desire.may_want(&one.reference, Some(&one.marker.child)),
         |child| child.ownership == Ownership::Once,
     );
-    (!matters || remembered.outcome(&one.reference).is_some()).then(|| subject.write_child(&one.kind, &one.object, op))
+    (!matters || remembered.once.get(&one.reference).is_some()).then(|| subject.write_child(&one.kind, &one.object, op))
 }
 
 /// Takes back the claims on the objects that the parent now has, or no longer wants.

@@ -1,5 +1,6 @@
 //! Stage 2: what the templates want. For each entry and item it gives an intent: wanted, unwanted or unknown.
 
+mod copied;
 mod entries;
 mod found;
 mod inputs;

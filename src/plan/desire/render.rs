@@ -3,6 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
+use super::copied::{self, SERVER_METADATA};
 use crate::{
     model::{FieldPath, Kind, Object, ObjectRef, Shape, names},
     plan::{observe::Observer, secrets, subject::Subject},
@@ -12,18 +13,6 @@ use crate::{
 
 /// etcd refuses objects above 1.5 MiB, and the API server requests above 3 MiB.
 const MAX_OBJECT_BYTES: usize = 3 << 20;
-
-/// What the server sets. A template that copies a whole object brings these along.
-const SERVER_METADATA: [&str; 8] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-    "selfLink",
-];
 
 pub fn object<'a>(
     observer: &Observer<'_>,
@@ -39,6 +28,7 @@ pub fn object<'a>(
     coerce_text(&mut body["metadata"], &Shape::metadata());
     let text = |key: &str| body["metadata"][key].as_str().map(str::to_owned);
     let reference = reference(observer, child, kind, text("namespace"), text("name"))?;
+    copied::drop_ties(observer.subject.program, child, scope, &mut body)?;
     normalise(&mut body, kind, &reference)?;
     if kind.id.is_secret() {
         observer.secrets.note(&Object::from(body.clone()));

@@ -7,11 +7,12 @@ use std::{
     sync::Arc,
 };
 
-use super::observer::Observer;
+use super::{observer::Observer, world::Query};
 use crate::{
     definition::Builtin,
-    model::{self, GroupKind, Kind, KindName, Object, ObjectRef, Seen, names},
+    model::{self, GroupKind, Kind, KindName, Object, ObjectRef, Seen, Selector, names},
     plan::{
+        fields,
         problem::Reason,
         stored::{
             claim,
@@ -139,6 +140,22 @@ impl<'a> Children<'a> {
         (all, faults)
     }
 
+    /// The objects that hold one of the parent's patches, in these namespaces or in all. It goes through the whole kind.
+    pub fn patched(&self, kind: &Arc<Kind>, namespaces: &BTreeSet<String>) -> Result<Vec<ObjectRef>, Fault> {
+        /// Each is a watch, and beyond these the namespaces share one.
+        const FEW: usize = 4;
+        let (observer, mut found) = (self.observer, vec![]);
+        let is_ours = |entry: &serde_json::Value| observer.subject.is_own_patch(fields::manager(entry));
+        for namespace in namespaces.iter().cloned().map(Some).chain(namespaces.is_empty().then_some(None)) {
+            let literal_namespace = namespaces.len() <= FEW;
+            let query = Query { namespace, selector: Selector::default(), literal_namespace, literal_selector: true };
+            let list = observer.answers.list(kind, &query, observer.world.list(kind, &query));
+            let list = observer.require(kind.resource(), list)?;
+            found.extend(list.iter().filter(|one| fields::entries(one).iter().any(is_ours)).map(Object::reference));
+        }
+        Ok(found)
+    }
+
     /// The object where a child belongs, whoever's it is.
     pub fn occupant(&self, kind: &Arc<Kind>, object: &ObjectRef, look_first: bool) -> Result<Option<Object>, Fault> {
         let (observer, identity) = (self.observer, Identity::Definition);
@@ -171,7 +188,7 @@ impl<'a> Children<'a> {
         match marker {
             Some(marker) if !marker.is_of(subject) => Holder::AnotherParent(marker),
             None if !marker::lost_its_marker(subject, live) => Holder::Nobody,
-            _ if self.other_controller(live).is_some_and(|owner| self.is_namesake(owner)) => Holder::EarlierParent,
+            _ if marker::is_of_earlier_parent(subject, live) => Holder::EarlierParent,
             marker => Holder::ThisParent(marker),
         }
     }
@@ -181,10 +198,5 @@ impl<'a> Children<'a> {
         // A parent read from a file has no uid.
         let uid = self.observer.subject.parent.uid();
         live.controller().filter(|owner| owner["uid"] != uid && !uid.is_empty())
-    }
-
-    fn is_namesake(&self, owner: &serde_json::Value) -> bool {
-        let parent = self.observer.subject.reference;
-        owner["name"] == parent.name && owner["kind"] == parent.kind.kind
     }
 }

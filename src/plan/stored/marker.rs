@@ -61,6 +61,14 @@ pub fn lost_its_marker(subject: &Subject<'_>, object: &Object) -> bool {
         && owns(object, &subject.manager, "labels", names::PARENT_LABEL)
 }
 
+/// Whether its controller is a deleted parent of the same name, so that the garbage collector is about to take it.
+pub fn is_of_earlier_parent(subject: &Subject<'_>, object: &Object) -> bool {
+    // A parent read from a file has no uid.
+    let (parent, uid) = (subject.reference, subject.parent.uid());
+    let is_namesake = |owner: &Value| owner["name"] == parent.name && owner["kind"] == parent.kind.kind;
+    !uid.is_empty() && object.controller().is_some_and(|owner| owner["uid"] != uid && is_namesake(owner))
+}
+
 /// What becomes of a child when its parent is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tie {

@@ -2,6 +2,8 @@
 //! tested on a real one.
 
 mod fixtures;
+mod many;
 mod properties;
 mod removals;
 mod scene;
+mod stranded;

@@ -90,6 +90,10 @@ impl Arrival {
 }
 
 pub fn short_uid(uid: &str) -> u64 {
+    hash(uid)
+}
+
+pub fn hash(value: impl std::hash::Hash) -> u64 {
     use std::hash::BuildHasher;
-    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(uid)
+    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(value)
 }

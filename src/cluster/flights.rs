@@ -30,7 +30,7 @@ impl Flights {
         let Some(flight) = self.0.get_mut(key).filter(|_| version != 0) else { return };
         flight.newest = flight.newest.max(version);
         wakes.retain_mut(|wake| {
-            let is_senders = matches!(wake, Wake::Reader { id, .. } if *id == flight.sender);
+            let is_senders = matches!(wake, Wake::Changed { id, .. } if *id == flight.sender);
             if (is_senders || matches!(wake, Wake::Object { .. })) && !flight.held.contains(wake) {
                 flight.held.push(wake.clone());
             }
@@ -54,14 +54,17 @@ impl Flights {
 mod tests {
     use super::*;
 
+    const CHANGE: crate::cluster::Change = crate::cluster::Change { object: 1, version: 7 };
+
     fn reader(name: &str) -> Wake {
-        Wake::Reader { id: Digest::of(&name), urgent: true }
+        Wake::Changed { id: Digest::of(&name), urgent: true, change: CHANGE }
     }
 
     #[test]
     fn a_sender_is_woken_only_for_what_its_answer_does_not_show() {
         let (key, sender) = (Key::new(None, "a"), Digest::of(&"sender"));
-        let object = |writer| Wake::Object { reader: Digest::default(), key: key.clone(), urgent: true, writer };
+        let object =
+            |writer| Wake::Object { reader: Digest::default(), key: key.clone(), urgent: true, writer, change: CHANGE };
         for (answered, is_woken) in [(Some(8), false), (Some(7), false), (Some(6), true), (None, true)] {
             let (mut flights, mut wakes) = (Flights::default(), vec![reader("sender"), reader("other"), object(None)]);
             flights.start(&key, sender);

@@ -13,23 +13,26 @@ use kube::{
 use serde::Deserialize;
 use tokio::time::Instant;
 
+use super::pages::Pages;
+
 /// The watcher asks the server to end each watch after 290 s. One that ends then did not break, and costs no read.
 const ON_TIME: Range<Duration> = Duration::from_secs(289)..Duration::from_secs(294);
 
 /// Wraps the client of one watcher.
 pub fn checked(client: Client) -> Client {
     let (namespace, mut last_watch) = (client.default_namespace().to_owned(), None::<Instant>);
+    let pages = Pages::default();
     let service = tower::service_fn(move |request: http::Request<Body>| {
         let is_watch = parameter(request.uri(), "watch").is_some();
         let previous = std::mem::replace(&mut last_watch, is_watch.then(Instant::now));
         let follows_a_break = is_watch && previous.is_some_and(|started| !ON_TIME.contains(&started.elapsed()));
-        let (client, uri) = (client.clone(), request.uri().clone());
+        let (client, pages, uri) = (client.clone(), pages.clone(), request.uri().clone());
         async move {
             if follows_a_break && is_ahead_of_the_server(&client, &uri).await? {
                 let gone = Status::failure("the server's history has gone back", "Expired").with_code(410);
                 return Err(kube::Error::Api(gone.boxed()));
             }
-            client.send(request).await
+            if is_watch { client.send(request).await } else { pages.get(&client, request).await }
         }
     });
     Client::new(service, namespace)

@@ -3,20 +3,25 @@
 //! Objects are kept whole but compressed, with one of them as the dictionary. Objects from one template differ in
 //! little but their names, so each costs a few hundred bytes, and a template may read any field without a relist.
 //!
+//! Plans that hold an object at the same time share one decoded copy of it.
+//!
 //! The answers to our own requests go in too, ordered by resourceVersion, so that a lagging watch cannot undo them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    cell::{LazyCell, RefCell},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use super::{
-    Wake,
+    Change, Wake,
     api::with_type,
     arrival::{Arrival, Key, short_uid},
     flights::Flights,
+    labels::{LabelIndex, PackedLabels},
+    readers::{Audience, Fields, Query, Readers},
 };
-use crate::model::{Cause, Digest, Doubt, Failure, Kind, Labels, Object, Seen, Selector, Shard, names};
+use crate::model::{Cause, Digest, Doubt, Failure, Footprint, Kind, Object, Seen, Selector, Shard, WeakObject, names};
 
 const MAX_DICTIONARY_BYTES: usize = 8 << 10;
 /// One change that wakes more readers than this is a batch, and must not get ahead of someone's edit.
@@ -35,23 +40,13 @@ pub enum Scope {
     Sieve,
 }
 
-/// What a reader wants to hear about.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Query {
-    /// The end of a list, or its failure.
-    Synced,
-    Name(Key),
-    Select(Option<String>, Selector),
-    /// Each matching object by its key.
-    Every(Selector),
-}
-
 #[derive(Debug)]
 struct Entry {
     version: u64,
     uid: u64,
     /// `None` marks an object that is known to have left, until the watch says so too.
     packed: Option<Box<[u8]>>,
+    decoded: RefCell<WeakObject>,
     /// The object is deleted, rather than only unselected, so no event can bring this uid back.
     deleted: bool,
     parent: Option<Digest>,
@@ -77,24 +72,12 @@ pub struct Before {
     complete_to: u64,
 }
 
-/// Keys and values, with a NUL after each.
-#[derive(Debug, Default)]
-struct PackedLabels(Box<str>);
-
-impl Labels for PackedLabels {
-    fn label(&self, key: &str) -> Option<&str> {
-        let mut parts = self.0.split('\0');
-        std::iter::from_fn(|| parts.next().zip(parts.next())).find(|(name, _)| *name == key).map(|(_, value)| value)
-    }
-}
-
-type Readers = HashMap<Digest, u32>;
-
 pub struct Store {
     kind: Arc<Kind>,
     scope: Scope,
     entries: BTreeMap<Key, Entry>,
     by_parent: BTreeSet<(Digest, Key)>,
+    by_label: LabelIndex,
     dictionary: Vec<u8>,
     /// The newest version that the watch has shown.
     watermark: u64,
@@ -102,8 +85,7 @@ pub struct Store {
     staged: BTreeMap<Key, Entry>,
     /// Under [`Scope::Sieve`], the keys for which having no entry means not existing.
     known: HashSet<Key>,
-    by_name: HashMap<Key, Readers>,
-    by_query: HashMap<Query, Readers>,
+    readers: Readers,
     flights: Flights,
     /// The uids of the parents that were seen being deleted with `--cascade=orphan`, which shows only for a moment.
     orphaning: HashSet<u64>,
@@ -120,6 +102,11 @@ impl Store {
     pub fn new(kind: Arc<Kind>, scope: Scope) -> Self {
         Self {
             kind,
+            by_label: if let Scope::Labelled(selector) = &scope {
+                LabelIndex::within(selector)
+            } else {
+                LabelIndex::default()
+            },
             scope,
             entries: BTreeMap::new(),
             by_parent: BTreeSet::new(),
@@ -127,8 +114,7 @@ impl Store {
             watermark: 0,
             staged: BTreeMap::new(),
             known: HashSet::new(),
-            by_name: HashMap::new(),
-            by_query: HashMap::new(),
+            readers: Readers::default(),
             flights: Flights::default(),
             orphaning: HashSet::new(),
             is_contradicted: false,
@@ -139,50 +125,35 @@ impl Store {
         }
     }
 
-    pub fn subscribe(&mut self, query: &Query, reader: Digest) {
-        let readers = match query {
-            Query::Name(key) => self.by_name.entry(key.clone()).or_default(),
-            other => self.by_query.entry(other.clone()).or_default(),
-        };
-        *readers.entry(reader).or_default() += 1;
+    pub fn subscribe(&mut self, query: &Query, reader: Digest, fields: Fields) {
+        self.readers.subscribe(query, reader, fields);
     }
 
-    pub fn unsubscribe(&mut self, query: &Query, reader: Digest) {
-        fn leave(readers: Option<&mut Readers>, reader: Digest) -> bool {
-            readers.is_some_and(|readers| {
-                if readers.get_mut(&reader).is_some_and(|count| {
-                    *count -= 1;
-                    *count == 0
-                }) {
-                    readers.remove(&reader);
-                }
-                readers.is_empty()
-            })
-        }
-        match query {
-            Query::Name(key) if leave(self.by_name.get_mut(key), reader) => {
-                self.by_name.remove(key);
-                if self.scope == Scope::Sieve {
-                    self.known.remove(key);
-                    self.entries.remove(key);
-                    self.staged.remove(key);
-                }
-            }
-            Query::Name(_) => {}
-            other if leave(self.by_query.get_mut(other), reader) => _ = self.by_query.remove(other),
-            _ => {}
+    pub fn unsubscribe(&mut self, query: &Query, reader: Digest, fields: &Fields) {
+        self.readers.unsubscribe(query, reader, fields);
+        if let (Scope::Sieve, Query::Name(key)) = (&self.scope, query)
+            && !self.readers.by_name.contains_key(key)
+        {
+            self.known.remove(key);
+            self.entries.remove(key);
+            self.staged.remove(key);
         }
     }
 
     /// The server accepts objects that are nested far deeper than the parser's limit.
     fn unpack(&self, key: &Key, entry: &Entry) -> Result<Option<Object>, Doubt> {
         let Some(packed) = &entry.packed else { return Ok(None) };
+        if let Some(shared) = entry.decoded.borrow().get() {
+            return Ok(Some(shared));
+        }
         let json = lz4_flex::block::decompress_size_prepended_with_dict(packed, &self.dictionary).ok();
         let parsed = json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {
             let object = self.kind.object(key.namespace(), key.name());
             Doubt::Failed(Failure::new(Cause::Invalid, format!("{object} is nested more than 127 levels deep")))
         })?;
-        Ok(Some(with_type(parsed, &self.kind)))
+        let object = with_type(parsed, &self.kind);
+        entry.decoded.replace(WeakObject::of(&object));
+        Ok(Some(object))
     }
 
     /// Whether the store can tell if this object exists.
@@ -212,12 +183,14 @@ impl Store {
     }
 
     pub fn select(&self, namespace: Option<&str>, selector: &Selector) -> Result<Vec<Object>, Doubt> {
+        let pick = |(key, entry): (&Key, &Entry)| {
+            selector.matches(&entry.labels).then(|| self.unpack(key, entry).transpose()).flatten()
+        };
+        if let Some(candidates) = self.by_label.candidates(namespace, selector) {
+            return candidates.into_iter().filter_map(|key| pick(self.entries.get_key_value(key)?)).collect();
+        }
         let from = self.entries.range(Key::new(namespace, "")..);
-        let within = from.take_while(|(key, _)| namespace.is_none() || key.namespace() == namespace);
-        within
-            .filter(|(_, entry)| selector.matches(&entry.labels))
-            .filter_map(|(key, entry)| self.unpack(key, entry).transpose())
-            .collect()
+        from.take_while(|(key, _)| namespace.is_none() || key.namespace() == namespace).filter_map(pick).collect()
     }
 
     /// What a reader of [`Query::Every`] would have heard of.
@@ -246,7 +219,7 @@ impl Store {
                     && shard.holds(arrival.key.namespace(), arrival.key.name())
             }
             Scope::Named(name) => arrival.key.name() == name,
-            Scope::Sieve => self.by_name.contains_key(&arrival.key),
+            Scope::Sieve => self.readers.by_name.contains_key(&arrival.key),
         }
     }
 
@@ -261,67 +234,73 @@ impl Store {
             self.orphaning.insert(arrival.uid);
         }
         let is_child = matches!(self.scope, Scope::Children(_));
-        let labels = arrival.labels.iter().filter(|_| !is_child).flat_map(|(key, value)| [key, "\0", value, "\0"]);
         Some(Entry {
             version: arrival.version(),
             uid: arrival.uid,
             packed: Some(
                 lz4_flex::block::compress_prepend_size_with_dict(&arrival.json, &self.dictionary).as_slice().into(),
             ),
+            decoded: RefCell::default(),
             deleted: false,
             parent: arrival.labels.get(names::PARENT_LABEL).filter(|_| is_child).and_then(|id| Digest::parse(id)),
             claimants: arrival.labels.keys().filter(|_| is_child).filter_map(|key| names::claimant(key)).collect(),
-            labels: PackedLabels(labels.collect::<String>().into()),
+            labels: if is_child { PackedLabels::default() } else { PackedLabels::of(&arrival.labels) },
             has_finalizer: arrival.has_finalizer,
             is_held: arrival.is_held && is_child,
         })
     }
 
+    fn change(&self, key: &Key, new: Option<&Entry>) -> Change {
+        Change::new(&self.kind.id, key, new.map_or(Change::GONE, |new| new.version))
+    }
+
+    /// The parents to whom it matters that the old entry has become the new one.
+    fn concerned(&self, key: &Key, old: Option<&Entry>, new: Option<&Entry>) -> Vec<Digest> {
+        let versions = LazyCell::new(|| {
+            let (old, new) = old.zip(new).filter(|(old, new)| old.uid == new.uid)?;
+            self.unpack(key, old).ok()?.zip(self.unpack(key, new).ok()?)
+        });
+        let notices = |fields: &Footprint| versions.as_ref().is_none_or(|(old, new)| fields.tells_apart(old, new));
+        let mut woken: Vec<_> = old.into_iter().chain(new).flat_map(Entry::parents).collect();
+        let by_name = self.readers.by_name.get(key).filter(|_| old.or(new).is_some());
+        woken.extend(by_name.into_iter().flat_map(|audience| audience.that(notices)));
+        let holds =
+            |selector: &Selector, entry: Option<&Entry>| entry.is_some_and(|entry| selector.matches(&entry.labels));
+        for (selector, audience) in old.into_iter().flat_map(|old| self.readers.selecting(key, &old.labels)) {
+            let stays = holds(selector, new);
+            woken.extend(audience.that(|fields| !stays || notices(fields)));
+        }
+        for (selector, audience) in new.into_iter().flat_map(|new| self.readers.selecting(key, &new.labels)) {
+            woken.extend(audience.all().filter(|_| !holds(selector, old)));
+        }
+        woken.dedup();
+        woken
+    }
+
     /// Replaces an entry, and wakes those who read it, except `writer`.
     fn replace(&mut self, key: &Key, new: Option<Entry>, urgent: bool, writer: Option<Digest>) {
         let old = self.entries.remove(key);
-        let live = || [&old, &new].into_iter().flatten().filter(|entry| entry.packed.is_some());
-        let mut woken: Vec<Digest> = live().flat_map(Entry::parents).collect();
-        if live().next().is_some() {
-            woken.extend(self.by_name.get(key).into_iter().flat_map(HashMap::keys));
-        }
-        for (query, readers) in &self.by_query {
-            match query {
-                Query::Select(namespace, selector)
-                    if namespace.is_none() || namespace.as_deref() == key.namespace() =>
-                {
-                    woken.extend(
-                        live()
-                            .any(|entry| selector.matches(&entry.labels))
-                            .then(|| readers.keys())
-                            .into_iter()
-                            .flatten(),
-                    );
-                }
-                Query::Every(selector)
-                    if live().any(|entry| entry.has_finalizer || selector.matches(&entry.labels)) =>
-                {
-                    self.wakes.extend(readers.keys().map(|reader| Wake::Object {
-                        reader: *reader,
-                        key: key.clone(),
-                        urgent,
-                        writer,
-                    }));
-                }
-                _ => {}
+        let [was, is] = [&old, &new].map(|entry| entry.as_ref().filter(|entry| entry.packed.is_some()));
+        let (change, woken) = (self.change(key, is), self.concerned(key, was, is));
+        for (selector, audience) in &self.readers.every {
+            if was.into_iter().chain(is).any(|entry| entry.has_finalizer || selector.matches(&entry.labels)) {
+                let wake = |reader| Wake::Object { reader, key: key.clone(), urgent, writer, change };
+                self.wakes.extend(audience.all().map(wake));
             }
         }
-        woken.dedup();
         let urgent = urgent && woken.len() <= MAX_URGENT_READERS;
-        self.wakes.extend(woken.into_iter().filter(|id| Some(*id) != writer).map(|id| Wake::Reader { id, urgent }));
+        let others = woken.into_iter().filter(|id| Some(*id) != writer);
+        self.wakes.extend(others.map(|id| Wake::Changed { id, urgent, change }));
         self.wakes.extend(new.as_ref().and_then(|entry| self.if_held(key, entry)).map(Wake::Held));
         if let Some(old) = old {
+            self.by_label.remove(key, &old.labels);
             old.parents().for_each(|parent| _ = self.by_parent.remove(&(parent, key.clone())));
             if new.as_ref().is_none_or(|new| new.uid != old.uid) {
                 self.orphaning.remove(&old.uid);
             }
         }
         if let Some(entry) = new {
+            self.by_label.insert(key, &entry.labels);
             self.by_parent.extend(entry.parents().map(|parent| (parent, key.clone())));
             self.entries.insert(key.clone(), entry);
         }
@@ -343,13 +322,10 @@ impl Store {
         if !is_stale {
             let entry = if deleted { None } else { self.pack(arrival) };
             // A reader of a sieve may know the object only from its own request.
-            let unaware = self
-                .by_name
-                .get(&arrival.key)
-                .filter(|_| !self.knows(&arrival.key))
-                .into_iter()
-                .flat_map(HashMap::keys);
-            self.wakes.extend(unaware.map(|id| Wake::Reader { id: *id, urgent: true }));
+            if let Some(unaware) = self.readers.by_name.get(&arrival.key).filter(|_| !self.knows(&arrival.key)) {
+                let change = self.change(&arrival.key, entry.as_ref());
+                self.wakes.extend(unaware.all().map(|id| Wake::Changed { id, urgent: true, change }));
+            }
             self.mark_known(&arrival.key);
             self.replace(&arrival.key, entry, true, None);
             if !deleted {
@@ -368,7 +344,7 @@ impl Store {
     }
 
     fn mark_known(&mut self, key: &Key) {
-        if self.scope == Scope::Sieve && self.by_name.contains_key(key) {
+        if self.scope == Scope::Sieve && self.readers.by_name.contains_key(key) {
             self.known.insert(key.clone());
         }
     }
@@ -385,6 +361,7 @@ impl Store {
         let tombstone = |entry: &Entry, version, deleted| Entry {
             version,
             packed: None,
+            decoded: RefCell::default(),
             deleted,
             parent: None,
             claimants: Box::default(),
@@ -415,7 +392,7 @@ impl Store {
     pub fn begin_list(&mut self) {
         self.epoch += 1;
         self.staged.clear();
-        self.known = self.by_name.keys().filter(|_| self.scope == Scope::Sieve).cloned().collect();
+        self.known = self.readers.by_name.keys().filter(|_| self.scope == Scope::Sieve).cloned().collect();
         // A failure stands until a list succeeds, or each new attempt would flap the parents' status.
         self.state = self.state.clone().and(Err(Doubt::Pending));
     }
@@ -451,12 +428,8 @@ impl Store {
         if self.state != state {
             // A reader that saw doubt asked for `Synced`. Those that saw objects must learn that they cannot now.
             let everyone = matches!(state, Err(Doubt::Failed(_)));
-            let waiting = self
-                .by_query
-                .iter()
-                .filter(|(query, _)| **query == Query::Synced || everyone && matches!(query, Query::Select(..)));
-            let readers = waiting.map(|(_, readers)| readers).chain(self.by_name.values().filter(|_| everyone));
-            let ids: Vec<_> = readers.flat_map(HashMap::keys).copied().collect();
+            let others = self.readers.of_all_selections().chain(self.readers.by_name.values()).filter(|_| everyone);
+            let ids: Vec<_> = others.chain([&self.readers.synced]).flat_map(Audience::all).collect();
             self.wakes.extend(ids.iter().map(|id| Wake::Reader { id: *id, urgent: ids.len() <= MAX_URGENT_READERS }));
             self.state = state;
         }
@@ -464,85 +437,4 @@ impl Store {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::model::KindName;
-
-    fn store() -> Store {
-        let mut store =
-            Store::new(Arc::new(Kind::guessed(&KindName::new("a.io/v1", "A"))), Scope::Labelled(Selector::default()));
-        store.end_list();
-        store
-    }
-
-    fn at(uid: &str, version: u64) -> Arrival {
-        let object = json!({"metadata": {"name": "a", "uid": uid, "resourceVersion": version.to_string()}});
-        Arrival::parse(object.to_string().into()).unwrap()
-    }
-
-    fn key() -> Key {
-        Key::new(None, "a")
-    }
-
-    fn version(store: &Store) -> Option<String> {
-        store.get(&key()).known().unwrap().map(|object| object.resource_version().to_owned())
-    }
-
-    #[test]
-    fn a_lagging_watch_does_not_undo_a_write() {
-        let mut store = store();
-        store.absorb(&key(), Some(&at("new", 9)), store.before_request(&key()), Digest::default());
-        store.observe(&at("old", 5), false);
-        store.observe(&at("old", 6), true);
-        assert_eq!(version(&store).as_deref(), Some("9"));
-    }
-
-    #[test]
-    fn a_lagging_watch_does_not_undo_a_delete() {
-        let mut store = store();
-        store.observe(&at("one", 5), false);
-        store.absorb(&key(), None, store.before_request(&key()), Digest::default());
-        store.observe(&at("one", 6), false);
-        assert_eq!(version(&store), None);
-        store.observe(&at("one", 7), true);
-        assert!(store.entries.is_empty());
-    }
-
-    #[test]
-    fn a_late_answer_neither_revives_nor_buries() {
-        let mut store = store();
-        let before_create = store.before_request(&key());
-        store.observe(&at("one", 5), false);
-        let before_delete = store.before_request(&key());
-        store.observe(&at("one", 6), true);
-        store.absorb(&key(), Some(&at("one", 5)), before_create, Digest::default());
-        assert_eq!(version(&store), None);
-        store.observe(&at("two", 7), false);
-        store.absorb(&key(), None, before_delete, Digest::default());
-        assert_eq!(version(&store).as_deref(), Some("7"));
-        assert!(!store.is_contradicted);
-    }
-
-    #[test]
-    fn an_answer_from_before_what_the_watch_had_shown_contradicts_it() {
-        for (answered, is_contradicted) in [(4, true), (5, false), (6, false)] {
-            let mut store = store();
-            store.observe(&at("one", 5), false);
-            store.absorb(&key(), Some(&at("one", answered)), store.before_request(&key()), Digest::default());
-            assert_eq!(store.is_contradicted, is_contradicted, "{answered}");
-        }
-    }
-
-    #[test]
-    fn a_relist_wakes_the_readers_of_what_vanished() {
-        let (mut store, reader) = (store(), Digest::of(&"reader"));
-        store.observe(&at("one", 5), false);
-        store.subscribe(&Query::Name(key()), reader);
-        store.begin_list();
-        store.end_list();
-        assert_eq!(version(&store), None);
-        assert!(matches!(store.wakes[..], [Wake::Reader { id, .. }] if id == reader));
-    }
-}
+mod tests;

@@ -21,10 +21,11 @@ use super::{
     Api, Query, Scope, Stats, Waker,
     arrival::Arrival,
     backoff, errors,
+    readers::Fields,
     store::Store,
     tasks::{Task, restarting},
 };
-use crate::model::{Cause, Digest, Doubt, Failure, Kind};
+use crate::model::{Cause, Digest, Doubt, Failure, Footprint, Kind};
 
 const PAGE_DEADLINE: Duration = Duration::from_secs(65);
 /// How long lists may fail before readers are told. Shorter trouble would only flap their status.
@@ -180,8 +181,8 @@ impl Watch {
 
     /// Subscribe before reading, so that no change falls between the two.
     pub fn subscribe(self: &Arc<Self>, query: Query, reader: Digest) -> Interest {
-        self.with(|store| store.subscribe(&query, reader));
-        Interest { watch: self.clone(), query, reader }
+        self.with(|store| store.subscribe(&query, reader, None));
+        Interest { watch: self.clone(), query, reader, fields: None }
     }
 }
 
@@ -190,11 +191,24 @@ pub struct Interest {
     pub watch: Arc<Watch>,
     query: Query,
     reader: Digest,
+    fields: Fields,
+}
+
+impl Interest {
+    /// From now on, an object that stays in the reader's sight wakes it only if one of these fields changes.
+    #[expect(dead_code, reason = "templates do not report their reads yet")]
+    pub fn narrow(&mut self, footprint: Arc<Footprint>) {
+        let before = self.fields.replace(footprint);
+        self.watch.with(|store| {
+            store.subscribe(&self.query, self.reader, self.fields.clone());
+            store.unsubscribe(&self.query, self.reader, &before);
+        });
+    }
 }
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        self.watch.with(|store| store.unsubscribe(&self.query, self.reader));
+        self.watch.with(|store| store.unsubscribe(&self.query, self.reader, &self.fields));
     }
 }
 

@@ -17,6 +17,7 @@ use super::{
     definitions::Roster,
     error::Error,
     live::{self, Outcome},
+    loops::{Brake, Pedigree, Step, Trails},
     metrics,
     queue::Queue,
     retry::sleep_until,
@@ -25,7 +26,7 @@ use super::{
     supervisor::Event,
 };
 use crate::{
-    cluster::{Key, Wake, tasks::caught},
+    cluster::{Change, Key, Wake, tasks::caught},
     model::{Digest, Object, ObjectRef},
     plan::{Health, Marker},
     program::Program,
@@ -42,6 +43,24 @@ struct Parent {
     state: Option<Box<live::Parent>>,
     due: bool,
     counted: Option<(Health, usize)>,
+    brake: Brake,
+    /// If the engine made it, or has made other parents for it.
+    pedigree: Option<Box<Pedigree>>,
+    /// Its first pass waits until then, because its family keeps growing.
+    not_before: Option<Instant>,
+}
+
+impl Parent {
+    fn new(definition: Arc<str>, key: Key) -> Self {
+        let (state, brake) = (Some(Box::default()), Brake::default());
+        Self { definition, key, state, due: false, counted: None, brake, pedigree: None, not_before: None }
+    }
+
+    /// The pass may begin, or else must wait until then.
+    fn begin(&mut self, id: Digest) -> Result<Step, Instant> {
+        let now = Instant::now();
+        self.not_before.filter(|until| now < *until).map_or_else(|| self.brake.begin(id, &self.definition, now), Err)
+    }
 }
 
 struct Dispatcher {
@@ -49,7 +68,8 @@ struct Dispatcher {
     definitions: Roster,
     parents: HashMap<Digest, Parent>,
     queue: Queue,
-    passes: JoinSet<(Digest, Box<live::Parent>, Outcome)>,
+    trails: Arc<Trails>,
+    passes: JoinSet<(Step, Box<live::Parent>, Outcome)>,
     /// Since when passes have been running without any of them ending.
     waiting_since: Option<Instant>,
 }
@@ -67,6 +87,7 @@ pub async fn run(
         definitions: Roster::new(shared.clone()),
         parents: HashMap::new(),
         queue: Queue::new(shared.settings.concurrency),
+        trails: Arc::default(),
         passes: JoinSet::new(),
         waiting_since: None,
         shared,
@@ -77,7 +98,7 @@ pub async fn run(
         tokio::select! {
             _ = &mut stop => break Ok(()),
             _ = wakes.recv_many(&mut batch, 1000) => batch.drain(..).for_each(|wake| this.wake(wake)),
-            Some(Ok((id, state, outcome))) = this.passes.join_next() => this.finish(id, state, outcome),
+            Some(Ok((step, state, outcome))) = this.passes.join_next() => this.finish(step, state, outcome),
             Some(definitions) = updates.recv() => this.update(definitions),
             event = this.definitions.next_event() => match event {
                 Event::Activated(running) => this.activate(&running.revision.program.clone(), Some(running)),
@@ -130,8 +151,12 @@ impl Dispatcher {
     fn activate(&mut self, program: &Arc<Program>, running: Option<Running>) {
         let Some(name) = self.definitions.activate(program, running.clone()) else { return };
         let Some(Running { definition, .. }) = running else { return self.forget(|parent| parent.definition == name) };
+        // A new revision may have put an end to any loop.
+        for parent in self.parents.values_mut().filter(|parent| parent.definition == name) {
+            (parent.brake, parent.not_before) = (Brake::default(), None);
+        }
         self.requeue(|parent| parent.definition == name);
-        definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
+        definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None, None));
         // A watch that has not listed yet announces its held children when it does.
         let listed = definition.children.values().flatten().filter_map(|watch| watch.read(|store| store.held()).ok());
         listed.flatten().for_each(|held| self.wake_holder(&held));
@@ -143,7 +168,7 @@ impl Dispatcher {
         let running =
             self.definitions.slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.running.clone()?)));
         for (name, running) in running.collect::<Vec<_>>() {
-            running.definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None));
+            running.definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None, None));
         }
     }
 
@@ -161,9 +186,13 @@ impl Dispatcher {
                     self.queue.push(id, definition.share.group, urgent);
                 }
             }
-            Wake::Object { reader, key, urgent, writer } => {
+            Wake::Changed { id, urgent, change } => {
+                self.parents.entry(id).and_modify(|parent| parent.brake.hear(self.trails.origin(change, id)));
+                self.wake(Wake::Reader { id, urgent });
+            }
+            Wake::Object { reader, key, urgent, writer, change } => {
                 if let Some(name) = self.definitions.readers.get(&reader).cloned() {
-                    self.enqueue(&name, key, urgent, writer);
+                    self.enqueue(&name, key, urgent, writer, Some(change));
                 }
             }
             Wake::Held(child) => self.wake_holder(&child),
@@ -174,11 +203,11 @@ impl Dispatcher {
         let Some(Marker { definition, parent, .. }) = Marker::proved(child) else { return };
         let Some((name, slot)) = self.definitions.slots.get_key_value(definition.as_str()) else { return };
         if slot.running.as_ref().is_some_and(|running| running.revision.kinds.parent.id == parent.kind) {
-            self.enqueue(&name.clone(), Key::new(parent.namespace.as_deref(), &parent.name), true, None);
+            self.enqueue(&name.clone(), Key::new(parent.namespace.as_deref(), &parent.name), true, None, None);
         }
     }
 
-    fn enqueue(&mut self, name: &Arc<str>, key: Key, urgent: bool, writer: Option<Digest>) {
+    fn enqueue(&mut self, name: &Arc<str>, key: Key, urgent: bool, writer: Option<Digest>, change: Option<Change>) {
         let Some((running, group)) = self
             .definitions
             .slots
@@ -188,16 +217,34 @@ impl Dispatcher {
             return;
         };
         let id = running.revision.program.slug.parent_id(&reference(running, &key));
-        if writer != Some(id) {
-            let new =
-                || Parent { definition: name.clone(), key, state: Some(Box::default()), due: false, counted: None };
-            // A new parent is someone's edit too, unless it comes in a crowd.
-            let urgent = urgent
-                && (self.parents.contains_key(&id)
-                    || self.queue.urgent_depth(group) < self.shared.settings.concurrency);
-            self.parents.entry(id).or_insert_with(new);
-            self.queue.push(id, group, urgent);
+        if writer == Some(id) {
+            return;
         }
+        let is_new = !self.parents.contains_key(&id);
+        let parent = self.parents.entry(id).or_insert_with(|| Parent::new(name.clone(), key));
+        parent.brake.hear(change.and_then(|change| self.trails.origin(change, id)));
+        // A new parent is someone's edit too, unless it comes in a crowd.
+        let urgent = urgent && (!is_new || self.queue.urgent_depth(group) < self.shared.settings.concurrency);
+        self.queue.push(id, group, urgent);
+        if let Some(maker) = change.filter(|_| is_new).and_then(|change| self.trails.maker(change)) {
+            self.descend(id, maker);
+        }
+    }
+
+    /// Gives a new parent its pedigree. If it has to wait, the first of its family tells why.
+    fn descend(&mut self, id: Digest, maker_id: Digest) -> Option<()> {
+        let (now, definition) = (Instant::now(), self.parents.get(&id)?.definition.clone());
+        let maker = self.parents.get_mut(&maker_id)?;
+        let line = maker.pedigree.get_or_insert_with(|| Pedigree::founded_by(maker_id, &maker.definition, now).into());
+        let (pedigree, not_before) = line.offspring(&definition, now);
+        let parent = self.parents.get_mut(&id)?;
+        parent.not_before = not_before;
+        let pedigree = parent.pedigree.insert(pedigree.into());
+        let (until, founder, notice) = (not_before?, pedigree.founder, pedigree.describe());
+        if self.parents.get_mut(&founder)?.brake.tell(notice, now, until) {
+            self.wake(Wake::Reader { id: founder, urgent: true });
+        }
+        Some(())
     }
 
     fn start_passes(&mut self) {
@@ -230,11 +277,20 @@ impl Dispatcher {
             self.drop_parent(id);
             return None;
         };
+        let step = match parent.begin(id) {
+            Ok(step) => step,
+            Err(until) => {
+                // Its retry, if it has one, gives way to this pass.
+                parent.due = true;
+                self.queue.defer(id, until);
+                return Some(());
+            }
+        };
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
-        let share = definition.share.clone();
+        let turn = live::Turn { share: definition.share.clone(), trails: self.trails.clone(), step, due };
         definition.passes += 1;
         self.passes.spawn(async move {
-            let pass = caught(live::run(&shared, &share, &running, &reference, id, &mut state, due)).await;
+            let pass = caught(live::run(&shared, &running, &reference, &turn, &mut state)).await;
             let outcome = pass.unwrap_or_else(|| {
                 tracing::error!(
                     definition = running.revision.program.name,
@@ -249,15 +305,17 @@ impl Dispatcher {
                     ..Outcome::default()
                 }
             });
-            (id, state, outcome)
+            (turn.step, state, outcome)
         });
         Some(())
     }
 
-    fn finish(&mut self, id: Digest, state: Box<live::Parent>, outcome: Outcome) {
+    fn finish(&mut self, step: Step, state: Box<live::Parent>, outcome: Outcome) {
+        let id = step.parent;
         self.waiting_since = None;
         let Some(parent) = self.parents.get_mut(&id) else { return };
         parent.state = Some(state);
+        let peace = parent.brake.end(step, outcome.work, outcome.is_done, Instant::now());
         let Some(definition) = self.definitions.slots.get_mut(&parent.definition) else { return };
         definition.passes -= 1;
         let removed = definition.removed;
@@ -267,7 +325,7 @@ impl Dispatcher {
         if let Some(pause) = outcome.throttled {
             self.queue.pause(definition.share.group, Instant::now() + pause);
         }
-        self.queue.done(id, outcome.timer, outcome.retry);
+        self.queue.done(id, outcome.timer.into_iter().chain(peace).min(), outcome.retry);
         if outcome.gone && !self.queue.holds(id) {
             self.drop_parent(id);
         } else if outcome.state.is_some() {

@@ -1,7 +1,10 @@
 //! The driver of a pass on the live cluster.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -10,6 +13,7 @@ use tokio::time::Instant;
 
 use super::{
     definition::Running,
+    loops::{Step, Trails, Work},
     metrics,
     perform::perform,
     reads::Reader,
@@ -58,6 +62,9 @@ pub struct Outcome {
     pub retry: Option<Instant>,
     /// The server asked for a pause.
     pub throttled: Option<Duration>,
+    pub work: Work,
+    /// No later pass has to finish what this one began.
+    pub is_done: bool,
     /// There is nothing left to keep.
     pub gone: bool,
     /// How the parent is doing, and the fights over its children, if the pass came to know them.
@@ -69,7 +76,9 @@ struct Driver<'a> {
     share: &'a Share,
     running: &'a Running,
     reference: &'a ObjectRef,
-    id: Digest,
+    trails: &'a Trails,
+    step: &'a Step,
+    work: Work,
     deadline: Instant,
     confirmed_until: Instant,
     /// How long the next confirmation will count. It grows on a slow server, where nothing would go otherwise.
@@ -83,23 +92,32 @@ struct Driver<'a> {
     throttled: Option<Duration>,
 }
 
-/// `due` says that the parent's backoff has ended.
+/// What the dispatcher hands to one pass.
+pub struct Turn {
+    pub share: Arc<Share>,
+    pub trails: Arc<Trails>,
+    pub step: Step,
+    /// The parent's backoff has ended.
+    pub due: bool,
+}
+
 pub async fn run(
     shared: &Shared,
-    share: &Share,
     running: &Running,
     reference: &ObjectRef,
-    id: Digest,
+    turn: &Turn,
     state: &mut Parent,
-    due: bool,
 ) -> Outcome {
+    let Turn { ref share, ref trails, ref step, due } = *turn;
     let (started, revision) = (Instant::now(), &running.revision);
     let mut driver = Driver {
         shared,
         share,
         running,
         reference,
-        id,
+        trails,
+        step,
+        work: Work::default(),
         deadline: started + shared.settings.reconcile_timeout,
         confirmed_until: started,
         confirmed_for: CONFIRMED_FOR,
@@ -114,9 +132,10 @@ pub async fn run(
         Some(_) => Backoff::Running,
         None => Backoff::None,
     };
-    let mut view = View::new(shared, running, reference, id);
+    let mut view = View::new(shared, running, reference, step.parent);
     let subject = Subject::new(&revision.program, &revision.kinds.parent, reference, shared.setup(false));
     let mut pass = Pass::new(subject, &mut state.recall, backoff);
+    pass.tell_of_loop(step.notice.clone());
     let is_served = !revision.kinds.only_terminating
         || !matches!(view.parent(reference), Seen::Present(parent) if !parent.is_terminating());
     if is_served {
@@ -149,6 +168,8 @@ pub async fn run(
         timer: ending.plan.as_ref().and_then(|plan| plan.wake).map(|wake| now + wake.min(Duration::from_secs(3600))),
         retry,
         throttled: driver.throttled,
+        work: driver.work,
+        is_done: ending.complete().is_some() && retry.is_none(),
         gone: state.is_none() && ending.complete().is_some() && retry.is_none(),
         state,
     };
@@ -211,7 +232,8 @@ impl Driver<'_> {
     async fn ask(&mut self, pass: &mut Pass<'_>, questions: Vec<Question>, is_confirming: bool) {
         // Even a pass that has timed out may have to read its parent, to say so.
         let deadline = Some(self.deadline.max(Instant::now() + Duration::from_secs(1)));
-        let reader = Reader { shared: self.shared, running: self.running, id: self.id, is_confirming, deadline };
+        let reader =
+            Reader { shared: self.shared, running: self.running, id: self.step.parent, is_confirming, deadline };
         let parallel = self.parallel(questions.len());
         for mut read in reader.read_all(questions, parallel).await {
             self.asked = true;
@@ -274,6 +296,11 @@ impl Driver<'_> {
             let action = &actions[index];
             report::sent(self.shared, &self.running.revision.program, self.reference, action, answer.as_ref().err());
             answer.as_ref().err().inspect(|failure| self.note_throttling(failure));
+            if answer.is_ok() && !action.is_trial() {
+                self.work.wrote = true;
+                self.work.made |= action.target().live.is_none();
+                self.work.removed |= action.removal().is_some();
+            }
             pass.sent(action, answer.as_ref().cloned(), self.shared.clock().uptime);
             if !in_order {
                 pass.distrust(action.target().into());
@@ -285,9 +312,13 @@ impl Driver<'_> {
     async fn perform(&self, action: &Action, within: Duration) -> (Result<Option<Object>, Failure>, bool) {
         let target = action.target();
         let api = view::api(self.shared, self.running, target.identity).within(within);
-        let ticket =
-            (!action.is_trial()).then(|| self.shared.watches.ticket(&api, &target.kind, &target.object, self.id));
+        let ticket = (!action.is_trial())
+            .then(|| self.shared.watches.ticket(&api, &target.kind, &target.object, self.step.parent));
+        let trails = (!action.is_trial()).then_some(self.trails);
+        trails.inspect(|trails| trails.sending(self.step, &target.object, target.live.is_none()));
         let answer = perform(&api, action).await;
+        let stored = answer.as_ref().map(|answer| answer.as_ref().map(|answer| &answer.object));
+        trails.inspect(|trails| trails.answered(&target.object, stored));
         let in_order = ticket.zip(answer.as_ref().ok()).is_none_or(|(ticket, answer)| ticket.absorb(answer.as_ref()));
         (answer.map(|answer| answer.map(|answer| answer.object)), in_order)
     }

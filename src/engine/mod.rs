@@ -13,6 +13,7 @@ mod http;
 pub mod ledger;
 mod limiter;
 mod live;
+mod loops;
 mod metrics;
 pub mod perform;
 pub mod preview;

@@ -159,6 +159,11 @@ impl Queue {
         }
     }
 
+    /// Ends a turn that was not used, and gives the id another one then.
+    pub fn defer(&mut self, id: Digest, until: Instant) {
+        self.done(id, Some(until), None);
+    }
+
     /// A 429 may come from a webhook, or be meant for one service account, so it pauses no other definition.
     pub fn pause(&mut self, group: Digest, until: Instant) {
         let paused_until = &mut self.groups.entry(group).or_default().paused_until;

@@ -1,4 +1,7 @@
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{Arc, Weak},
+};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -28,6 +31,20 @@ impl Deref for Object {
 
     fn deref(&self) -> &Value {
         &self.0
+    }
+}
+
+/// An object for as long as something else holds it.
+#[derive(Clone, Debug, Default)]
+pub struct WeakObject(Weak<Value>);
+
+impl WeakObject {
+    pub fn of(object: &Object) -> Self {
+        Self(Arc::downgrade(&object.0))
+    }
+
+    pub fn get(&self) -> Option<Object> {
+        self.0.upgrade().map(Object)
     }
 }
 

@@ -77,10 +77,14 @@ impl Selector {
         })
     }
 
+    /// The keys that an object must have, each with its allowed values. If there are none, any will do.
+    pub fn required(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.0.iter().filter(|term| !term.negated).map(|term| (term.key.as_str(), term.values.as_slice()))
+    }
+
     /// Only that the required keys exist. Selectors that differ in their values can share one watch through it.
     pub fn keys_only(&self) -> Self {
-        let required = self.0.iter().filter(|term| !term.negated);
-        Self(required.map(|term| Term { key: term.key.clone(), values: vec![], negated: false }).collect())
+        Self(self.required().map(|(key, _)| Term { key: key.to_owned(), values: vec![], negated: false }).collect())
     }
 }
 

@@ -66,6 +66,8 @@ pub struct History {
     churn: Option<Churn>,
     /// When a write was last held back because of the churn, and why.
     churn_slowed: Option<(Duration, String)>,
+    /// A loop through other parents, which only the engine can see, and the object that it concerns.
+    pub(super) wider_loop: Option<Box<(ObjectRef, String)>>,
     /// What this pass wrote.
     written: BTreeMap<Key, Digest>,
     last_status: Option<Digest>,
@@ -274,7 +276,8 @@ impl History {
         let fights = fights.filter_map(|((object, ..), fight)| Some((object, fight.slowed.as_ref()?)));
         let churn = self.churn.as_ref().and_then(|churn| churn.culprit.as_ref().zip(self.churn_slowed.as_ref()));
         let going_on = fights.chain(churn).filter(move |(_, (at, _))| now < *at + PEACE_AFTER);
-        going_on.map(|(object, (_, message))| (object, message.as_str()))
+        let wider = self.wider_loop.as_deref().map(|(object, message)| (object, message.as_str()));
+        going_on.map(|(object, (_, message))| (object, message.as_str())).chain(wider)
     }
 
     pub(super) fn next_wake(&self, now: Duration) -> Option<Duration> {

@@ -303,6 +303,12 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Has the status name a loop through other parents. If that holds back a write to a child, the parent is not ready.
+    pub fn tell_of_loop(&mut self, notice: Option<(Option<ObjectRef>, String)>) {
+        let named = |(object, text): (Option<_>, _)| (object.unwrap_or_else(|| self.subject.reference.clone()), text);
+        self.recall.carried.history.wider_loop = notice.map(named).map(Box::new);
+    }
+
     /// From now on only the status is written, which says so.
     pub fn time_out(&mut self) {
         self.recall.carried.history.timed_out = true;

@@ -14,6 +14,7 @@ mod isolation;
 mod layers;
 mod leadership;
 mod limits;
+mod loops;
 mod never_stuck;
 mod own_sandbox;
 mod patches;

@@ -1,16 +1,17 @@
 //! Compares evenkeel with other operators on a real API server. docs/performance.md has the method.
 //!
-//! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth`, `churn [MINUTES]` or `authoring`.
+//! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth [TEXT]`, `rest [PARENTS]`, `churn [MINUTES]` or `authoring`.
 //! With `ROUNDS=N`, `compare` measures each contender N times.
 
+mod authoring;
+mod churn;
 mod compare;
 mod floor;
 mod growth;
 mod hand_written;
 mod plot;
+mod rest;
 mod rig;
-
-use std::{process::Command, time::Instant};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -24,33 +25,24 @@ async fn main() -> Result {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] | ["compare"] => compare::run(1000, &[]).await,
         ["compare", parents, ref chosen @ ..] => compare::run(parents.parse()?, chosen).await,
-        ["growth"] => growth::run().await,
-        ["churn"] => growth::churn(15).await,
-        ["churn", minutes] => growth::churn(minutes.parse()?).await,
-        ["authoring"] => authoring(),
+        ["growth"] => growth::run("").await,
+        ["growth", chosen] => growth::run(chosen).await,
+        ["rest"] => rest::run(50_000).await,
+        ["rest", parents] => rest::run(parents.parse()?).await,
+        ["churn"] => churn::run(15).await,
+        ["churn", minutes] => churn::run(minutes.parse()?).await,
+        ["authoring"] => authoring::run(),
         // The contenders that are written in Rust are this same program.
         ["as-floor"] => floor::run().await,
         ["as-kube-rs"] => hand_written::run().await,
-        _ => Err("expected compare [PARENTS] [CONTENDER]..., growth, churn [MINUTES] or authoring".into()),
+        _ => Err(
+            "expected compare [PARENTS] [CONTENDER]..., growth [TEXT], rest [PARENTS], churn [MINUTES] or authoring"
+                .into(),
+        ),
     }
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2].midpoint(samples[(samples.len() - 1) / 2])
-}
-
-fn authoring() -> Result {
-    for arguments in ["check examples", "render examples/webapp/reconciler.yaml -f examples/webapp/sample.yaml"] {
-        let mut samples = vec![];
-        for _ in 0..31 {
-            let started = Instant::now();
-            if !Command::new(EVENKEEL).args(arguments.split(' ')).output()?.status.success() {
-                return Err(format!("evenkeel {arguments} failed").into());
-            }
-            samples.push(started.elapsed().as_secs_f64() * 1000.0);
-        }
-        println!("evenkeel {arguments}: {:.1} ms", median(samples));
-    }
-    Ok(())
 }

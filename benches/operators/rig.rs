@@ -183,6 +183,17 @@ impl Operator {
         Ok(ticks.sum::<std::result::Result<f64, _>>()? / 100.0)
     }
 
+    /// Waits until it uses no more, since work that writes nothing does not show in the audit log.
+    pub async fn cpu_at_rest(&self) -> Result<f64> {
+        loop {
+            let before = self.cpu_seconds()?;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if self.cpu_seconds()? == before {
+                return Ok(before);
+            }
+        }
+    }
+
     /// `VmHWM` is the peak, and `VmRSS` the present size.
     pub fn mebibytes(&self, figure: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;

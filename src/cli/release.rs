@@ -2,14 +2,16 @@ use super::{Outcome, exit_code, output};
 use crate::{
     cluster::{Connection, Kinds, Target},
     engine::ledger::{Ledger, Reach},
-    model::{Shard, names},
+    model::{Cause, Failure, Shard, names::Slug},
+    plan::{self, Record},
 };
 
 /// Each attempt lists anew, so only a parent that changes all the time can use them all up.
 const ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
-#[command(after_help = "Stop running the definition first, or it puts its finalizers back. Nothing is deleted.")]
+#[command(after_help = "Stop running the definition first, or it puts its finalizers back. Nothing is deleted.
+Without the definition's ledger, every kind in the cluster is searched.")]
 pub struct Args {
     /// The definition's name
     name: String,
@@ -26,23 +28,54 @@ pub async fn run(args: Args) -> Outcome {
         Kinds::start(connection.api.clone(), tokio::sync::mpsc::unbounded_channel().0, connection.stats.clone(), false);
     let reach =
         Reach { connection: &connection, kinds: &kinds, namespaces: &args.watch_namespaces, shard: Shard::WHOLE };
-    let mut attempt = 0;
-    let freed = loop {
-        let mut ledger = Ledger::load(&connection, &names::Slug::new(&args.name)).await?;
-        if !ledger.exists() {
-            let namespace = connection.namespace();
-            return Err(format!(
-                "the namespace {namespace} has no record of a definition `{}`: pass the engine's with --namespace",
-                args.name
-            )
-            .into());
-        }
-        attempt += 1;
-        match ledger.release(&reach).await {
-            Err(failure) if failure.needs_fresh_read() && attempt < ATTEMPTS => {}
-            outcome => break outcome?,
+    let (slug, namespace) = (Slug::new(&args.name), connection.namespace());
+    let ledger = Ledger::load(&connection, &slug).await?;
+    let (record, gaps) = match ledger.readable().ok().filter(|_| ledger.exists()) {
+        Some(record) => (record.clone(), vec![]),
+        None => {
+            output::note(&format!("the namespace {namespace} has no usable ledger of it; searching every kind"));
+            let search = reach.search(&slug).await?;
+            (search.record, search.gaps)
         }
     };
-    let lines: String = freed.iter().map(|object| format!("{object} freed\n")).collect();
-    output::data(&format!("{lines}{} released; its children stay\n", args.name)).and(exit_code(true))
+    for attempt in 1.. {
+        let freed = reach.free(&slug, &record, |_| true).await;
+        output::data(&freed.objects.iter().map(|object| format!("{object} freed\n")).collect::<String>())?;
+        match freed.complete() {
+            Err(failure) if failure.needs_fresh_read() && attempt < ATTEMPTS => {}
+            Err(failure) => return Err(failure.into()),
+            Ok(_) => break,
+        }
+    }
+    ledger.readable()?;
+    if !gaps.is_empty() {
+        let gaps = plan::list(gaps.iter().map(|(place, failure)| format!("{place}: {failure}")));
+        return Err(format!("finalizers may be left where the search failed: {gaps}").into());
+    }
+    if !ledger.exists() && record == Record::default() {
+        return Err(
+            format!("the cluster has no record of a definition `{}`, and none of its objects", args.name).into()
+        );
+    }
+    mark_released(&connection, &slug, &record).await?;
+    output::data(&format!("{} released; its children stay\n", args.name)).and(exit_code(true))
+}
+
+/// Lets another definition take over the children and the CRD.
+async fn mark_released(connection: &Connection, slug: &Slug, record: &Record) -> Result<(), Failure> {
+    let mut attempt = 0;
+    loop {
+        attempt += 1;
+        let (mut ledger, mut record) =
+            (Ledger::load(connection, slug).await?, Record { released: true, ..record.clone() });
+        record.absorb(ledger.readable()?);
+        match ledger.store(&connection.api, record).await {
+            Err(failure) if failure.needs_fresh_read() && attempt < ATTEMPTS => {}
+            // The engine has gone with its namespace, so nothing would read it.
+            Err(failure) if matches!(failure.cause, Cause::NamespaceMissing | Cause::NamespaceTerminating) => {
+                return Ok(());
+            }
+            outcome => return outcome,
+        }
+    }
 }

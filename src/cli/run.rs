@@ -92,7 +92,15 @@ pub async fn run(args: Args) -> Outcome {
     }
     rules.diagnostics.iter().for_each(|warning| tracing::warn!(%warning, "a definition may have a mistake"));
     let source = if args.rules.is_empty() { Source::Cluster } else { Source::Files(args.rules.clone(), snapshot) };
+    let is_elected = args.leader_elect || args.shard.is_some();
+    // Engines that share a Lease, or that run the cluster's Reconcilers, have the same definitions. Others may not.
+    let register = match source {
+        _ if is_elected => Some(format!("{}.register", args.lease_name)),
+        Source::Cluster => Some(format!("{}.reconcilers.register", names::MANAGER)),
+        _ => None,
+    };
     let settings = Settings {
+        register,
         concurrency: args.concurrency.get(),
         crd_timeout: args.crd_timeout,
         exit_on_crd_timeout: args.exit_on_crd_timeout,
@@ -100,8 +108,7 @@ pub async fn run(args: Args) -> Outcome {
         watch_namespaces: args.watch_namespaces,
         require_service_account: args.require_service_account,
         shard: args.shard.unwrap_or(Shard::WHOLE),
-        election: (args.leader_elect || args.shard.is_some())
-            .then_some(Election { name: args.lease_name, duration: args.lease_duration }),
+        election: is_elected.then_some(Election { name: args.lease_name, duration: args.lease_duration }),
         listen: args.listen,
     };
     #[cfg(feature = "sandbox")]

@@ -9,7 +9,7 @@ use std::{
 
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-    apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList},
+    apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList},
 };
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
@@ -142,6 +142,26 @@ impl Kinds {
         let Some(crd) = crd else { return Ok(Serving::of(discover(&self.api, name).await?.as_ref())) };
         let found = self.api.get_json::<Crd<IgnoredAny>>(&crd_path(&crd.name)).await?;
         Ok(found.map_or(Serving::NotServed, |crd| crd.serving(name)))
+    }
+
+    /// Every kind whose objects can be listed and patched, and the paths at which discovery failed.
+    pub async fn all_with_finalizers(&self) -> Result<(Vec<Kind>, Vec<(String, Failure)>), Failure> {
+        let groups = self.api.get_json::<APIGroupList>("/apis").await?.unwrap_or_default().groups;
+        let versions = groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
+        let (mut kinds, mut gaps) = (Vec::<Kind>::new(), vec![]);
+        for api_version in ["v1".to_owned()].into_iter().chain(versions) {
+            let path = format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" });
+            let listed = self.api.get_json::<APIResourceList>(&path).await;
+            let listed = listed.map_err(|failure| gaps.push((path, failure))).unwrap_or_default();
+            for resource in listed.unwrap_or_default().resources {
+                let name = KindName::new(&api_version, &resource.kind);
+                let allows = |verb: &str| resource.verbs.iter().any(|one| one == verb);
+                if allows("list") && allows("patch") && kinds.iter().all(|kind| kind.id != name.id) {
+                    kinds.push(Kind { plural: resource.name, namespaced: resource.namespaced, ..Kind::guessed(&name) });
+                }
+            }
+        }
+        Ok((kinds, gaps))
     }
 
     /// Asks again. An aggregated API can arrive without any CRD changing.

@@ -8,11 +8,18 @@ use crate::{
     model::{Digest, Doubt, Failure, GroupKind, Kind, KindName, Selector},
 };
 
+/// From the ledger: the kinds that only earlier revisions made, and that may still have children.
+#[derive(Clone, Default, PartialEq)]
+pub struct FormerKinds {
+    pub readable: Vec<KindName>,
+    /// Their server has not answered so far. Those that it refuses are in neither list, since that may be for good.
+    pub unread: Vec<KindName>,
+}
+
 pub struct Definition {
     /// Its name as a reader of the parents' watch.
     pub reader: Digest,
-    /// From the ledger: the kinds that only earlier revisions made, and that still have children.
-    pub former_kinds: Vec<KindName>,
+    pub former_kinds: FormerKinds,
     /// False on a standby, which only keeps its caches warm.
     pub writable: bool,
     selector: Selector,
@@ -29,7 +36,7 @@ pub struct Running {
 
 impl Running {
     /// Opens the watches that the revision needs. Those that its predecessor still holds are shared, not begun anew.
-    pub fn open(shared: &Shared, revision: Revision, former_kinds: Vec<KindName>, writable: bool) -> Self {
+    pub fn open(shared: &Shared, revision: Revision, former_kinds: FormerKinds, writable: bool) -> Self {
         let Revision { program, kinds, api, .. } = &revision;
         let (reader, shard) = (Digest::of(&(&program.name, fastrand::u64(..))), shared.settings.shard);
         let selector = program.parent.selector.clone();
@@ -41,7 +48,8 @@ impl Running {
             watch.subscribe(Query::Every(selector.clone()), reader)
         });
         let (parents, mut children) = (parents.collect(), HashMap::new());
-        for name in program.owned_kinds().into_iter().chain(&former_kinds).filter(|_| !kinds.only_terminating) {
+        for name in program.owned_kinds().into_iter().chain(&former_kinds.readable).filter(|_| !kinds.only_terminating)
+        {
             if let Some(kind) = kinds.named.get(name).and_then(Option::as_ref) {
                 let open = |namespace: &Option<String>| {
                     shared.watches.open(api, kind, namespace.as_deref(), Scope::Children(shard.children()))
@@ -59,6 +67,15 @@ impl Running {
 impl Definition {
     pub fn parent_keys(&self) -> Vec<Key> {
         self.parents.iter().flat_map(|interest| interest.watch.keys(&self.selector)).collect()
+    }
+
+    /// Why the children of this kind cannot be watched in any namespace.
+    pub fn failure_to_watch(&self, id: &GroupKind) -> Option<Failure> {
+        let failures = self.children.get(id)?.iter().map(|watch| match watch.read(|_| ()) {
+            Err(Doubt::Failed(failure)) => Some(failure),
+            Ok(()) | Err(Doubt::Pending) => None,
+        });
+        failures.collect::<Option<Vec<_>>>()?.pop()
     }
 
     /// The watches that have failed, or `None` while one is still on its way.

@@ -79,7 +79,7 @@ impl Preview {
     /// `None` if the parents' kind is not served. `crd` stands in for the one in the cluster.
     pub async fn prepare(&mut self, program: &Arc<Program>, crd: Option<&Object>) -> Result<Option<Prepared>, Failure> {
         let shared = &self.shared;
-        let standing_by = Supervisor::new(shared.clone(), mpsc::unbounded_channel().0).stand_by(program.clone());
+        let standing_by = Supervisor::stand_by(shared.clone(), program.clone());
         let running = tokio::time::timeout(PATIENCE, standing_by).await.map_err(|_| timed_out())?;
         let Some(mut running) = running.map_err(|problem| Failure::new(Cause::Invalid, problem.message))? else {
             return Ok(None);

@@ -12,7 +12,7 @@ use super::shared::Shared;
 use crate::{
     cluster::Api,
     model::{Kind, KindName},
-    program::Program,
+    program::{Program, Successor},
 };
 
 /// A change of any of these calls for a new pass over every parent.
@@ -33,6 +33,8 @@ pub struct Revision {
     pub api: Api,
     /// Where those are watched: these namespaces, or a single `None` for all.
     pub namespaces: Vec<Option<String>>,
+    /// The newer version that it runs in the place of.
+    pub successor: Option<Successor>,
     is_superseded: AtomicBool,
 }
 
@@ -48,7 +50,12 @@ pub fn namespaces(shared: &Shared, program: &Program) -> Vec<Option<String>> {
 impl Revision {
     pub fn new(shared: &Shared, program: &Arc<Program>, api: &Api, kinds: KindsInUse) -> Self {
         let namespaces = namespaces(shared, program);
-        Self { program: program.clone(), kinds, api: api.clone(), namespaces, is_superseded: AtomicBool::new(false) }
+        let (program, api) = (program.clone(), api.clone());
+        Self { program, kinds, api, namespaces, successor: None, is_superseded: AtomicBool::new(false) }
+    }
+
+    pub fn standing_in_for(self, successor: Option<Successor>) -> Self {
+        Self { successor, ..self }
     }
 
     /// The namespaces to look in for objects of this kind.

@@ -19,6 +19,8 @@ pub struct Settings {
     pub require_service_account: bool,
     pub shard: Shard,
     pub election: Option<Election>,
+    /// The Lease that lists its definitions. Without one, a definition that goes while it is down is not released.
+    pub register: Option<String>,
     pub listen: Option<SocketAddr>,
 }
 
@@ -34,6 +36,7 @@ impl Default for Settings {
             require_service_account: false,
             shard: Shard::WHOLE,
             election: None,
+            register: None,
             listen: None,
         }
     }

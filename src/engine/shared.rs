@@ -21,6 +21,8 @@ use crate::{
 pub struct Report {
     pub revision: Digest,
     pub state: Result<String, Problem>,
+    /// The spec of the last version that ran, as JSON.
+    pub last_good: Option<Arc<str>>,
 }
 
 /// `None` until the definitions are loaded. Then each has an entry, which is `None` until it has a report.
@@ -114,6 +116,10 @@ impl Shared {
 
     pub(super) fn is_leading(&self) -> bool {
         *self.leading.borrow() && self.gate.is_open()
+    }
+
+    pub(super) fn report(&self, definition: &str) -> Option<Report> {
+        self.reports.borrow().as_ref()?.get(definition)?.clone()
     }
 
     /// Every definition is running, or has said why not.

@@ -7,6 +7,7 @@ use crate::{
     cluster::{self, Api, Interest, Key, Scope, Store, Watch},
     model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, names},
     plan::{Identity, Listed, Query, World},
+    program::Successor,
 };
 
 /// A watch by its address, which its `Interest` keeps valid.
@@ -139,7 +140,11 @@ impl World for View<'_> {
     }
 
     fn former_kinds(&self) -> &[KindName] {
-        &self.running.definition.former_kinds
+        &self.running.definition.former_kinds.readable
+    }
+
+    fn successor(&self) -> Option<Successor> {
+        self.running.revision.successor
     }
 
     fn parent(&self, reference: &ObjectRef) -> Seen<Object> {

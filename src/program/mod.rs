@@ -49,6 +49,12 @@ pub struct Program {
     pub reads_own_status: bool,
 }
 
+/// A newer version of a definition that cannot run yet, as far as it matters to the one that runs in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Successor {
+    pub adds_before_delete: bool,
+}
+
 #[derive(Debug)]
 pub struct Parent {
     pub kind: KindName,

@@ -442,6 +442,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastGoodSpec:
+                description: The last spec that ran, as JSON. It runs while a newer one cannot.
+                type: string
               observedGeneration:
                 format: int64
                 type: integer

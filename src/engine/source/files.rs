@@ -3,9 +3,10 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
+use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::Definitions;
+use super::{Definitions, Written};
 use crate::{
     definition::{Level, Snapshot},
     engine::shared::Shared,
@@ -46,18 +47,20 @@ pub async fn follow(shared: &Shared, paths: Vec<PathBuf>, first: Snapshot, sink:
     }
 }
 
-/// `homes` holds the file in which each definition was last seen.
-fn definitions(rules: &Rules, homes: &mut BTreeMap<String, String>) -> Definitions {
+/// `homes` holds the file in which each definition was last seen, and its spec there.
+fn definitions(rules: &Rules, homes: &mut BTreeMap<String, (String, Arc<Value>)>) -> Definitions {
     // A definition may have moved into any file that cannot be read, so none counts as removed while there is one.
     let in_doubt = !rules.files.diagnostics.is_empty();
     let has_invalid = |file: &String| {
         rules.definitions.iter().any(|loaded| loaded.program.is_none() && loaded.document.source.name == *file)
     };
-    homes.retain(|_, file| in_doubt || rules.files.empty.contains(file) || has_invalid(file));
-    let mut definitions: Definitions = homes.keys().map(|name| (name.clone(), None)).collect();
+    homes.retain(|_, (file, _)| in_doubt || rules.files.empty.contains(file) || has_invalid(file));
+    let unusable = |spec: &Arc<Value>| Written { spec: spec.clone(), ..Written::default() };
+    let mut definitions: Definitions = homes.iter().map(|(name, (_, spec))| (name.clone(), unusable(spec))).collect();
     for loaded in rules.definitions.iter().filter(|loaded| crate::model::names::is_subdomain(loaded.document.name())) {
-        homes.insert(loaded.document.name().to_owned(), loaded.document.source.name.clone());
-        definitions.insert(loaded.document.name().to_owned(), loaded.program.clone());
+        let (name, spec) = (loaded.document.name().to_owned(), Arc::new(loaded.document.value["spec"].clone()));
+        definitions.insert(name.clone(), Written { program: loaded.program.clone(), ..unusable(&spec) });
+        homes.insert(name, (loaded.document.source.name.clone(), spec));
     }
     definitions
 }

@@ -2,16 +2,49 @@
 
 pub mod cluster;
 mod files;
+mod status;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::shared::Shared;
-use crate::{definition::Snapshot, program::Program};
+use crate::{
+    definition::{Finding, Snapshot},
+    model::{Digest, names},
+    program::{Catalog, Program},
+};
 
-/// By name. `None` is a definition that exists but cannot be used as it is now written.
-pub type Definitions = BTreeMap<String, Option<Arc<Program>>>;
+/// By name.
+pub type Definitions = BTreeMap<String, Written>;
+
+/// A definition as it is now written.
+#[derive(Clone, Default)]
+pub struct Written {
+    pub spec: Arc<Value>,
+    /// `None` if it cannot be used.
+    pub program: Option<Arc<Program>>,
+    /// The spec of the last version that ran, as JSON, where the source keeps that.
+    pub last_good: Option<Arc<str>>,
+}
+
+impl Written {
+    pub fn revision(&self) -> Digest {
+        self.program.as_ref().map_or_else(|| Digest::of(&self.spec), |program| program.revision)
+    }
+
+    /// Whether it calls for the same behaviour.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.program.is_some() == other.program.is_some() && self.revision() == other.revision()
+    }
+}
+
+pub(super) fn compile(name: &str, spec: &Value) -> (Option<Arc<Program>>, Vec<Finding>) {
+    let document =
+        json!({"apiVersion": names::API_VERSION, "kind": "Reconciler", "metadata": {"name": name}, "spec": spec});
+    Program::compile(&document, &Catalog::default())
+}
 
 pub enum Source {
     /// With what they held when they were first read.
@@ -28,7 +61,8 @@ impl Source {
             Self::Cluster => cluster::follow(&shared, &sink).await,
             #[cfg(feature = "sandbox")]
             Self::Fixed(programs) => {
-                _ = sink.send(programs.into_iter().map(|program| (program.name.clone(), Some(program))).collect())
+                let written = |program| Written { program: Some(program), ..Written::default() };
+                _ = sink.send(programs.into_iter().map(|program| (program.name.clone(), written(program))).collect())
             }
         }
     }

@@ -10,9 +10,12 @@ use super::{
     world::{Query, World},
 };
 use crate::{
-    model::{Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, builtin, names::Slug},
+    model::{
+        Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, builtin,
+        names::{self, Slug},
+    },
     plan::{secrets::Secrets, stored::ledger, subject::Subject, write::Identity},
-    template::Fault,
+    template::{Fault, Origin},
 };
 
 /// What a plan needs before it can be acted on.
@@ -93,6 +96,7 @@ impl<'a> Observer<'a> {
     /// All that has been relied on so far, or else the first thing that could not be read.
     pub fn evidence(&self) -> Result<Arc<Evidence>, Fault> {
         let subject = self.subject;
+        self.yield_to_successor()?;
         // A parent goes when its CRD does, and that must not keep it from being cleaned up after.
         if !subject.parent.is_terminating() {
             self.rely_on_kind(&subject.kind.name(), Some(subject.kind));
@@ -100,6 +104,22 @@ impl<'a> Observer<'a> {
         self.rely_on(subject.kind, subject.reference, Identity::Engine, Some(&subject.parent));
         let notes = self.notes.borrow();
         notes.first_unknown.clone().map_or_else(|| Ok(Arc::new(notes.evidence.finished(subject))), Err)
+    }
+
+    /// A newer version may want what this one would remove. Of a deleted parent it could want only the orphans, which
+    /// this one has taken over, and time for a `beforeDelete` entry of its own.
+    fn yield_to_successor(&self) -> Result<(), Fault> {
+        let (Some(successor), parent) = (self.world.successor(), &self.subject.parent) else { return Ok(()) };
+        let detail = if !parent.is_terminating() {
+            "the newest one cannot run yet, and may want this".to_owned()
+        } else if successor.adds_before_delete && parent.annotation(names::SKIP_BEFORE_DELETE) != Some("true") {
+            let skip = format!("to skip that, annotate the parent with {}=true", names::SKIP_BEFORE_DELETE);
+            format!("the newest one cannot run yet, and adds to beforeDelete; {skip}")
+        } else {
+            return Ok(());
+        };
+        let path = "a working version of the definition".to_owned();
+        Err(Fault::Missing { path, origin: Origin::Elsewhere, detail: Some(detail) })
     }
 
     /// Saves the cost of noting what only the status reads.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     model::{Doubt, Kind, KindName, Object, ObjectRef, Seen, Selector, names::Slug},
     plan::write::Identity,
+    program::Successor,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +34,11 @@ pub trait World {
 
     /// The kinds that earlier revisions of the definition made.
     fn former_kinds(&self) -> &[KindName];
+
+    /// Set while the definition's last good version runs in the place of a newer one.
+    fn successor(&self) -> Option<Successor> {
+        None
+    }
 
     fn parent(&self, reference: &ObjectRef) -> Seen<Object>;
 

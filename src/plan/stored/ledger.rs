@@ -36,6 +36,13 @@ impl Record {
         record::read(text.ok_or_else(|| Damage(format!("it has no key `{}`", Self::KEY)))?)
     }
 
+    /// Adds the kinds of another record of the same definition.
+    pub fn absorb(&mut self, other: &Self) {
+        self.parents.extend(other.parents.iter().cloned());
+        self.children.extend(other.children.iter().cloned());
+        self.once.extend(other.once.iter().cloned());
+    }
+
     /// This record, with all that the program is about to use.
     pub fn including(&self, program: &Program) -> Self {
         let mut record = Self { released: false, ..self.clone() };

@@ -53,3 +53,56 @@ async fn a_second_crd_of_a_kind_does_not_disable_the_first_nor_does_its_deletion
     is_served(2).await;
     assert_eq!(engine.lines_with("waiting for the CRDs"), [""; 0]);
 }
+
+/// Has two parents, each with a `Part`.
+async fn with_parts() -> (World, Engine) {
+    let world = World::with(&format!("{ONE_CHILD}{PART}").replace("id: part,", "id: part, dependsOn: [config],")).await;
+    world.install_crd(&crd("example.com", "Part", ANYTHING)).await;
+    let engine = world.start().await;
+    for name in ["a", "b"] {
+        world.thing(name, "{value: 1}").await;
+        world.is(&format!("Thing/{name}"), "Ready").await;
+    }
+    (world, engine)
+}
+
+fn refuse_parts(world: &World, code: u16) {
+    let group = format!("/apis/{}", world.group);
+    world.proxy.set_rule(move |request| request.path.starts_with(&group).then_some(Fault::Refuse(code)));
+}
+
+#[tokio::test]
+async fn a_dropped_kind_that_cannot_be_read_blocks_no_start_and_is_pruned_later() {
+    // Where one namespace is watched, kinds come from discovery.
+    let run = async |code: u16, is_narrow: bool| {
+        let (world, engine) = with_parts().await;
+        drop(engine);
+        refuse_parts(&world, code);
+        world.define(ONE_CHILD);
+        let flags = ["--watch-namespace", &world.id];
+        let engine = world.start_with(if is_narrow { &flags } else { &[] }).await;
+        world.thing("a", "{value: 2}").await;
+        world.field("ConfigMap/a", "/data/value", "2").await;
+        world.is("Thing/a", "Ready").await;
+        engine.logs("which it has dropped").await;
+        assert!(world.get("Part/a").await.is_object());
+        world.proxy.heal();
+        world.gone("Part/a").await;
+    };
+    tokio::join!(run(503, false), run(503, true), run(403, false), run(403, true));
+}
+
+#[tokio::test]
+async fn a_dropped_kind_that_loses_its_rights_later_holds_back_no_removal() {
+    let (world, engine) = with_parts().await;
+    world.define(&ONE_CHILD.replace("id: config", "id: config\n        when: parent.spec.value == 1"));
+    world.gone("Part/a").await;
+    world.gone("Part/b").await;
+    refuse_parts(&world, 403);
+    world.proxy.drop_watches();
+    engine.logs("which it has dropped").await;
+    world.thing("a", "{value: 2}").await;
+    world.gone("ConfigMap/a").await;
+    world.delete("Thing/b").await;
+    world.gone("Thing/b").await;
+}

@@ -1,6 +1,8 @@
 //! Definitions that change while the engine runs, in files and in the cluster.
 
 mod kinds;
+mod last_good;
+mod removal;
 
 use std::{fs, os::unix::fs::symlink, sync::LazyLock};
 
@@ -84,7 +86,6 @@ async fn release_frees_the_parents_of_a_definition_that_went_while_the_engine_wa
     world.is("Thing/a", "Ready").await;
     drop(engine);
     world.delete("Thing/a").await;
-    assert!(world.command(&["release", "typo"]).await.exits(1).stderr.contains("no record of a definition `typo`"));
     assert!(world.command(&["release", &world.id]).await.exits(0).stdout.contains("/a freed"));
     world.gone("Thing/a").await;
     assert!(world.get("ClusterRole/$ID").await.is_object());
@@ -119,7 +120,8 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     world.apply(&definition).await;
     world.is("Reconciler/webapp", "Ready=True/Running").await;
     engine.metric("evenkeel_parents", |count| count == 1.0).await;
-    assert_eq!(world.take_writes().await, ["PATCH reconcilers/webapp/status"], "the order of keys changes nothing");
+    let writes = ["POST leases", "PATCH reconcilers/webapp/status"];
+    assert_eq!(world.take_writes().await, writes, "the order of keys changes nothing");
     let table = world.kubectl("get reconcilers").await.exits(0).stdout;
     assert_eq!(
         table.split_whitespace().take(7).collect::<Vec<_>>(),
@@ -181,5 +183,25 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     world.delete("Reconciler/webapp").await;
     engine.logs("the definition is removed").await;
     engine.metric("evenkeel_watches", |count| count == 0.0).await;
-    assert_eq!(world.take_writes().await, [""; 0]);
+    assert_eq!(world.take_writes().await, ["PATCH leases/evenkeel.reconcilers.register"]);
+}
+
+/// A world in a cluster that has the Reconciler CRD and no objects of it, for one test at a time.
+async fn alone() -> (World, tokio::sync::MutexGuard<'static, ()>) {
+    static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::start(false).unwrap());
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let turn = TURN.lock().await;
+    let world = World::on(&SANDBOX).await;
+    world.install_crd(&run(&["crd"]).await.exits(0).stdout).await;
+    world.install_crd(&crd("tests.io", "Thing", ANYTHING)).await;
+    for left in world.list("Reconciler", "").await {
+        world.delete(&format!("Reconciler/{}", left["metadata"]["name"].as_str().unwrap())).await;
+    }
+    (world, turn)
+}
+
+async fn start_on_reconcilers(world: &World) -> Engine {
+    let engine = Engine::spawn(&world.proxy.kubeconfig, &world.id, &[]);
+    engine.ready().await;
+    engine
 }

@@ -1,0 +1,121 @@
+//! The finalizers that no pass will take off. Each duty is tried until it is done, and found again after a restart.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use super::{Ledger, Reach, register};
+use crate::{
+    engine::{retry, revision::Revision, shared::Shared},
+    model::{Cause, Failure, Object, ObjectRef, Serving, names::Slug},
+    plan::{Marker, Record},
+    program::Program,
+};
+
+/// Works only while this process leads.
+async fn persist<T, F: Future<Output = Result<T, Failure>>>(
+    shared: &Shared,
+    definition: Option<&str>,
+    what: &str,
+    attempt: impl Fn() -> F,
+) -> T {
+    let (mut failures, mut logged) = (0, None);
+    loop {
+        shared.leading.subscribe().wait_for(|leading| *leading).await.ok();
+        let failure = match attempt().await {
+            Ok(done) => return done,
+            Err(failure) => failure,
+        };
+        if failure.cause != Cause::Conflict && logged.replace(failure.cause) != Some(failure.cause) {
+            tracing::warn!(definition, error = %failure, "cannot {what} yet");
+        }
+        failures += 1;
+        tokio::time::sleep(retry::delay(&failure, failures)).await;
+    }
+}
+
+/// Tells of the definitions in the register, each time that this process becomes the leader.
+pub async fn recall(shared: Arc<Shared>, tell: impl Fn(BTreeSet<String>)) {
+    let mut leading = shared.leading.subscribe();
+    loop {
+        let entries = persist(&shared, None, "read the register", || register::entries(&shared)).await;
+        tell(entries.into_iter().map(|entry| entry.definition).collect());
+        if leading.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Frees all that a removed definition holds. `remembered` is what this process saw it use.
+pub async fn release(shared: Arc<Shared>, definition: String, remembered: Record) {
+    let attempt = || try_to_release(&shared, &definition, &remembered);
+    let freed = persist(&shared, Some(&definition), "free the parents of a removed definition", attempt).await;
+    tracing::info!(definition, freed = freed.len(), "the definition is removed; its children stay");
+}
+
+/// The ledger, the register and the memory each suffice, so the loss of one holds nothing back.
+async fn try_to_release(shared: &Shared, definition: &str, remembered: &Record) -> Result<Vec<ObjectRef>, Failure> {
+    let (slug, reach) = (Slug::new(definition), Reach::of(shared));
+    let (ledger, mut entries) = tokio::join!(Ledger::load(&shared.connection, &slug), register::entries(shared));
+    entries.iter_mut().for_each(|entries| entries.retain(|entry| entry.definition == definition));
+    let stored = ledger.iter().flat_map(|ledger| &ledger.record).filter(|record| !record.parents.is_empty());
+    let mut records = stored.chain(entries.iter().flatten().map(|entry| &entry.record)).chain([remembered]);
+    let mut record = records.next().cloned().unwrap_or_default();
+    records.for_each(|other| record.absorb(other));
+
+    let mut freed = reach.free(&slug, &record, |_| true).await;
+    for entry in entries.iter().flatten().filter(|entry| entry.shard != reach.shard) {
+        freed.add(Reach { shard: entry.shard, ..reach }.free(&slug, &record, |_| true).await);
+    }
+    let (freed, mut ledger, entries) = (freed.complete()?, ledger?, entries?);
+    if record.parents.is_empty() {
+        ledger.readable()?;
+    }
+    if ledger.exists() {
+        ledger.store(&shared.connection.api, Record { released: true, ..record }).await?;
+    }
+    register::strike(shared, &entries).await?;
+    Ok(freed)
+}
+
+/// Frees the parents of the kinds that earlier revisions had, and their `Once` children.
+pub async fn free_former_parents(
+    shared: Arc<Shared>,
+    program: Arc<Program>,
+    mut record: Record,
+    previous: Weak<Revision>,
+) {
+    record.parents.remove(&program.parent.kind.id);
+    if record.parents.is_empty() {
+        return;
+    }
+    // A pass of the revision before could give a parent its finalizer back.
+    while previous.strong_count() > 0 {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    let attempt = || free_with_children(&shared, &program, &record);
+    persist(&shared, Some(&program.name), "free the parents of a former kind", attempt).await;
+}
+
+/// Frees the `Once` children of parents that went with their CRD.
+pub async fn free_remains(shared: Arc<Shared>, program: Arc<Program>) {
+    let record = Record::default().including(&program);
+    if record.once.is_empty() {
+        return;
+    }
+    let attempt = || async {
+        match shared.kinds.serving_now(&program.parent.kind.id.preferred()).await? {
+            Serving::NotServed => free_with_children(&shared, &program, &record).await,
+            Serving::Served | Serving::BeingDeleted => Ok(()),
+        }
+    };
+    persist(&shared, Some(&program.name), "free the children of parents that are gone", attempt).await;
+}
+
+async fn free_with_children(shared: &Shared, program: &Program, record: &Record) -> Result<(), Failure> {
+    let is_theirs =
+        |child: &Object| Marker::proved(child).is_some_and(|marker| record.parents.contains(&marker.parent.kind));
+    Reach::of(shared).free(&program.slug, record, is_theirs).await.complete().map(drop)
+}

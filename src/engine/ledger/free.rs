@@ -1,0 +1,125 @@
+//! Takes a definition's finalizers off. It deletes nothing.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use crate::{
+    cluster::{Api, Connection, Kinds},
+    engine::{perform, shared::Shared},
+    model::{
+        Cause, Failure, GroupKind, Object, ObjectRef, Selector, Shard,
+        names::{self, Slug},
+    },
+    plan::{Op, Record},
+};
+
+/// Where finalizers are looked for.
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    pub connection: &'a Connection,
+    pub kinds: &'a Arc<Kinds>,
+    pub namespaces: &'a [String],
+    pub shard: Shard,
+}
+
+/// One failure does not keep the others held, so there can be both.
+#[derive(Default)]
+pub struct Freed {
+    pub objects: Vec<ObjectRef>,
+    pub failure: Option<Failure>,
+}
+
+impl Freed {
+    pub fn add(&mut self, other: Self) {
+        self.objects.extend(other.objects);
+        self.failure = self.failure.take().or(other.failure);
+    }
+
+    pub fn complete(self) -> Result<Vec<ObjectRef>, Failure> {
+        self.failure.map_or(Ok(self.objects), Err)
+    }
+}
+
+impl From<Failure> for Freed {
+    fn from(failure: Failure) -> Self {
+        Self { objects: vec![], failure: Some(failure) }
+    }
+}
+
+impl<'a> Reach<'a> {
+    pub(super) fn of(shared: &'a Shared) -> Self {
+        let Shared { connection, kinds, settings, .. } = shared;
+        Self { connection, kinds, namespaces: &settings.watch_namespaces, shard: settings.shard }
+    }
+
+    /// Frees the parents of the record's kinds, and the `Once` children that pass the test.
+    pub async fn free(self, slug: &Slug, record: &Record, is_wanted: impl Fn(&Object) -> bool) -> Freed {
+        let (own, mut freed) = (&self.connection.api, Freed::default());
+        for kind in &record.parents {
+            let op = |parent: &Object| {
+                Op::remove_finalizer(parent, &slug.finalizer())
+                    .filter(|_| self.shard.holds(parent.namespace(), parent.name()))
+            };
+            freed.add(self.free_kind(own, slug, kind, &Selector::default(), op).await);
+        }
+        let (ours, buckets) =
+            (Selector::label(names::DEFINITION_LABEL, vec![slug.as_str().to_owned()]), self.shard.children());
+        let op = |child: &Object| {
+            Op::remove_finalizer(child, names::ONCE_FINALIZER).filter(|_| buckets.matches(child) && is_wanted(child))
+        };
+        let account = record.account.as_ref().and_then(|(namespace, name, namespaces)| {
+            let namespaces = if namespaces.is_empty() { self.namespaces } else { namespaces };
+            Some((self.connection.impersonate(namespace, name).ok()?, Reach { namespaces, ..self }))
+        });
+        for kind in &record.once {
+            if let Some((api, reach)) = &account {
+                let mut by_account = reach.free_kind(api, slug, kind, &ours, op).await;
+                // The account's rights often go with the definition.
+                let is_refused = by_account.failure.take_if(|failure| failure.cause == Cause::Forbidden).is_some();
+                freed.add(by_account);
+                if !is_refused {
+                    continue;
+                }
+            }
+            let reach = account.as_ref().map_or(self, |(_, reach)| *reach);
+            freed.add(reach.free_kind(own, slug, kind, &ours, op).await);
+        }
+        freed
+    }
+
+    async fn free_kind(
+        self,
+        api: &Api,
+        slug: &Slug,
+        kind: &GroupKind,
+        selector: &Selector,
+        op: impl Fn(&Object) -> Option<Op>,
+    ) -> Freed {
+        let kind = match self.kinds.resolve(&kind.preferred()).await {
+            Ok(Some(kind)) => kind,
+            Ok(None) => return Freed::default(),
+            Err(failure) => return failure.into(),
+        };
+        let (mut held, mut freed) = (vec![], Freed::default());
+        for namespace in Shared::namespaces(self.namespaces.iter().map(String::as_str).filter(|_| kind.namespaced)) {
+            match api.list(&kind, namespace.as_deref(), selector, |object| op(object).is_some()).await {
+                Ok(found) => held.extend(found),
+                // The kind has just gone, and its objects with it.
+                Err(failure) if failure.cause == Cause::NotServed => {}
+                Err(failure) => freed.add(failure.into()),
+            }
+        }
+        let (kind, manager) = (&kind, &slug.manager());
+        let writes: Vec<_> = held.iter().filter_map(|object| Some((object.reference(), op(object)?))).collect();
+        let writes = stream::iter(writes)
+            .map(|(object, op)| async move { perform::write(api, kind, &object, manager, &op).await.map(|_| object) });
+        for outcome in writes.buffer_unordered(8).collect::<Vec<_>>().await {
+            match outcome {
+                Ok(object) => freed.objects.push(object),
+                Err(failure) => freed.add(failure.into()),
+            }
+        }
+        freed
+    }
+}

@@ -22,6 +22,8 @@ pub enum Write<'a> {
     Apply(&'a Value),
     Patch(&'a Value),
     PatchStatus(&'a Value),
+    /// Server-side apply to the status subresource, without force.
+    ApplyStatus(&'a Value),
     Post(&'a Value),
     Delete {
         uid: Option<&'a str>,
@@ -208,6 +210,7 @@ impl Api {
         write: Write<'_>,
     ) -> Result<Option<Answer>, Failure> {
         const MERGE: &str = "application/merge-patch+json";
+        const APPLY: &str = "application/apply-patch+yaml";
         let (path, dry_run) = (object_path(kind, object), if self.dry_run { "&dryRun=All" } else { "" });
         let query = format!("fieldManager={}{dry_run}", encoded(manager));
         // Warnings are not read, and the server parses a patch a second time to find them. An apply with an unknown
@@ -215,9 +218,8 @@ impl Api {
         let patching = format!("fieldValidation=Ignore&{query}");
         let options;
         let (method, uri, content_type, body) = match write {
-            Write::Apply(body) => {
-                (Method::PATCH, format!("{path}?force=true&{patching}"), "application/apply-patch+yaml", body)
-            }
+            Write::Apply(body) => (Method::PATCH, format!("{path}?force=true&{patching}"), APPLY, body),
+            Write::ApplyStatus(body) => (Method::PATCH, format!("{path}/status?{patching}"), APPLY, body),
             Write::PatchStatus(body) if kind.status_subresource => {
                 (Method::PATCH, format!("{path}/status?{patching}"), MERGE, body)
             }

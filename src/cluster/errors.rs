@@ -8,6 +8,10 @@ use crate::model::{Cause, Detail, Failure, FieldError, Flaw, quantity};
 
 /// An apply with a mistake in its body gets a 500 that begins like this.
 const BODY_MISTAKES: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
+/// So does any write of a Service in which two ports have one node port.
+const DUPLICATE_NODE_PORT: &str = "duplicate nodePort: ";
+/// So does an apply to a custom resource that was once written through a version which has been retired since.
+const RETIRED_VERSION: &str = "request to convert CR to an invalid group/version: ";
 /// How the server's validation words it. A claim's size, which may grow but not shrink, is not immutable.
 const IMMUTABLE: [&str; 6] =
     ["immutable", "may not change once set", "may not be changed", "cannot change", "updates to", "updates may not"];
@@ -35,6 +39,7 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
         403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Cause::NamespaceTerminating,
         403 if says("custom resource definition is terminating") => Cause::NotServed,
         403 | 405 => Cause::Forbidden,
+        422 if lacks_parameters(status) => Cause::Forbidden,
         404 if details.is_some_and(|details| details.kind == "namespaces") => Cause::NamespaceMissing,
         404 if details.is_none_or(|details| details.name.is_empty()) => Cause::NotServed,
         404 => Cause::NotFound,
@@ -49,7 +54,12 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
         _ if BODY_MISTAKES.iter().any(|prefix| status.message.starts_with(prefix)) || says("request is too large") => {
             Cause::Invalid
         }
-        _ => Cause::Uncertain,
+        _ => match detail {
+            Detail::Fields(_) => Cause::Invalid,
+            // The object must change first, and then the write can go at once.
+            Detail::RetiredVersion => Cause::Conflict,
+            _ => Cause::Uncertain,
+        },
     };
     let message = if cause == Cause::Uncertain { without_client_ports(&message) } else { message };
     Failure { cause, message, detail }
@@ -58,19 +68,30 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
 fn detail(status: &Status, causes: &[StatusCause]) -> Detail {
     // A webhook may answer with any status at all, but the server puts these words before its message.
     if status.message.starts_with("admission webhook ") {
-        return Detail::None;
+        return Detail::Denied;
     }
     let refusal = status.message.split_once(" is forbidden: ").map_or("", |(_, why)| why);
     match status.code {
         409 if status.reason == "AlreadyExists" => Detail::AlreadyExists,
         403 if refusal.starts_with("User ") => Detail::MissingRight,
         403 if refusal.starts_with("exceeded quota: ") && is_within_limits(refusal) => Detail::QuotaFull,
+        403 if refusal.starts_with("violates PodSecurity") => Detail::Denied,
+        403 if refusal.starts_with("ValidatingAdmissionPolicy") && !lacks_parameters(status) => Detail::Denied,
+        500 if status.message.starts_with(DUPLICATE_NODE_PORT) => {
+            Detail::Fields(vec![FieldError { keys: vec!["spec".into(), "ports".into()], flaw: Flaw::Other }])
+        }
+        500 if status.message.starts_with(RETIRED_VERSION) => Detail::RetiredVersion,
         // A policy's cause has no reason.
         422 if !causes.is_empty() && causes.iter().all(|cause| cause.reason.starts_with("FieldValue")) => {
             Detail::Fields(causes.iter().map(field_error).collect())
         }
         _ => Detail::None,
     }
+}
+
+/// Such a policy has not judged the object, and may do so a moment later.
+fn lacks_parameters(status: &Status) -> bool {
+    status.message.contains(" denied request: failed to configure ")
 }
 
 /// Reads `used: pods=3,cpu=1, limited: pods=3,cpu=2`.
@@ -166,6 +187,21 @@ mod tests {
             let body =
                 serde_json::json!({"message": format!(r#"pods "a" is forbidden: exceeded quota: q, {figures}"#)});
             assert_eq!(of_response(403, None, body.to_string().as_bytes()).detail, detail);
+        }
+    }
+
+    #[test]
+    fn of_all_that_is_forbidden_only_a_verdict_on_the_object_is_final() {
+        for (message, is_final) in [
+            (r#"pods "a" is forbidden: User "u" cannot create resource "pods""#, false),
+            (r#"pods "a" is forbidden: exceeded quota: q, requested: pods=1, used: pods=3, limited: pods=2"#, false),
+            (r#"pods "a" is forbidden: error looking up service account n/s: serviceaccount "s" not found"#, false),
+            (r#"pods "a" is forbidden: violates PodSecurity "baseline:latest": privileged"#, true),
+            (r#"pods "a" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no"#, true),
+            (r#"admission webhook "w" denied the request: no"#, true),
+        ] {
+            let body = serde_json::json!({"message": message}).to_string();
+            assert_eq!(of_response(403, None, body.as_bytes()).is_final(), is_final, "{message}");
         }
     }
 

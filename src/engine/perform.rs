@@ -1,9 +1,11 @@
 //! Sends the planner's requests.
 
+use serde_json::Value;
+
 use crate::{
     cluster::{Answer, Api, Write},
     model::{Failure, Kind, ObjectRef},
-    plan::{Action, Op, Request, Target, Trial},
+    plan::{Action, Op, Repair, Request, Target, Trial},
 };
 
 /// Returns the object as it now is, or `None` if it is gone. A trial says nothing about the object.
@@ -31,9 +33,26 @@ pub async fn write(
         Op::Post(body) => Write::Post(body),
         Op::Amend(patch) => Write::Patch(patch),
         Op::Status(patch) => Write::PatchStatus(patch),
+        Op::ClaimStatus(body) => Write::ApplyStatus(body),
+        Op::Repair(repair) => Write::Patch(&narrow_down(&api.dry(), kind, object, manager, repair).await?),
         Op::Trial(trial) => return try_out(&api.dry(), kind, object, manager, trial).await.map(|()| None),
     };
     api.write(kind, object, manager, write).await
+}
+
+/// The patch that removes no more than the server insists on.
+async fn narrow_down(
+    dry: &Api,
+    kind: &Kind,
+    object: &ObjectRef,
+    manager: &str,
+    repair: &Repair,
+) -> Result<Value, Failure> {
+    let mut search = repair.search();
+    while let Some(patch) = search.dry_run() {
+        search.learn(dry.write(kind, object, manager, Write::Patch(&patch)).await.map(drop))?;
+    }
+    Ok(search.finish())
 }
 
 async fn try_out(dry: &Api, kind: &Kind, object: &ObjectRef, manager: &str, trial: &Trial) -> Result<(), Failure> {

@@ -31,8 +31,9 @@ pub fn delay(failure: &Failure, failures: u32) -> Duration {
         // A fresh read nearly always settles these.
         Cause::Conflict | Cause::NotFound => backoff(Duration::from_millis(5), MINUTE, failures),
         Cause::Throttled(asked) => backoff(Duration::from_millis(200), MINUTE, failures) + asked,
-        // The fix, such as a new role, is nothing that the engine watches.
-        _ if failure.needs_a_person() => backoff(Duration::from_secs(5), 5 * MINUTE, failures),
+        _ if failure.is_final() => backoff(Duration::from_secs(5), 5 * MINUTE, failures),
+        // The engine watches neither roles nor quotas, so only trying shows that the way is free.
+        Cause::Forbidden => backoff(Duration::from_millis(500), MINUTE / 2, failures),
         _ => backoff(Duration::from_millis(200), MINUTE, failures),
     }
 }

@@ -75,6 +75,7 @@ pub fn find(name: &KindName) -> Option<Arc<Kind>> {
         Arc::new(Kind {
             id: GroupKind::new(entry.group, entry.kind),
             version: entry.version.to_owned(),
+            versions: vec![],
             plural: entry.plural.to_owned(),
             namespaced: entry.namespaced,
             status_subresource: shape.field("status").is_some(),

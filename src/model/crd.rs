@@ -100,6 +100,7 @@ impl Crd {
         Some(Kind {
             id: self.id(),
             version: version.name.clone(),
+            versions: self.spec.versions.iter().map(|version| version.name.clone()).collect(),
             plural: self.spec.names.plural.clone(),
             namespaced: self.spec.scope == "Namespaced",
             status_subresource: version.subresources.as_ref().is_some_and(|offered| offered.status.is_some()),

@@ -39,6 +39,10 @@ pub enum Detail {
     MissingRight,
     /// A quota is used up, but not overdrawn. The server checks quotas after all other admission.
     QuotaFull,
+    /// A webhook or a policy has looked at the object, and will not have it.
+    Denied,
+    /// The object's `managedFields` name a version that its CRD no longer has.
+    RetiredVersion,
     /// The server's own validation refused these fields. A policy's or a webhook's refusal never has this detail.
     Fields(Vec<FieldError>),
 }
@@ -63,8 +67,19 @@ impl Failure {
         Self { cause, message: message.into(), detail: Detail::None }
     }
 
+    /// Whether the server has refused, rather than failed. Asking again at once would not help.
     pub fn needs_a_person(&self) -> bool {
         matches!(self.cause, Cause::Forbidden | Cause::Invalid | Cause::Immutable)
+    }
+
+    /// Whether it is a verdict on the object itself. A right, room in a quota or a service account may yet arrive.
+    pub fn is_final(&self) -> bool {
+        self.needs_a_person() && (self.cause != Cause::Forbidden || self.detail == Detail::Denied)
+    }
+
+    /// Whether the server's own validation has refused the object, and for no immutable field.
+    pub fn is_of_fields(&self) -> bool {
+        self.cause == Cause::Invalid && matches!(self.detail, Detail::Fields(_))
     }
 
     pub fn is_not_found(&self) -> bool {

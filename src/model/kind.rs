@@ -7,6 +7,8 @@ use super::{GroupKind, KindName, ObjectRef, Shape};
 pub struct Kind {
     pub id: GroupKind,
     pub version: String,
+    /// Every version that its CRD has, served or not. It is empty if no CRD is at hand.
+    pub versions: Vec<String>,
     pub plural: String,
     pub namespaced: bool,
     pub status_subresource: bool,
@@ -43,6 +45,7 @@ impl Kind {
         Self {
             id: name.id.clone(),
             version: name.version.clone().unwrap_or_else(|| "v1".to_owned()),
+            versions: vec![],
             plural: guess_plural(&name.id.kind),
             namespaced: true,
             status_subresource: true,
@@ -60,6 +63,12 @@ impl Kind {
 
     pub fn api_version(&self) -> String {
         if self.id.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.id.group, self.version) }
+    }
+
+    /// Whether the kind's CRD is known not to have this `apiVersion`.
+    pub fn has_retired(&self, api_version: &str) -> bool {
+        let is_listed = |version: &str| self.versions.is_empty() || self.versions.iter().any(|one| one == version);
+        api_version.split_once('/').is_some_and(|(_, version)| !is_listed(version))
     }
 
     /// The name that RBAC rules and kubectl use, such as `deployments.apps`.

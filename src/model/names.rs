@@ -95,6 +95,11 @@ pub fn patch_key(prefix: &str, manager: &str) -> String {
     format!("{prefix}{}", Digest::of(&manager).short(16))
 }
 
+/// The manager of a merge patch that stands in for an apply. The apply's own manager then takes its fields over.
+pub fn repair_manager(manager: &str) -> String {
+    format!("{manager}/repair")
+}
+
 pub fn is_patch_manager(manager: &str) -> bool {
     manager.starts_with("evenkeel/") && manager.matches('/').count() == 3
 }

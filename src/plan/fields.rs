@@ -10,6 +10,9 @@ use crate::{
 /// The server's own name for whoever set the fields that no manager is known for.
 pub const UNKNOWN_MANAGER: &str = "before-first-apply";
 
+/// The entry that the server merges the oldest ones into, once more than ten managers have updated an object.
+pub const MERGED_MANAGER: &str = "ancient-changes";
+
 /// The managers' entries at one place of an object.
 #[derive(Clone, Debug, Default)]
 pub struct Owners<'a> {
@@ -138,6 +141,11 @@ impl<'a> Owners<'a> {
 
     pub fn is_shared(&self) -> bool {
         !self.others.is_empty()
+    }
+
+    /// Whether it has another owner than the server's stand-ins, which may well stand for us.
+    pub fn is_shared_by_name(&self) -> bool {
+        self.others().any(|name| name != MERGED_MANAGER && name != UNKNOWN_MANAGER)
     }
 
     /// The part of `live` that we own. With `alone`, only what would be lost if we left it out of an apply.

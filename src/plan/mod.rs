@@ -6,13 +6,19 @@
 // The vocabulary.
 mod problem;
 
-mod write;
-
-mod subject;
+mod merge_patch;
 
 mod fields;
 
 mod field_set;
+
+mod repair;
+
+mod write;
+
+mod retired;
+
+mod subject;
 
 mod secrets;
 
@@ -62,6 +68,7 @@ pub use pass::{Backoff, Budget, Next, Pass, Recall};
 pub use predict::predict;
 pub use problem::{Class, Problem, Reason, list};
 pub use remove::{Method, Removal};
+pub use repair::Repair;
 pub use secrets::mask_secret;
 pub use stored::{ledger::Record, marker::Marker};
 pub use subject::{Clock, Setup, Subject};

@@ -23,8 +23,9 @@ pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
     );
     let mut object = before.map_or_else(|| json!({}), Object::to_value);
     match op {
-        Op::Trial(_) => return before.cloned(),
+        Op::Trial(_) | Op::ClaimStatus(_) => return before.cloned(),
         Op::Post(_) => object = body,
+        Op::Repair(repair) => json_patch::merge(&mut object, &repair.patch(&repair.suspects)),
         Op::Create(_) | Op::Apply(_) => {
             FieldPath::remove_all(fields::withdrawn_by(&object, manager, &body), &mut object);
             merge_json(&mut object, body.clone());

@@ -33,6 +33,7 @@ pub enum Reason {
     NotOwned,
     PreconditionFailed,
     ReadFailed,
+    Released,
     RenderError,
     Retrying,
     ServiceAccountRequired,
@@ -42,6 +43,25 @@ pub enum Reason {
     WaitingForCrds,
     /// The word that a precondition gives.
     Custom(String),
+}
+
+impl Reason {
+    /// Those that the engine gives, or once gave, in a parent's `Stalled` or `Contested`.
+    pub(super) const ALARMS: [Self; 9] = [
+        Self::ChildFailed,
+        Self::Contested,
+        Self::DamagedRecord,
+        Self::DeleteFailed,
+        Self::Forbidden,
+        Self::Immutable,
+        Self::Invalid,
+        Self::NotOwned,
+        Self::RenderError,
+    ];
+
+    pub(super) fn is_of(&self, condition: &serde_json::Value) -> bool {
+        condition["reason"] == self.to_string()
+    }
 }
 
 impl fmt::Display for Reason {
@@ -81,7 +101,7 @@ impl Problem {
             Fault::Missing { origin: Origin::ParentStatus, .. } => (Class::Blocked, Reason::Waiting),
             Fault::Missing { origin: Origin::Elsewhere, .. } if may_arrive => (Class::Blocked, Reason::Waiting),
             Fault::Missing { .. } | Fault::Invalid(_) => (Class::Stalled, Reason::RenderError),
-            Fault::Unreadable { is_forbidden: true, .. } => (Class::Stalled, Reason::Forbidden),
+            Fault::Unreadable { is_forbidden: true, .. } => (Class::Error, Reason::Forbidden),
             Fault::Unreadable { .. } => (Class::Error, Reason::ReadFailed),
         };
         Self { class, reason, message: format!("{subject}: {fault}"), fault: Some(Box::new(fault.clone())) }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     model::{Object, ObjectRef, builtin, names},
-    template::{Fault, Run},
+    template::Run,
 };
 
 /// All that a plan is made from.
@@ -56,8 +56,10 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
         (Ok(false), _) => stages.let_go(),
         _ if parent.is_terminating() && !parent.has_finalizer(&program.slug.finalizer()) => stages.let_go(),
         // While it is not known whether the object is a parent, it is neither reconciled nor let go.
-        (Err(Fault::Missing { .. }), _) if !parent.is_terminating() => {}
-        (Err(fault), _) if !parent.is_terminating() => stages.admission.plan.warnings.push(fault.to_string()),
+        (Err(fault), _) if !parent.is_terminating() => {
+            stages.admission.plan.warnings.extend((!fault.is_missing()).then(|| fault.to_string()));
+            status::report_release(&mut stages.admission, &templates);
+        }
         // Without its memory it might run a `Once` child again or lose track of a patch, so it does nothing.
         (_, Err(damage)) => {
             stages.admission.plan.problems.push(Problem::stalled(Reason::DamagedRecord, damage.0));
@@ -259,6 +261,7 @@ impl Stages<'_, '_> {
             self.admission.send(Action::Write(write));
         }
         self.remove_finalizer();
+        status::report_release(&mut self.admission, self.templates);
     }
 
     fn remove_finalizer(&mut self) {

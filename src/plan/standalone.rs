@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use super::{
     compare::drift::Drift,
     fields::Owners,
+    merge_patch::merge_patch,
     problem::{Class, Problem},
     status::{
         conditions::{self, Wish},
         status_op,
     },
     stored::hash::Hash,
-    write::{Op, merge_patch},
+    write::Op,
 };
 use crate::model::{FieldPath, Kind, Object, items, names};
 

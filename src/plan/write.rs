@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::problem::list;
+use super::{problem::list, repair::Repair};
 use crate::model::{Detail, Digest, Failure, FieldPath, Flaw, Kind, Object, ObjectRef};
 
 /// Whose rights a request uses.
@@ -27,7 +27,10 @@ pub enum Op {
     Amend(Value),
     /// A merge patch of the status.
     Status(Value),
+    /// An apply of a part of the status as it is, which changes only who owns it.
+    ClaimStatus(Value),
     Trial(Trial),
+    Repair(Repair),
 }
 
 impl Op {
@@ -58,15 +61,15 @@ impl Op {
     pub fn body(&self) -> &Value {
         match self {
             Self::Create(body) | Self::Post(body) | Self::Apply(body) | Self::Amend(body) | Self::Status(body) => body,
-            Self::Trial(trial) => &trial.body,
+            Self::ClaimStatus(body) | Self::Repair(Repair { body, .. }) | Self::Trial(Trial { body, .. }) => body,
         }
     }
 
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Create(_) | Self::Post(_) => "create",
-            Self::Apply(_) | Self::Amend(_) => "update",
-            Self::Status(_) => "update the status of",
+            Self::Apply(_) | Self::Amend(_) | Self::Repair(_) => "update",
+            Self::Status(_) | Self::ClaimStatus(_) => "update the status of",
             Self::Trial(_) => "replace",
         }
     }
@@ -75,23 +78,11 @@ impl Op {
     pub fn past_tense(&self) -> &'static str {
         match self {
             Self::Create(_) | Self::Post(_) => "created",
-            Self::Apply(_) | Self::Amend(_) => "configured",
-            Self::Status(_) => "status updated",
+            Self::Apply(_) | Self::Amend(_) | Self::Repair(_) => "configured",
+            Self::Status(_) | Self::ClaimStatus(_) => "status updated",
             Self::Trial(_) => "tried out",
         }
     }
-}
-
-/// The RFC 7386 patch from one value to another.
-pub fn merge_patch(from: &Value, to: &Value, at: &FieldPath, paths: &mut Vec<FieldPath>) -> Value {
-    let (Value::Object(before), Value::Object(after)) = (from, to) else {
-        paths.push(at.clone());
-        return to.clone();
-    };
-    let keys = after.keys().chain(before.keys().filter(|key| !after.contains_key(*key)));
-    keys.filter(|key| from[key] != to[key])
-        .map(|key| (key.clone(), merge_patch(&from[key], &to[key], &at.join(key), paths)))
-        .collect()
 }
 
 /// A dry run of the create that would follow the deletion of an object of the same name.
@@ -140,6 +131,10 @@ impl Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Body,
+    /// What takes the place of a body that someone else's fields stand in the way of.
+    Repair,
+    /// The write that takes retired versions out of `managedFields`.
+    Migration,
     Metadata,
     /// A change of the engine's own records that does not wait for the body.
     Upkeep,
@@ -193,6 +188,8 @@ impl Write {
                 Aim::at(Lane::Metadata, Digest::of(&(changes, others)))
             }
             Op::Status(_) => Aim::at(Lane::Status, Digest::default()),
+            Op::ClaimStatus(body) => Aim::at(Lane::Upkeep, Digest::of(&body["status"])),
+            Op::Repair(_) => Aim::at(Lane::Repair, Digest::default()),
             Op::Trial(trial) => Aim::at(Lane::Trial, Digest::of(&trial.body)),
             Op::Create(_) | Op::Post(_) | Op::Apply(_) => Aim::at(Lane::Body, Digest::default()),
         };

@@ -320,7 +320,8 @@ async fn a_paused_or_unselected_parent_is_left_alone() {
     world.take_requests();
     let _engine = world.start().await;
     world.field("Thing/a", "/metadata/finalizers", Value::Null).await;
-    assert_eq!(world.take_writes().await, ["PATCH things/a"]);
+    world.is("Thing/a", "Ready=Unknown/Released").await;
+    assert_eq!(world.take_writes().await, ["PATCH things/a", "PATCH things/a/status"]);
 }
 
 #[tokio::test]

@@ -32,7 +32,7 @@ async fn a_service_account_limits_a_definition_and_shares_no_cache() {
     world.apply("{apiVersion: tests.io/v1, kind: Gadget, metadata: {name: trusted}}").await;
     world.is("Gadget/trusted", "Ready").await;
     world.thing("a", "{}").await;
-    assert!(world.is("Thing/a", "Stalled=True/Forbidden").await.contains(":tenant\" cannot list resource \"secrets\""));
+    assert!(world.is("Thing/a", "Ready=False/Forbidden").await.contains(":tenant\" cannot list resource \"secrets\""));
     assert!(world.get("ConfigMap/a").await.is_null());
     grant(&world, tenants, "tenant", "RoleBinding").await;
     world.is("Thing/a", "Ready").await;

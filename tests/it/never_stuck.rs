@@ -86,9 +86,9 @@ async fn failures_back_off_and_only_a_relevant_change_cuts_that_short() {
 async fn what_only_a_person_can_fix_is_stalled_and_retried_slowly() {
     let world = World::with(ONE_CHILD).await;
     let _engine = world.start().await;
-    world.fail("PATCH configmaps/a", Fault::Refuse(403), 1);
+    world.fail("PATCH configmaps/a", Fault::Refuse(422), 1);
     world.thing("a", "{value: 1}").await;
-    world.is("Thing/a", "Stalled=True/Forbidden").await;
+    world.is("Thing/a", "Stalled=True/Invalid").await;
     world.is("Thing/a", "Ready").await;
     let attempts: Vec<_> =
         world.take_requests().into_iter().filter(|request| describe(request) == "PATCH configmaps/a").collect();

@@ -370,6 +370,6 @@ async fn a_child_that_cannot_be_read_is_not_missing_to_those_that_read_it() {
     world.proxy.set_rule(|request| request.path.ends_with("/configmaps").then_some(Fault::Refuse(403)));
     world.take_requests();
     let _engine = world.start().await;
-    world.is("Thing/a", "Stalled=True/Forbidden").await;
+    world.is("Thing/a", "Ready=False/Forbidden").await;
     assert_eq!(world.take_writes().await, ["PATCH things/a/status"]);
 }

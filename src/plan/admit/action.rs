@@ -51,7 +51,7 @@ impl Action {
     }
 
     pub fn is_status(&self) -> bool {
-        matches!(self.request(), Request::Write(Op::Status(_)))
+        matches!(self.request(), Request::Write(Op::Status(_) | Op::ClaimStatus(_)))
     }
 
     pub fn is_trial(&self) -> bool {
@@ -95,6 +95,6 @@ impl Action {
         if matches!(self.removal().map(Removal::method), Some(Method::Withdraw(_))) && failure.needs_a_person() {
             message += " (`onDelete: Orphan` would leave the patch in place)";
         }
-        Problem::new(if failure.needs_a_person() { Class::Stalled } else { Class::Error }, reason, message)
+        Problem::new(if failure.is_final() { Class::Stalled } else { Class::Error }, reason, message)
     }
 }

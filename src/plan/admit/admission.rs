@@ -1,11 +1,16 @@
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{action::Action, plan::Plan};
+use super::{
+    action::{Action, Request},
+    plan::Plan,
+};
 use crate::{
-    model::ObjectRef,
+    model::{Detail, ObjectRef},
     plan::{
         history::{History, Verdict},
         problem::Problem,
+        retired,
+        write::{Identity, Lane},
     },
 };
 
@@ -40,6 +45,9 @@ impl<'a> Admission<'a> {
         if self.touched.contains(&action.target().object) {
             return Step::Going;
         }
+        if let Some(step) = self.migrate(&action) {
+            return step;
+        }
         match self.history.judge(action.target(), action.aim(), self.now) {
             Verdict::Go => {
                 self.touched.insert(action.target().object.clone());
@@ -52,6 +60,18 @@ impl<'a> Admission<'a> {
             Verdict::Slowed => return Step::Slowed,
         }
         Step::Going
+    }
+
+    /// No write of a child may go while its `managedFields` name a retired version.
+    fn migrate(&mut self, action: &Action) -> Option<Step> {
+        let (target, aim) = (action.target(), action.aim());
+        let is_write = matches!(action.request(), Request::Write(_)) && aim.lane != Lane::Migration;
+        if !is_write || target.identity == Identity::Engine {
+            return None;
+        }
+        let refusal = self.history.refusal(target, aim);
+        let migration = retired::migration(target, refusal.is_some_and(|one| one.detail == Detail::RetiredVersion))?;
+        Some(self.submit(Action::Write(migration))).filter(|step| *step != Step::Unneeded)
     }
 
     /// As [`Self::submit`], and reports a failure.

@@ -12,9 +12,9 @@ use crate::{
     plan::{
         compare::{Change, Compared, Comparison, Outcome, Readiness},
         desire::Unwanted,
-        problem::{Problem, Reason},
+        problem::{Class, Problem, Reason},
         remove::{Removals, Replacement},
-        write::{Lane, Op},
+        write::{Lane, Op, Write},
     },
     program::Child,
 };
@@ -142,6 +142,9 @@ fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change
         Some(Replacement::Declined(why)) => Some(format!("it is not replaced: {why}")),
         None => None,
     };
+    if let Some(step) = repair(admission, change) {
+        return step;
+    }
     let mut write = write.clone();
     // A child that is missing though its parent is as the last pass left it was deleted by someone, perhaps by the
     // garbage collector because the parent has just gone.
@@ -158,4 +161,16 @@ fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change
         advice.or(hint).inspect(|advice| problem.message += &format!(" ({advice})"));
     }
     step
+}
+
+/// `None` if no repair is called for, or none helps. The write's own refusal is then the one to report.
+fn repair(admission: &mut Admission<'_>, change: &Change) -> Option<Step> {
+    let Write { target, aim, .. } = &change.write;
+    admission.history.refusal(target, aim).filter(|failure| failure.is_of_fields())?;
+    let repair = change.repair()?;
+    admission.history.keep_refusal(target, aim);
+    match admission.submit(Action::Write(repair)) {
+        Step::Unneeded | Step::Failed(Problem { class: Class::Stalled, .. }) => None,
+        step => Some(step),
+    }
 }

@@ -6,7 +6,8 @@ use crate::{
     model::{FieldPath, items},
     plan::{
         fields::{Owners, same_item},
-        write::{Op, Write, merge_patch},
+        merge_patch::merge_patch,
+        write::{Op, Write},
     },
 };
 

@@ -121,8 +121,15 @@ impl<'a> Ignored<'a> {
                 let keys = self.owners.follow(self.live, &FieldPath(list.to_vec())).0.list_keys();
                 owners.extract_item(&keys.unwrap_or_default(), value, true)
             }
+            _ if self.is_key(path) => Some(value.clone()),
             ((owners, _), _) => owners.extract(value, true),
         })
+    }
+
+    /// Whether the field identifies its list item, which would be another item without it.
+    fn is_key(&self, path: &FieldPath) -> bool {
+        let [list @ .., Step::Index(_), Step::Key(key)] = &path.0[..] else { return false };
+        self.owners.follow(self.live, &FieldPath(list.to_vec())).0.list_keys().is_some_and(|keys| keys.contains(key))
     }
 }
 

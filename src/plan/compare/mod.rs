@@ -10,6 +10,7 @@ mod outcome;
 mod own;
 mod patch;
 mod readiness;
+mod suspects;
 pub mod ties;
 mod update;
 

@@ -4,12 +4,13 @@ use std::rc::Rc;
 
 use crate::{
     definition::Ownership,
-    model::{FieldPath, Object, ObjectRef},
+    model::{FieldPath, Object, ObjectRef, names},
     plan::{
         desire::{Intent, Item, Unwanted},
         observe::Owned,
         problem::Problem,
-        write::Write,
+        repair::Repair,
+        write::{Lane, Op, Target, Write},
     },
     program::Child,
     template::Fault,
@@ -37,11 +38,25 @@ pub struct Change {
     pub edited: Vec<FieldPath>,
     /// The places that differ because someone else has changed them.
     pub drifted: Vec<FieldPath>,
+    /// The places of other writers that may be in the way of this write.
+    pub suspects: Vec<FieldPath>,
+}
+
+impl Change {
+    /// What to send once the server's validation has refused the write.
+    pub fn repair(&self) -> Option<Write> {
+        let Write { target, op, aim, .. } = &self.write;
+        let live = target.live.clone().filter(|_| !self.suspects.is_empty())?;
+        let (body, manager, suspects) = (op.body().clone(), target.manager.clone(), self.suspects.clone());
+        let target = Target { manager: names::repair_manager(&manager), ..target.clone() };
+        let repair = Write::new(target, Op::Repair(Repair { body, manager, live, suspects }));
+        Some(Write { aim: aim.clone(), ..repair }.in_lane(Lane::Repair))
+    }
 }
 
 impl From<Write> for Change {
     fn from(write: Write) -> Self {
-        Self { write, beforehand: None, edited: vec![], drifted: vec![] }
+        Self { write, beforehand: None, edited: vec![], drifted: vec![], suspects: vec![] }
     }
 }
 

@@ -16,7 +16,8 @@ use crate::{
         desire::{Templates, Wanted},
         fields,
         observe::Holder,
-        problem::{Problem, Reason},
+        problem::{Class, Problem, Reason},
+        retired,
         stored::{claim, marker::Marker, undo},
         subject::Subject,
         write::{Lane, Op, Write},
@@ -46,6 +47,11 @@ pub fn compare(
         });
     };
     let holder = templates.children.holder(&wanted.kind, object, &live);
+    let mut check_stranger = |marker| {
+        // An object that is being deleted makes way by itself.
+        check_adoption(templates, child, &wanted.kind, marker, &live, upkeep)
+            .map_err(|problem| passing_if(live.is_terminating(), problem))
+    };
     match &holder {
         Holder::ThisParent(marker) => {
             check_deletion(subject, child, wanted, marker.as_ref(), &live)?;
@@ -55,8 +61,8 @@ pub fn compare(
             let message = format!("{object} belongs to an earlier parent of this name, and is about to be collected");
             return Err(Problem::waiting(message));
         }
-        Holder::AnotherParent(marker) => check_adoption(templates, child, &wanted.kind, Some(marker), &live, upkeep)?,
-        Holder::Nobody => check_adoption(templates, child, &wanted.kind, None, &live, upkeep)?,
+        Holder::AnotherParent(marker) => check_stranger(Some(marker))?,
+        Holder::Nobody => check_stranger(None)?,
     }
     if live.is_terminating() {
         let is_over = child.ownership == Ownership::Once && compared.live.is_some();
@@ -75,6 +81,10 @@ fn left_alone(object: &ObjectRef, why: &str) -> Problem {
     Problem::stalled(Reason::NotOwned, format!("{object} {why}, and is left alone"))
 }
 
+fn passing_if(passes: bool, problem: Problem) -> Problem {
+    if passes { Problem { class: Class::Blocked, ..problem } } else { problem }
+}
+
 /// A `beforeDelete` child counts only for the deletion that it was made for.
 fn check_deletion(
     subject: &Subject<'_>,
@@ -90,7 +100,8 @@ fn check_deletion(
         None => Some(live.created()) >= parent["metadata"]["deletionTimestamp"].as_str(),
     };
     let why = "was not made for this deletion (delete it, or put `parent.metadata.uid` in its name)";
-    if is_current || !child.before_delete { Ok(()) } else { Err(left_alone(&wanted.object, why)) }
+    let stale = || passing_if(live.is_terminating(), left_alone(&wanted.object, why));
+    if is_current || !child.before_delete { Ok(()) } else { Err(stale()) }
 }
 
 /// An entry that does not render yet may only be waiting for a sibling that is itself still to be handed over.
@@ -136,7 +147,10 @@ fn check_adoption(
         let claim = claim::make(subject, live, as_owner).filter(|_| child.adopt && !is_input && !live.is_terminating());
         upkeep.extend(claim.map(|op| subject.write_child(kind, live, op).in_lane(Lane::Upkeep)));
         let why = format!("belongs to {} under the definition {}", marker.parent, marker.definition);
-        return Err(left_alone(object, &why));
+        // It comes to this parent once its holder lets go, or it goes the way of a holder that is gone.
+        let is_collected =
+            || live.controller().is_some() && marker.parent.kind == subject.reference.kind && is_gone(marker);
+        return Err(passing_if(child.adopt && !is_input || is_collected(), left_alone(object, &why)));
     }
     match templates.children.other_controller(live) {
         Some(owner) => {
@@ -174,19 +188,25 @@ fn correct(
 ) -> Result<Outcome, Problem> {
     let (subject, child) = (templates.observer.subject, compared.child);
     let (is_full, manager) = (child.ownership == Ownership::Full, subject.manager.as_str());
+    // It does not wait for a change of the template, since anyone's next write would erase the proof of the marker.
+    if let Some(write) = retired::migration(&subject.child_target(&wanted.kind, &wanted.object, Some(live)), false) {
+        return Ok(Outcome::Write(Box::new(write.into())));
+    }
     let claim = |absorbed: &dyn Fn(&Value) -> bool, extra| {
         let amend =
             Op::amend(live, json!({"managedFields": fields::merge_entries(live, manager, "Apply", absorbed, extra)}));
         Ok(Outcome::Write(Box::new(subject.write_child(&wanted.kind, live, amend).into())))
     };
     let as_patch = || subject.program.slug.patch_manager(subject.reference, &child.id);
-    let is_adopting = !matches!(holder, Holder::ThisParent(_));
-    // The fields of the definition that it comes from are taken along, and so are this entry's own as a `Patch`.
+    let (is_adopting, repairer) = (!matches!(holder, Holder::ThisParent(_)), names::repair_manager(manager));
+    // The fields of the definition that it comes from are taken along, and so are this entry's own as a `Patch`, and
+    // those of a repair.
     let is_former = |entry: &Value| {
         let is_holders = matches!(holder, Holder::AnotherParent(marker)
             if fields::manager(entry) == names::Slug::new(&marker.definition).manager());
         is_holders && fields::manager(entry) != manager && entry["subresource"].is_null()
             || is_adopting && fields::is_apply_of(entry, &as_patch())
+            || fields::manager(entry) == repairer
     };
     if fields::entries(live).iter().any(is_former) {
         return claim(&is_former, json!({}));

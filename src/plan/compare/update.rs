@@ -6,6 +6,7 @@ use super::{
     drift::{self, Difference, Drift},
     ignore::Ignored,
     outcome::Change,
+    suspects,
 };
 use crate::{
     model::{Digest, FieldPath, Object, ObjectRef, names},
@@ -87,7 +88,10 @@ pub fn change(
     // Without its hash, the object was either never ours or had our annotation stripped.
     let rivals = (!changed || stored.is_none()).then(|| drift::rivals(&differences));
     let write = write.aiming_at(digest, paths, &(stored, found)).against(rivals);
-    (Ok(Some(Change { write, beforehand: None, edited, drifted })), desired)
+    // A patch could not give back what it had removed from someone else's object.
+    let suspects =
+        if writer.is_patch { vec![] } else { suspects::find(&desired, live, &owners, &differences, &active) };
+    (Ok(Some(Change { write, beforehand: None, edited, drifted, suspects })), desired)
 }
 
 fn owns_marker(owners: &Owners<'_>) -> bool {

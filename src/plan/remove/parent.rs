@@ -28,7 +28,8 @@ pub fn expiry_lacks_children(program: &Program, comparison: &Comparison<'_>, his
     let is_changing = |one: &Compared<'_>| {
         let Outcome::Write(change) = &one.outcome else { return false };
         let Write { target, aim, .. } = &change.write;
-        let is_refused = history.refusal(target, aim).is_some_and(Failure::needs_a_person);
+        let may_be_repaired = |failure: &Failure| failure.is_of_fields() && !change.suspects.is_empty();
+        let is_refused = history.refusal(target, aim).is_some_and(|it| it.needs_a_person() && !may_be_repaired(it));
         !history.has_no_effect(target, aim) && (!is_refused || one.child.on_immutable != OnImmutable::Fail)
     };
     let mut read = comparison.objects.iter().filter(|compared| program.parent.rests_on.contains(&compared.child.id));

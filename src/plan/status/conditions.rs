@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::{
     definition::Builtin,
-    model::time,
+    model::{self, time},
     plan::{
         admit::Plan,
-        problem::{Class, Problem, list},
+        problem::{Class, Problem, Reason, list},
     },
 };
 
@@ -45,31 +45,77 @@ impl Wish {
     }
 }
 
+/// The type, which is also the reason, and the message of each built-in condition that is true when all is well.
+const RECONCILED: (&str, &str) = ("Reconciled", "every child is as rendered");
+const READY: (&str, &str) = ("Ready", "every child is ready");
+
+fn all_clear((name, message): (&str, &str)) -> Wish {
+    Wish::set(true, name, message)
+}
+
+/// Whether it is one of those, where `managedFields` cannot tell who wrote it.
+pub fn is_all_clear(condition: &Value) -> bool {
+    [RECONCILED, READY].iter().any(|(name, message)| condition["reason"] == *name && condition["message"] == *message)
+}
+
+/// The same for a `Stalled` or a `Contested`.
+pub fn is_alarm(condition: &Value) -> bool {
+    matches!(condition["type"].as_str(), Some("Stalled" | "Contested"))
+        && Reason::ALARMS.iter().any(|reason| reason.is_of(condition))
+}
+
+/// Turns a `Ready` that would be true beside `Stalled` into a false one. `live` is the parent.
+pub fn subordinate_ready(wishes: &mut [(String, Wish)], live: &Value) {
+    let stall = wishes.iter().find_map(|(name, wish)| match wish {
+        Wish::Set(stall) if name == "Stalled" && stall.status == "True" => Some(stall.clone()),
+        _ => None,
+    });
+    let Some((stall, (_, ready))) = stall.zip(wishes.iter_mut().find(|(name, _)| name == "Ready")) else { return };
+    let is_true = match &*ready {
+        Wish::Set(condition) => condition.status == "True",
+        Wish::Keep => model::condition(live, "Ready").is_some_and(|condition| condition["status"] == "True"),
+        Wish::Remove | Wish::RemoveOurs => false,
+    };
+    if is_true {
+        *ready = Wish::Set(Condition { status: "False", ..stall });
+    }
+}
+
+/// The type of the condition, if the part is one.
+pub fn type_of(part: Builtin) -> Option<&'static str> {
+    match part {
+        Builtin::ObservedGeneration => None,
+        Builtin::Reconciled => Some(RECONCILED.0),
+        Builtin::Ready => Some(READY.0),
+        Builtin::Stalled => Some("Stalled"),
+        Builtin::Contested => Some("Contested"),
+    }
+}
+
 pub fn builtin(part: Builtin, plan: &Plan) -> Option<(&'static str, Wish)> {
-    Some(match part {
+    let wish = match part {
         Builtin::ObservedGeneration => return None,
         Builtin::Reconciled => {
-            let fine = || Wish::set(true, "Reconciled", "every child is as rendered");
-            ("Reconciled", plan.summary(|_| true).map_or_else(fine, |problem| Wish::of_problem(false, problem)))
+            plan.summary(|_| true).map_or_else(|| all_clear(RECONCILED), |problem| Wish::of_problem(false, problem))
         }
         Builtin::Ready => {
             // A child's own progress is left out, or each of its steps would cost a write.
             let unready: Vec<_> =
                 plan.unready().filter_map(|child| Some(format!("{} is not ready", child.object.as_ref()?))).collect();
-            let wish = match plan.worst() {
+            match plan.worst() {
                 Some(problem) => Wish::of_problem(false, problem),
-                None if unready.is_empty() => Wish::set(true, "Ready", "every child is ready"),
+                None if unready.is_empty() => all_clear(READY),
                 None => Wish::set(false, "Progressing", list(unready)),
-            };
-            ("Ready", wish)
+            }
         }
         Builtin::Stalled => {
             let stall = plan.summary(|class| class == Class::Stalled).or_else(|| plan.failed_children());
-            ("Stalled", stall.map_or(Wish::RemoveOurs, |problem| Wish::of_problem(true, problem)))
+            stall.map_or(Wish::RemoveOurs, |problem| Wish::of_problem(true, problem))
         }
-        Builtin::Contested if plan.contested.is_empty() => ("Contested", Wish::RemoveOurs),
-        Builtin::Contested => ("Contested", Wish::set(true, "Contested", list(&plan.contested))),
-    })
+        Builtin::Contested if plan.contested.is_empty() => Wish::RemoveOurs,
+        Builtin::Contested => Wish::set(true, "Contested", list(&plan.contested)),
+    };
+    Some((type_of(part)?, wish))
 }
 
 /// Updates a condition in place, keeping keys that are not ours. Its time moves only when its status does.

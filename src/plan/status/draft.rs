@@ -3,12 +3,15 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::conditions::{self, Wish};
+use super::{
+    authors::Authors,
+    conditions::{self, Wish},
+};
 use crate::{
     model::{FieldPath, Shape, items, names::Slug},
     plan::{
         desire::render,
-        fields::{self, Owners},
+        fields::{MERGED_MANAGER, Owners},
         observe::Observer,
     },
 };
@@ -22,6 +25,9 @@ pub struct Wishes {
     /// The fields whose rules failed, and so keep their values.
     #[serde(skip)]
     pub kept: Vec<FieldPath>,
+    /// The fields that the definition names, and has no value for now.
+    #[serde(skip)]
+    pub vacant: Vec<FieldPath>,
     /// The rules were not run, so nothing counts as no longer produced.
     pub partial: bool,
 }
@@ -35,36 +41,37 @@ pub struct Draft {
 }
 
 pub struct Drafter<'a> {
-    pub observer: &'a Observer<'a>,
-    pub now: jiff::Timestamp,
+    observer: &'a Observer<'a>,
+    pub authors: Authors<'a>,
+    now: jiff::Timestamp,
 }
 
 impl<'a> Drafter<'a> {
-    fn owners(&self) -> Owners<'a> {
-        let subject = self.observer.subject;
-        Owners::new(&subject.parent, |entry| {
-            fields::manager(entry) == subject.manager && entry["fieldsV1"].get("f:status").is_some()
-        })
-        .field("status")
+    pub fn new(observer: &'a Observer<'a>, now: jiff::Timestamp) -> Self {
+        Self { observer, authors: Authors::new(&observer.subject.parent, &observer.subject.manager), now }
     }
 
     pub fn rivals(&self, paths: &[FieldPath]) -> Vec<String> {
         let below_status = paths.iter().map(|path| FieldPath(path.0[1..].to_vec()));
-        let owners = below_status.map(|path| self.owners().follow(&self.observer.subject.parent["status"], &path).0);
+        let owners =
+            below_status.map(|path| self.authors.of_status().follow(&self.observer.subject.parent["status"], &path).0);
         let names: std::collections::BTreeSet<_> =
             owners.flat_map(|owners| owners.others().map(str::to_owned).collect::<Vec<_>>()).collect();
         names.into_iter().collect()
     }
 
+    /// What we own too has come to us by a claim, from a definition that let go of the parent.
     fn other_definition(&self, owners: &Owners<'_>) -> Option<Slug> {
-        owners
-            .others()
-            .filter_map(Slug::of_manager)
-            .find(|slug| *slug != self.observer.subject.program.slug && self.observer.is_in_use(slug))
+        let mut others = owners.others().filter(|_| !owners.is_ours()).filter_map(Slug::of_manager);
+        others.find(|slug| *slug != self.observer.subject.program.slug && self.is_around(slug))
+    }
+
+    fn is_around(&self, definition: &Slug) -> bool {
+        self.authors.leaver().as_ref() != Some(definition) && self.observer.is_in_use(definition)
     }
 
     pub fn draft(&self, wanted: &Wishes, generation: Option<i64>) -> Draft {
-        let (subject, owners, root) = (self.observer.subject, self.owners(), FieldPath::default());
+        let (subject, owners, root) = (self.observer.subject, self.authors.of_status(), FieldPath::default());
         let live = &subject.parent["status"];
         let mut draft =
             Draft { status: if live.is_object() { live.clone() } else { json!({}) }, taken: vec![], pruned: vec![] };
@@ -81,6 +88,9 @@ impl<'a> Drafter<'a> {
         render::coerce_text(&mut fields, shape.unwrap_or(&Shape::Any));
         if !wanted.partial {
             remove_abandoned(&mut draft.status, &fields, &owners, &root, &wanted.kept);
+            for path in wanted.vacant.iter().filter(|path| path.get(&fields).is_none()) {
+                remove_merged(&mut draft.status, path, &fields, &owners);
+            }
         }
         self.overlay(&mut draft, &fields, &owners, &root);
         self.merge_conditions(&mut draft, wanted, &owners.field("conditions"), generation);
@@ -129,21 +139,22 @@ impl<'a> Drafter<'a> {
         list.retain(|condition| {
             let is_produced = wanted.partial || wanted.conditions.iter().any(|(name, _)| condition["type"] == **name);
             is_produced
-                || !owners_of(condition).is_some_and(|owners| owners.is_ours_as_a_whole() && !owners.is_shared())
+                || !owners_of(condition)
+                    .is_some_and(|owners| owners.is_ours_as_a_whole() && !owners.is_shared_by_name())
         });
         for (name, wish) in &wanted.conditions {
-            let owners = list.iter().find(|condition| condition["type"] == **name).and_then(owners_of);
+            let current = list.iter().find(|condition| condition["type"] == **name);
+            let holders = current.and_then(|condition| self.authors.holders(condition));
             let mut changed = list.clone();
             match wish {
                 Wish::Set(condition) => conditions::set(&mut changed, name, condition, generation, self.now),
                 Wish::RemoveOurs
-                    if owners
-                        .as_ref()
-                        .is_some_and(|owners| owners.is_shared() && !owners.is_ours() && self.is_foreign(owners)) => {}
+                    if current
+                        .is_some_and(|one| owners_of(one).is_some_and(|owners| self.is_foreign(one, &owners))) => {}
                 Wish::Remove | Wish::RemoveOurs => changed.retain(|condition| condition["type"] != **name),
                 Wish::Keep => {}
             }
-            match owners.filter(|_| changed != list).and_then(|owners| self.other_definition(&owners)) {
+            match holders.filter(|_| changed != list).and_then(|holders| self.other_definition(&holders)) {
                 Some(definition) => draft.taken.push((FieldPath::keys(&["conditions", name]), definition)),
                 None => list = changed,
             }
@@ -155,8 +166,12 @@ impl<'a> Drafter<'a> {
     }
 
     /// Whether someone who is still around wrote it, rather than a released definition.
-    fn is_foreign(&self, owners: &Owners<'_>) -> bool {
-        owners.others().any(|manager| Slug::of_manager(manager).is_none_or(|slug| self.observer.is_in_use(&slug)))
+    fn is_foreign(&self, condition: &Value, owners: &Owners<'_>) -> bool {
+        let is_anothers = |manager: &str| match Slug::of_manager(manager) {
+            Some(definition) => self.is_around(&definition),
+            None => owners.is_shared_by_name() || !conditions::is_alarm(condition),
+        };
+        !owners.is_ours() && owners.others().any(is_anothers)
     }
 }
 
@@ -177,12 +192,27 @@ fn remove_abandoned(status: &mut Value, produced: &Value, owners: &Owners<'_>, a
         if !owners.is_ours() || at.0 == ["conditions".into()] || kept.contains(&at) {
             return true;
         }
-        if owners.is_atomic() && !owners.is_shared() && produced[key].is_object() {
+        if owners.is_atomic() && !owners.is_shared_by_name() && produced[key].is_object() {
             *inner = json!({});
         } else if inner.is_object() && !owners.is_atomic() {
             remove_abandoned(inner, &produced[key], &owners, &at, kept);
             return !produced[key].is_null() || inner.as_object().is_some_and(|rest| !rest.is_empty());
         }
-        !produced[key].is_null() || owners.is_shared()
+        !produced[key].is_null() || owners.is_shared_by_name()
     });
+}
+
+/// Removes a field of the definition's whose author the server has forgotten, and the maps that this leaves empty.
+fn remove_merged(status: &mut Value, path: &FieldPath, produced: &Value, owners: &Owners<'_>) {
+    let (owners, is_part_of_a_whole) = owners.follow(status, path);
+    if is_part_of_a_whole || !owners.others().eq([MERGED_MANAGER]) || path.0.first() == Some(&"conditions".into()) {
+        return;
+    }
+    let mut path = path.clone();
+    while path.remove(status).is_some() {
+        path.0.pop();
+        if path.get(status) != Some(&json!({})) || path.get(produced).is_some() {
+            return;
+        }
+    }
 }

@@ -53,11 +53,12 @@ impl Results {
             }
         };
         let Template::Map { bases, entries } = template else {
-            return template
-                .render(scope)
-                .map_err(|fault| outcome(self, at, fault))
-                .ok()
-                .filter(|value| !value.is_null());
+            let value = template.render(scope).map_err(|fault| outcome(self, at, fault)).ok();
+            let value = value.filter(|value| !value.is_null());
+            if value.is_none() && self.wishes.kept.last() != Some(at) {
+                self.wishes.vacant.push(at.clone());
+            }
+            return value;
         };
         let mut map = json!({});
         for base in bases {

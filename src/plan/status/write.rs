@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
+    claim::claim,
     conditions::{self, Wish},
     draft::{Drafter, Wishes},
+    release::farewell,
     rules,
 };
 use crate::{
@@ -14,9 +16,10 @@ use crate::{
         admit::{Action, Admission, Step},
         desire::Templates,
         fields,
+        merge_patch::merge_patch,
         observe::Observer,
         problem::{Class, Problem, Reason},
-        write::{Lane, Op, Write, merge_patch},
+        write::{Lane, Op, Write},
     },
     program::Status,
     template,
@@ -50,6 +53,24 @@ pub fn report_problems(admission: &mut Admission<'_>, templates: &Templates<'_, 
     }
 }
 
+/// Says that the object is not looked after, if its status still says anything else in this definition's name.
+pub fn report_release(admission: &mut Admission<'_>, templates: &Templates<'_, '_>) {
+    let subject = templates.observer.subject;
+    let (parent, Some(rules)) = (&subject.parent, &subject.program.status) else { return };
+    let writes = |name: &str| {
+        has_own_rule(rules, name) || rules.builtin.iter().any(|part| conditions::type_of(*part) == Some(name))
+    };
+    if let Some(patch) = farewell(parent, &subject.program.slug, writes, templates.run.now) {
+        let (write, path) =
+            (subject.write_parent(status_op(parent, patch)), FieldPath::keys(&["status", "conditions"]));
+        admission.send(Action::Write(write.aiming_at(Digest::default(), vec![path], &parent["status"])));
+    }
+}
+
+fn has_own_rule(rules: &Status, name: &str) -> bool {
+    rules.conditions.iter().any(|rule| rule.r#type == name)
+}
+
 struct Writer<'a, 'h> {
     admission: &'a mut Admission<'h>,
     observer: &'a Observer<'a>,
@@ -60,7 +81,7 @@ impl<'a, 'h> Writer<'a, 'h> {
     fn new(admission: &'a mut Admission<'h>, templates: &Templates<'a, '_>) -> Self {
         let observer = templates.observer;
         observer.end_removals();
-        Self { admission, observer, drafter: Drafter { observer, now: templates.run.now } }
+        Self { admission, observer, drafter: Drafter::new(observer, templates.run.now) }
     }
 
     /// Adds what the history knows. Gives the rules if it is time to write the status.
@@ -89,14 +110,20 @@ impl<'a, 'h> Writer<'a, 'h> {
         let mut writers = fields::entries(&subject.parent).iter().map(fields::manager);
         if writers.any(|manager| Slug::of_manager(manager).is_some_and(|slug| slug != subject.program.slug)) {
             for (path, definition) in self.drafter.draft(&wanted, subject.parent.generation()).taken {
-                self.admission
-                    .plan
-                    .problems
-                    .push(Problem::stalled(Reason::NotOwned, taken_message(&path, &definition)));
+                // That definition may be about to let go of the parent.
+                let problem = Problem::new(Class::Blocked, Reason::NotOwned, taken_message(&path, &definition));
+                self.admission.plan.problems.push(problem);
             }
         }
         self.admission.plan.mask(&self.observer.secrets);
         wanted.conditions.splice(0..0, self.builtin(rules, &rules.builtin));
+        if !["Ready", "Stalled"].iter().all(|name| has_own_rule(rules, name)) {
+            conditions::subordinate_ready(&mut wanted.conditions, &subject.parent);
+        }
+        if let Some(op) = claim(subject, &self.drafter.authors, &wanted) {
+            // The status is right without it, so its failure is not reported.
+            self.admission.submit(Action::Write(subject.write_parent(op)));
+        }
 
         let Some(write) = self.difference(&wanted) else { return };
         let is_revert = self.admission.history.repeats_status(write.aim.wanted);
@@ -116,8 +143,7 @@ impl<'a, 'h> Writer<'a, 'h> {
     fn builtin(&self, rules: &Status, parts: &[Builtin]) -> Vec<(String, Wish)> {
         let chosen = parts.iter().filter(|part| rules.builtin.contains(part));
         let conditions = chosen.filter_map(|part| conditions::builtin(*part, &self.admission.plan));
-        let is_replaced = |name: &str| rules.conditions.iter().any(|rule| rule.r#type == name);
-        conditions.filter(|(name, _)| !is_replaced(name)).map(|(name, wish)| (name.to_owned(), wish)).collect()
+        conditions.filter(|(name, _)| !has_own_rule(rules, name)).map(|(name, wish)| (name.to_owned(), wish)).collect()
     }
 
     fn tell_of_fight(&mut self, rules: &Status) {

@@ -154,6 +154,16 @@ impl Client {
         self.try_patch(target, yaml).await.unwrap()
     }
 
+    /// A merge patch by any manager, of a target in this namespace that is named `group/version/Kind/name`.
+    pub async fn patch_through(&self, target: &str, manager: &str, patch: &Value) -> Value {
+        let target = self.localise(target);
+        let [group, version, kind, name] = target.split('/').collect::<Vec<_>>()[..] else { panic!("{target}") };
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let api = Api::<DynamicObject>::namespaced_with(self.kube.clone(), &self.id, &resource);
+        let parameters = PatchParams { field_manager: Some(manager.into()), ..PatchParams::default() };
+        json!(api.patch(name, &parameters, &Patch::Merge(patch)).await.unwrap())
+    }
+
     pub async fn try_delete(&self, target: &str, parameters: &DeleteParams) -> kube::Result<()> {
         let (api, name) = self.locate(target);
         api.delete(&name, parameters).await.map(drop)

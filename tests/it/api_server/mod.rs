@@ -1,5 +1,9 @@
 //! Behaviour of the API server that breaks naive operators.
 
+mod repairs;
+mod status;
+mod versions;
+
 use crate::support::*;
 
 /// A definition whose children are the objects in its parent's spec.
@@ -130,11 +134,7 @@ async fn changes_that_a_plain_apply_cannot_make_still_land() {
 
 #[tokio::test]
 async fn a_refusal_is_named_for_what_it_is() {
-    let service = "Service: [{metadata: {name: s}, spec: {ports: [{name: web, port: 80}]}}]";
-    let (world, _engine) = start(&format!("{{{service}}}")).await;
-    world.patch("Service/s", "{spec: {ports: [{name: web, port: 81}]}}").await;
-    assert!(world.is("Thing/a", "Stalled=True/Invalid").await.contains("after a change by rival"));
-
+    let (world, _engine) = start("{}").await;
     let job = |image: &str| {
         format!(
             "{{Job: [{{metadata: {{name: j}}, spec: {{suspend: true, template: {{spec: {{restartPolicy: Never, containers: [{{name: m, image: {image}}}]}}}}}}}}]}}"

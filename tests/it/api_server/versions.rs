@@ -1,0 +1,67 @@
+//! Kinds with several versions, and versions that a CRD has retired.
+
+use crate::support::*;
+
+/// The CRD of `Disk`, whose first version is the stored one.
+fn disks(versions: &[&str]) -> String {
+    let version = |name: &&str| {
+        format!(
+            "{{name: {name}, served: true, storage: {}, schema: {{openAPIV3Schema: {ANYTHING}}}}}",
+            *name == versions[0]
+        )
+    };
+    format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: disks.example.com}}, spec: \
+         {{group: example.com, scope: Namespaced, names: {{kind: Disk, plural: disks}}, versions: [{}]}}}}",
+        versions.iter().map(version).collect::<Vec<_>>().join(", ")
+    )
+}
+
+const DISKS: &str = "
+    children:
+      - {id: own, object: {apiVersion: example.com/v1, kind: Disk, metadata: {name: own}, spec: {a: '${{ parent.spec.a }}'}}}
+      - id: patch
+        ownership: Patch
+        object: {apiVersion: example.com/v1, kind: Disk, metadata: {name: theirs}, spec: {a: '${{ parent.spec.a }}'}}";
+
+/// Has someone write both objects through two old versions, and retires those.
+async fn retire(world: &World) -> Engine {
+    world.install_crd(&disks(&["v1", "v1beta1", "v1beta2"])).await;
+    world.apply("{apiVersion: example.com/v1, kind: Disk, metadata: {name: theirs}, spec: {b: 1}}").await;
+    let engine = world.start_with_thing("{a: 0}").await;
+    for (name, version) in [("own", "v1beta1"), ("own", "v1beta2"), ("theirs", "v1beta1")] {
+        let patch = json!({"spec": {version: "stays"}});
+        world.patch_through(&format!("example.com/{version}/Disk/{name}"), "old", &patch).await;
+    }
+    world.apply(&disks(&["v1"])).await;
+    let probe =
+        parse(&world.localise("{apiVersion: example.com/v1, kind: Disk, metadata: {name: theirs}, spec: {c: 1}}"));
+    let dry = kube::api::PatchParams::apply("probe").dry_run();
+    eventually("the server knows of it", async || world.apply_value(&dry, &probe).await.err()).await;
+    engine
+}
+
+async fn assert_updated(world: &World) {
+    world.thing("a", "{a: 1}").await;
+    world.field("Disk/own", "/spec", json!({"a": 1, "v1beta1": "stays", "v1beta2": "stays"})).await;
+    world.field("Disk/theirs", "/spec", json!({"a": 1, "b": 1, "v1beta1": "stays"})).await;
+    world.is("Thing/a", "Ready").await;
+}
+
+#[tokio::test]
+async fn a_retired_version_neither_blocks_updates_nor_costs_a_child_its_proof() {
+    let world = World::with(DISKS).await;
+    let engine = retire(&world).await;
+    world.wait("Disk/own", |disk| !disk["metadata"]["managedFields"].to_string().contains("/v1beta")).await;
+    world.patch("Disk/own", "{metadata: {labels: {seen: 'true'}}}").await;
+    assert_updated(&world).await;
+    world.restart_quietly(engine, 1).await;
+}
+
+#[tokio::test]
+async fn an_engine_that_may_not_read_crds_learns_of_a_retired_version_from_the_refusal() {
+    let world = World::with(DISKS).await;
+    world.fail("customresourcedefinitions", Fault::Refuse(403), usize::MAX);
+    let _engine = retire(&world).await;
+    assert_updated(&world).await;
+}

@@ -1,8 +1,9 @@
 use std::{fmt, ops::Range, sync::Arc};
 
+use super::Source;
 use crate::model::FieldPath;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Level {
     /// Probably not what the author meant.
     Warning,
@@ -12,7 +13,7 @@ pub enum Level {
 }
 
 /// Which part of a YAML node a finding is about.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub path: FieldPath,
     /// The map key rather than its value.
@@ -42,7 +43,7 @@ impl From<&FieldPath> for Place {
 }
 
 /// A mistake in a document, located by field path, so that it also serves for documents from a cluster.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Finding {
     pub level: Level,
     pub place: Place,
@@ -85,15 +86,12 @@ impl fmt::Display for Finding {
 
 pub fn did_you_mean<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
     const LONGEST_WORD: usize = 100;
+    const MOST_COMPARED: usize = 500;
     let written = written.to_lowercase().chars().take(LONGEST_WORD).collect::<String>();
-    let distances = known.iter().map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), *name));
-    distances.filter(|(distance, _)| *distance <= (written.len() / 3).max(1)).min().map(|(_, name)| name)
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Source {
-    pub name: String,
-    pub text: String,
+    let allowed = (written.len() / 3).max(1);
+    let similar = known.iter().filter(|name| name.len().abs_diff(written.len()) <= 4 * allowed).take(MOST_COMPARED);
+    let distances = similar.map(|name| (strsim::osa_distance(&written, &name.to_lowercase()), *name));
+    distances.filter(|(distance, _)| *distance <= allowed).min().map(|(_, name)| name)
 }
 
 /// A mistake in a file, located by byte.
@@ -118,9 +116,7 @@ impl Diagnostic {
 
     /// The line and column, both from 1.
     pub fn position(&self) -> Option<(usize, usize)> {
-        let before = self.source.text.get(..self.span.as_ref()?.start)?;
-        let line = before.rsplit('\n').next().unwrap_or_default();
-        Some((before.matches('\n').count() + 1, line.chars().count() + 1))
+        self.source.position(self.span.as_ref()?.start)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds the documents among files and directories.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fs,
     io::{self, Read},
     ops::Range,
@@ -14,6 +14,7 @@ use walkdir::WalkDir;
 
 use super::{
     Diagnostic, Finding, Level, Place, Source, encoding,
+    source::Alignment,
     yaml::{self, Content, Node},
 };
 use crate::model::{FieldPath, names};
@@ -70,7 +71,7 @@ impl Snapshot {
     fn add(&mut self, name: String, bytes: io::Result<Vec<u8>>) {
         let text = bytes.map_err(|error| format!("cannot read it: {error}")).and_then(|bytes| encoding::decode(&bytes));
         let error = text.as_ref().err().cloned();
-        self.0.push((Arc::new(Source { name, text: text.unwrap_or_default() }), error));
+        self.0.push((Arc::new(Source::new(name, text.unwrap_or_default())), error));
     }
 
     pub fn parse(&self) -> Files {
@@ -177,17 +178,29 @@ fn role(document: &Value) -> Role {
     }
 }
 
+/// The strings that findings point into, by where they start.
+type Strings<'a> = HashMap<usize, Alignment<'a>>;
+
 impl Document {
     pub fn name(&self) -> &str {
         self.value["metadata"]["name"].as_str().unwrap_or_default()
     }
 
     pub fn locate(&self, finding: Finding) -> Diagnostic {
-        let Finding { level, place, message, hint } = finding;
-        Diagnostic { level, source: self.source.clone(), span: Some(self.span(&place)), message, hint }
+        self.diagnostic(finding, &mut HashMap::new())
     }
 
-    fn span(&self, place: &Place) -> Range<usize> {
+    pub fn locate_all(&self, findings: Vec<Finding>) -> Vec<Diagnostic> {
+        let mut strings = HashMap::new();
+        findings.into_iter().map(|finding| self.diagnostic(finding, &mut strings)).collect()
+    }
+
+    fn diagnostic<'a>(&'a self, finding: Finding, strings: &mut Strings<'a>) -> Diagnostic {
+        let Finding { level, place, message, hint } = finding;
+        Diagnostic { level, source: self.source.clone(), span: Some(self.span(&place, strings)), message, hint }
+    }
+
+    fn span<'a>(&'a self, place: &Place, strings: &mut Strings<'a>) -> Range<usize> {
         let (node, key_span, exact) = self.root.nearest(&place.path);
         let (span, decoded) = match (&node.content, key_span) {
             (Content::Scalar { value, .. }, _) if exact && !place.key && !node.span.is_empty() => {
@@ -197,14 +210,13 @@ impl Document {
                 (key_span.clone(), self.source.text.get(key_span).map(|key| key.trim_matches(['"', '\''])))
             }
             (_, Some(key_span)) => (key_span, None),
-            (Content::Map(entries), None) if !entries.is_empty() => (entries[0].key_span.clone(), None),
+            (Content::Map { first_key: Some(first_key), .. }, None) => (first_key.clone(), None),
             (_, None) => (node.span.clone(), None),
         };
-        let inner = place
-            .within
-            .clone()
-            .zip(decoded)
-            .and_then(|(within, decoded)| find_in_source(self.source.text.get(span.clone())?, decoded, within));
+        let inner = place.within.clone().zip(decoded).and_then(|(within, decoded)| {
+            let written = self.source.text.get(span.clone())?;
+            strings.entry(span.start).or_insert_with(|| Alignment::new(written, decoded)).find(within)
+        });
         inner.map_or(span.clone(), |inner| span.start + inner.start..span.start + inner.end)
     }
 
@@ -223,7 +235,7 @@ impl Document {
         };
         match &node.content {
             Content::List(items) => items.iter().for_each(|item| self.find_traps(item, found)),
-            Content::Map(entries) => {
+            Content::Map { entries, .. } => {
                 for entry in entries {
                     let key = written(&entry.key_span);
                     if matches!(entry.key.as_str(), "true" | "false") && !key.contains(&entry.key) {
@@ -253,14 +265,4 @@ impl Document {
             Content::Scalar { .. } => {}
         }
     }
-}
-
-/// Quotes, escapes and indentation shift offsets, so a piece of a string is found again by counting its repeats.
-fn find_in_source(written: &str, decoded: &str, within: Range<usize>) -> Option<Range<usize>> {
-    let line = decoded.get(within.clone())?.lines().next()?;
-    let first_word = line.split(|c: char| c.is_whitespace() || "'\"\\".contains(c)).next()?;
-    [line, first_word].into_iter().filter(|piece| !piece.is_empty()).find_map(|piece| {
-        let repeats = decoded.get(..within.start)?.matches(piece).count();
-        written.match_indices(piece).nth(repeats).map(|(start, _)| start..start + piece.len())
-    })
 }

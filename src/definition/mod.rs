@@ -7,13 +7,15 @@ mod reconciler;
 mod report;
 mod scalar;
 pub mod schema;
+mod source;
 mod test;
 mod validate;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Finding, Level, Place, Source, did_you_mean};
+pub use diagnostic::{Diagnostic, Finding, Level, Place, did_you_mean};
 pub use files::{Document, Files, Role, Snapshot};
 pub use reconciler::*;
 pub use report::{Format, report};
+pub use source::Source;
 pub use test::*;
 pub use validate::typed;

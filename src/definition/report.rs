@@ -1,5 +1,7 @@
 //! Diagnostics as text for people, for scripts and for GitHub Actions.
 
+use std::ops::Range;
+
 use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
 use serde::Serialize;
 
@@ -52,16 +54,31 @@ fn text(diagnostic: &Diagnostic) -> String {
     let severity = if diagnostic.level == Level::Warning { Severity::WARNING } else { Severity::ERROR };
     let (name, text) = (diagnostic.source.name.as_str(), diagnostic.source.text.as_str());
     let group = Group::with_title(severity.primary_title(&diagnostic.message));
-    let group = match diagnostic.span.clone().filter(|span| text.get(span.clone()).is_some()) {
-        Some(span) => {
-            let first_line = text[span.clone()].lines().next().unwrap_or_default();
-            let caret = AnnotationKind::Primary.span(span.start..span.start + first_line.len());
-            group.element(Snippet::source(text).path(name).annotation(caret))
+    let span = diagnostic.span.clone().filter(|span| text.get(span.clone()).is_some());
+    let group = match span.zip(diagnostic.position()) {
+        Some((span, (line, column))) => {
+            let (shown, starts_line) = line_around(text, span.start);
+            let caret = AnnotationKind::Primary.span(span.start - shown.start..span.end.min(shown.end) - shown.start);
+            let snippet = Snippet::source(&text[shown]).line_start(line).annotation(caret);
+            if starts_line {
+                group.element(snippet.path(name))
+            } else {
+                group.element(Origin::path(name).line(line).char_column(column)).element(snippet)
+            }
         }
         None => group.element(Origin::path(name)),
     };
     let group = group.elements(diagnostic.hint.iter().map(|hint| Severity::HELP.message(hint)));
     Renderer::styled().render(&[group]) + "\n\n"
+}
+
+/// The line that holds a byte, or its nearest part if it is long, and whether that starts the line.
+fn line_around(text: &str, offset: usize) -> (Range<usize>, bool) {
+    const REACH: usize = 200;
+    let (from, to) = (text.floor_char_boundary(offset.saturating_sub(REACH)), text.ceil_char_boundary(offset + REACH));
+    let start = text[from..offset].rfind('\n').map(|newline| from + newline + 1);
+    let end = offset + text[offset..to].lines().next().map_or(0, str::len);
+    (start.unwrap_or(from)..end, start.is_some() || from == 0)
 }
 
 fn github(entry: &Entry<'_>) -> String {

@@ -1,25 +1,27 @@
 //! Checks a document against its own schema, so that every structural mistake is reported at once.
 
+use std::collections::HashSet;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Finding, Place};
-use crate::model::{FieldPath, Shape};
+use crate::model::{FieldPath, Shape, Step};
 
 pub struct Typed<T> {
     /// The document with each broken part left out or blank, so that later checks can still run on the rest.
     pub value: Option<T>,
     pub findings: Vec<Finding>,
-    blanked: Vec<FieldPath>,
+    blanked: HashSet<Vec<Step>>,
 }
 
 impl<T> Typed<T> {
     /// Adds later findings, except those about a part that is already reported.
     pub fn extend(&mut self, findings: Vec<Finding>) {
+        let mut known: HashSet<_> = self.findings.iter().cloned().collect();
         for finding in findings {
-            if !self.blanked.iter().any(|path| finding.place.path.starts_with(path))
-                && !self.findings.contains(&finding)
-            {
+            let steps = &finding.place.path.0;
+            if !(0..=steps.len()).any(|end| self.blanked.contains(&steps[..end])) && known.insert(finding.clone()) {
                 self.findings.push(finding);
             }
         }
@@ -27,7 +29,7 @@ impl<T> Typed<T> {
 }
 
 pub fn typed<T: DeserializeOwned>(document: &Value, shape: &Shape) -> Typed<T> {
-    let mut typed = Typed { value: None, findings: vec![], blanked: vec![] };
+    let mut typed = Typed { value: None, findings: vec![], blanked: HashSet::new() };
     let root = FieldPath::default();
     match serde_json::from_value(typed.repair(document, shape, &root)) {
         Ok(value) => typed.value = Some(value),
@@ -39,7 +41,7 @@ pub fn typed<T: DeserializeOwned>(document: &Value, shape: &Shape) -> Typed<T> {
 impl<T> Typed<T> {
     fn blank(&mut self, shape: &Shape, at: &FieldPath, finding: Option<Finding>) -> Value {
         self.findings.extend(finding);
-        self.blanked.push(at.clone());
+        self.blanked.insert(at.0.clone());
         blank(shape)
     }
 

@@ -15,7 +15,7 @@ use crate::model::{FieldPath, Step};
 
 pub const MAX_DEPTH: usize = 64;
 /// What aliases may add to a file, in bytes, with 64 for each node.
-const MAX_ALIAS_WEIGHT: usize = 16 << 20;
+pub const MAX_ALIAS_WEIGHT: usize = 16 << 20;
 const NODE_WEIGHT: usize = 64;
 
 /// A YAML value that knows where it was written.
@@ -27,9 +27,16 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 pub enum Content {
-    Scalar { value: Value, plain: bool },
+    Scalar {
+        value: Value,
+        plain: bool,
+    },
     List(Vec<Node>),
-    Map(Vec<Entry>),
+    /// The entries are sorted by key.
+    Map {
+        entries: Vec<Entry>,
+        first_key: Option<Range<usize>>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -44,7 +51,9 @@ impl Node {
         match &self.content {
             Content::Scalar { value, .. } => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
+            Content::Map { entries, .. } => {
+                entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect()
+            }
         }
     }
 
@@ -54,10 +63,10 @@ impl Node {
         for step in &path.0 {
             let next = match (&node.content, step) {
                 (Content::List(items), Step::Index(index)) => items.get(*index).map(|item| (item, None)),
-                (Content::Map(entries), Step::Key(key)) => entries
-                    .iter()
-                    .find(|entry| entry.key == *key)
-                    .map(|entry| (&entry.value, Some(entry.key_span.clone()))),
+                (Content::Map { entries, .. }, Step::Key(key)) => entries
+                    .binary_search_by(|entry| entry.key.cmp(key))
+                    .ok()
+                    .map(|index| (&entries[index].value, Some(entries[index].key_span.clone()))),
                 _ => None,
             };
             let Some(next) = next else { return (node, key_span, false) };
@@ -73,7 +82,7 @@ impl Node {
         match &self.content {
             Content::Scalar { value, .. } => (NODE_WEIGHT + value.as_str().map_or(0, str::len), 0),
             Content::List(items) => items.iter().map(Self::measure).fold((NODE_WEIGHT, 1), add),
-            Content::Map(entries) => {
+            Content::Map { entries, .. } => {
                 let keys: usize = entries.iter().map(|entry| entry.key.len()).sum();
                 entries.iter().map(|entry| entry.value.measure()).fold((NODE_WEIGHT + keys, 1), add)
             }
@@ -83,11 +92,16 @@ impl Node {
 
 /// The documents of a file, without the empty ones.
 pub fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
+    parse_within(source, MAX_ALIAS_WEIGHT)
+}
+
+/// As [`parse`], where aliases may add only so much.
+pub fn parse_within(source: &Arc<Source>, allowance: usize) -> Result<Vec<Node>, Diagnostic> {
     let events = Parser::new_from_str(&source.text).map(|event| match event {
         Ok((event, span)) => Ok((event, span.byte_range().unwrap_or_default())),
         Err(error) => Err(syntax_error(source, &error)),
     });
-    let mut builder = Builder { source, events, anchors: HashMap::new(), alias_weight: 0 };
+    let mut builder = Builder { source, events, anchors: HashMap::new(), alias_weight: 0, allowance };
     let mut documents = vec![];
     while let Some(node) = builder.node(0)? {
         if !matches!(node.content, Content::Scalar { value: Value::Null, .. }) {
@@ -109,6 +123,7 @@ struct Builder<'a, Events> {
     events: Events,
     anchors: HashMap<usize, Node>,
     alias_weight: usize,
+    allowance: usize,
 }
 
 impl<'a, Events: Iterator<Item = Result<(Event<'a>, Range<usize>), Diagnostic>>> Builder<'a, Events> {
@@ -146,8 +161,8 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Range<usize>), Diagnostic>>>
     fn charge(&mut self, node: &Node, span: &Range<usize>, depth: usize) -> Result<(), Diagnostic> {
         let (weight, below) = node.measure();
         self.alias_weight += weight;
-        if self.alias_weight > MAX_ALIAS_WEIGHT {
-            return Err(self.error(span, format!("aliases expand to more than {} MiB", MAX_ALIAS_WEIGHT >> 20)));
+        if self.alias_weight > self.allowance {
+            return Err(self.error(span, format!("aliases expand to more than {} MiB", self.allowance >> 20)));
         }
         if depth + below > MAX_DEPTH {
             return Err(self.error(span, format!("nested more than {MAX_DEPTH} levels deep")));
@@ -209,12 +224,14 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Range<usize>), Diagnostic>>>
             entries.push(Entry { key: text, key_span: key.span, value });
         }
         entries.extend(merged.into_iter().filter(|entry: &Entry| seen.insert(entry.key.clone())));
-        Ok(Content::Map(entries))
+        let first_key = entries.first().map(|entry| entry.key_span.clone());
+        entries.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        Ok(Content::Map { entries, first_key })
     }
 
     fn merge_sources(&self, node: Node) -> Result<Vec<Entry>, Diagnostic> {
         match node.content {
-            Content::Map(entries) => Ok(entries),
+            Content::Map { entries, .. } => Ok(entries),
             Content::List(maps) => {
                 Ok(maps.into_iter().map(|map| self.merge_sources(map)).collect::<Result<Vec<_>, _>>()?.concat())
             }

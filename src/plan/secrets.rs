@@ -1,7 +1,12 @@
 //! Keeps the values of Secrets out of the engine's own text. All masking happens here.
 
-use std::cell::RefCell;
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
@@ -9,10 +14,12 @@ use crate::model::Object;
 
 const MASK: &str = "***";
 const MAX_MESSAGE_BYTES: usize = 1000;
+/// A shorter value is hidden only as a whole word: masking every `a` would spell it out.
+const SHORT: usize = 4;
 
-/// The Secrets that one plan has read or rendered.
+/// The Secrets that one plan has read or rendered, by address, since it may read one many times.
 #[derive(Default)]
-pub struct Secrets(RefCell<Vec<Object>>);
+pub struct Secrets(RefCell<BTreeMap<usize, Object>>);
 
 pub fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret" && object["apiVersion"] == "v1"
@@ -21,17 +28,18 @@ pub fn is_secret(object: &Value) -> bool {
 impl Secrets {
     pub fn note(&self, object: &Object) {
         if is_secret(object) {
-            self.0.borrow_mut().push(object.clone());
+            self.0.borrow_mut().insert(std::ptr::from_ref::<Value>(object).addr(), object.clone());
         }
     }
 
     /// Masks each text, and only then cuts it to length, so that no cut leaves half a value.
     pub fn mask<'t>(&self, texts: impl Iterator<Item = &'t mut String>) {
-        let mut spellings = None;
-        for text in texts.filter(|text| !text.is_empty()) {
-            for spelling in spellings.get_or_insert_with(|| self.spellings()).iter() {
-                hide(text, spelling);
-            }
+        let texts: Vec<_> = texts.filter(|text| !text.is_empty()).collect();
+        let Some(longest) = texts.iter().map(|text| text.len()).max() else { return };
+        let (short, long) = self.spellings(longest).into_iter().partition(|spelling| spelling.len() < SHORT);
+        let finders = [Finder::new(long, false), Finder::new(short, true)];
+        for text in texts {
+            finders.iter().flatten().for_each(|finder| finder.hide(text));
             if text.len() > MAX_MESSAGE_BYTES {
                 text.truncate(text.floor_char_boundary(MAX_MESSAGE_BYTES));
                 text.push('…');
@@ -39,48 +47,66 @@ impl Secrets {
         }
     }
 
-    /// Each value as stored, decoded, and as a quoting server would escape it; the longest first.
-    fn spellings(&self) -> Vec<String> {
-        let mut spellings = vec![];
-        for secret in self.0.borrow().iter() {
-            for stored in
-                secret["data"].as_object().into_iter().flat_map(|data| data.values()).filter_map(Value::as_str)
-            {
-                spellings.push(stored.to_owned());
-                if let Some(plain) = BASE64_STANDARD.decode(stored).ok().and_then(|bytes| String::from_utf8(bytes).ok())
-                {
-                    let quoted = Value::from(plain.trim()).to_string();
-                    let escaped = quoted[1..quoted.len() - 1].to_owned();
-                    spellings.push(escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"));
-                    spellings.extend([escaped, plain.trim().to_owned()]);
-                }
+    /// Each value as stored, decoded, and as a quoting server would escape it, if that takes at most `longest` bytes.
+    fn spellings(&self, longest: usize) -> BTreeSet<String> {
+        let (secrets, mut spellings) = (self.0.borrow(), BTreeSet::new());
+        let values = secrets.values().filter_map(|secret| secret["data"].as_object()).flat_map(|data| data.values());
+        let mut add = |spelling: &str| {
+            // A server's message is put on one line before it gets here.
+            let one_line = spelling.split_whitespace().collect::<Vec<_>>().join(" ");
+            let fitting = [spelling, &one_line].into_iter().filter(|text| (1..=longest).contains(&text.len()));
+            spellings.extend(fitting.map(str::to_owned));
+        };
+        for stored in values.filter_map(Value::as_str).collect::<BTreeSet<_>>() {
+            add(stored);
+            if let Some(plain) = BASE64_STANDARD.decode(stored).ok().and_then(|bytes| String::from_utf8(bytes).ok()) {
+                let quoted = Value::from(plain.trim()).to_string();
+                let escaped = &quoted[1..quoted.len() - 1];
+                add(&escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"));
+                add(escaped);
+                add(plain.trim());
             }
         }
-        // A server's message is put on one line before it gets here.
-        spellings.extend(
-            spellings.iter().map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>(),
-        );
-        spellings.retain(|spelling| !spelling.is_empty());
-        spellings.sort_by(|a, b| (b.len(), a).cmp(&(a.len(), b)));
-        spellings.dedup();
         spellings
     }
 }
 
-/// A very short value is hidden only as a whole word: masking every `a` would spell it out.
-fn hide(text: &mut String, value: &str) {
-    const SHORT: usize = 4;
-    let is_whole = |start: usize| {
-        !text[..start].ends_with(char::is_alphanumeric)
-            && !text[start + value.len()..].starts_with(char::is_alphanumeric)
-    };
-    let starts: Vec<_> = text
-        .match_indices(value)
-        .map(|(start, _)| start)
-        .filter(|start| value.len() >= SHORT || is_whole(*start))
-        .collect();
-    for start in starts.into_iter().rev() {
-        text.replace_range(start..start + value.len(), MASK);
+/// Finds any number of values in one pass over a text.
+struct Finder {
+    /// `None` if the values are too many to search for.
+    automaton: Option<AhoCorasick>,
+    whole_words: bool,
+}
+
+impl Finder {
+    fn new(values: Vec<String>, whole_words: bool) -> Option<Self> {
+        // The kind that is quickest to build, since the texts are short.
+        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&values).ok();
+        (!values.is_empty()).then(|| Self { automaton: build(), whole_words })
+    }
+
+    /// Values that overlap become one mask, so that no part of either shows.
+    fn hide(&self, text: &mut String) {
+        let Some(automaton) = &self.automaton else { return MASK.clone_into(text) };
+        let is_whole = |span: &Range<usize>| {
+            !text[..span.start].ends_with(char::is_alphanumeric) && !text[span.end..].starts_with(char::is_alphanumeric)
+        };
+        let mut spans: Vec<Range<usize>> = vec![];
+        // They come in the order of their ends.
+        for mut span in automaton.find_overlapping_iter(text.as_str()).map(|found| found.range()) {
+            if !self.whole_words || is_whole(&span) {
+                while let Some(earlier) = spans.pop_if(|earlier| earlier.end > span.start) {
+                    span.start = span.start.min(earlier.start);
+                }
+                spans.push(span);
+            }
+        }
+        let (mut masked, mut copied) = (String::new(), 0);
+        for span in spans {
+            masked.extend([&text[copied..span.start], MASK]);
+            copied = span.end;
+        }
+        text.replace_range(..copied, &masked);
     }
 }
 
@@ -97,5 +123,38 @@ pub fn mask_secret(object: &mut Value, other: &Value, side: &str) {
     }
     if let Some(copy) = object.pointer_mut("/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration") {
         *copy = MASK.into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn masked(values: &[&str], text: &str) -> String {
+        let (secrets, mut text) = (Secrets::default(), text.to_owned());
+        for value in values {
+            let data = json!({"key": BASE64_STANDARD.encode(value)});
+            secrets.note(&json!({"apiVersion": "v1", "kind": "Secret", "data": data}).into());
+        }
+        secrets.mask([&mut text].into_iter());
+        text
+    }
+
+    #[test]
+    fn no_part_of_a_value_shows() {
+        for (values, text, expected) in [
+            (&["hunter2"][..], "hunter2, aHVudGVyMg==hunter2", "***, ******"),
+            (&["abcd", "cdefgh", "ghij"], "<abcdefghij>", "<***>"),
+            (&["bcde", "ghij", "abcdefghijk"], "<abcdefghijk>", "<***>"),
+            (&["é", "longer"], "é café longeré", "*** café ******"),
+            (&["a \"b\"\n  <c>\n"], r#"a "b" <c>, a \"b\"\n \u003cc\u003e"#, "***, ***"),
+            (&["longer than the text"], "longer", "longer"),
+        ] {
+            assert_eq!(masked(values, text), expected);
+        }
+        let long = "secret".repeat(300);
+        assert_eq!(masked(&[&long], &format!("is {long}")), "is ***");
     }
 }

@@ -1,22 +1,43 @@
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::model::{Crd, Kind, KindName, builtin};
+use crate::model::{Crd, Digest, GroupKind, Kind, KindName, builtin};
 
 /// The kinds that are known without a cluster: the built-in ones, and those of the CRDs at hand.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    crds: Vec<Crd>,
+    /// Each definition starts from a copy, so copies share it.
+    crds: Arc<BTreeMap<GroupKind, Vec<Arc<Entry>>>>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    crd: Crd,
+    digest: Digest,
+    /// Working a kind out goes through its whole schema.
+    kinds: Mutex<BTreeMap<KindName, Option<Arc<Kind>>>>,
+}
+
+impl Entry {
+    fn kind(&self, name: &KindName) -> Option<Arc<Kind>> {
+        self.kinds.lock().entry(name.clone()).or_insert_with(|| self.crd.kind(name).map(Arc::new)).clone()
+    }
 }
 
 impl Catalog {
-    pub fn add(&mut self, crd: &Value) -> Result<(), serde_json::Error> {
-        serde::Deserialize::deserialize(crd).map(|crd| self.crds.push(crd))
+    pub fn add(&mut self, written: &Value) -> Result<(), serde_json::Error> {
+        let (crd, digest): (Crd, _) = (serde::Deserialize::deserialize(written)?, Digest::of(written));
+        if !self.crds.get(&crd.id()).into_iter().flatten().any(|known| known.digest == digest) {
+            let namesakes = Arc::make_mut(&mut self.crds).entry(crd.id()).or_default();
+            namesakes.push(Arc::new(Entry { crd, digest, kinds: Mutex::default() }));
+        }
+        Ok(())
     }
 
     pub fn find(&self, name: &KindName) -> Option<Arc<Kind>> {
-        builtin::find(name).or_else(|| self.crds.iter().find_map(|crd| crd.kind(name)).map(Arc::new))
+        builtin::find(name).or_else(|| self.crds.get(&name.id)?.iter().find_map(|entry| entry.kind(name)))
     }
 
     pub fn find_or_guess(&self, name: &KindName) -> Arc<Kind> {

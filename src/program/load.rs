@@ -1,6 +1,6 @@
 //! From documents to programs.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -42,11 +42,11 @@ impl Rules {
         let files = snapshot.parse();
         let mut diagnostics = files.diagnostics.clone();
         let catalog = catalog(&files, &mut diagnostics);
-        let mut definitions: Vec<Loaded> = vec![];
+        let (mut definitions, mut first_named) = (Vec::<Loaded>::new(), HashMap::new());
         for document in files.with_role(Role::Reconciler) {
             let (mut program, mut findings) = Program::compile(&document.value, &catalog);
-            let is_twin = |known: &&mut Loaded| known.document.name() == document.name() && !document.name().is_empty();
-            if let Some(twin) = definitions.iter_mut().find(is_twin) {
+            let first = *first_named.entry(document.name()).or_insert(definitions.len());
+            if let Some(twin) = definitions.get_mut(first).filter(|_| !document.name().is_empty()) {
                 let message = format!("{} also defines `{}`", twin.document.source.name, document.name());
                 findings.push(
                     Finding::error(&FieldPath::keys(&["metadata", "name"]), message).hint("rename or remove one"),
@@ -54,7 +54,7 @@ impl Rules {
                 // Neither can be known to be the right one.
                 (program, twin.program) = (None, None);
             }
-            diagnostics.extend(findings.into_iter().map(|finding| document.locate(finding)));
+            diagnostics.extend(document.locate_all(findings));
             diagnostics.extend(document.scalar_traps());
             definitions.push(Loaded { document: document.clone(), program });
         }

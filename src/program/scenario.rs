@@ -14,7 +14,7 @@ pub fn read(document: &Document) -> (Option<Test>, Vec<Diagnostic>) {
         steps.flat_map(|(index, step)| check_assertions(step, &FieldPath::keys(&["spec", "steps"]).join(index)));
     typed.extend(assertions.chain(typed.value.iter().flat_map(Test::mistakes)).collect());
     let test = typed.value.filter(|_| typed.findings.is_empty());
-    (test, typed.findings.into_iter().map(|finding| document.locate(finding)).collect())
+    (test, document.locate_all(typed.findings))
 }
 
 fn check_assertions(step: &TestStep, at: &FieldPath) -> Vec<Finding> {

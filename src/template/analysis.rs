@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use minijinja::machinery;
 
-use super::Group;
+use super::{Group, work::CheckBudget};
 use crate::{
     definition::{Finding, Place},
     model::Step,
@@ -57,6 +57,7 @@ pub struct Compiler {
     pub findings: Vec<Finding>,
     pub(super) uses: Uses,
     pub(super) bound: Vec<String>,
+    pub(super) budget: CheckBudget,
 }
 
 /// A string of the document, and where a parsed piece of it starts.

@@ -10,6 +10,7 @@ use minijinja::{
 use super::{
     Compiled, Compiler, Fault, Scope,
     analysis::{Origin, Slot},
+    operations::footprint,
     rewrite::Rewriter,
     runtime::{ENVIRONMENT, Members, Slots, follow, to_fault},
 };
@@ -28,7 +29,10 @@ enum Code {
         label: String,
         keys: Vec<Value>,
     },
-    Jinja(Expression<'static, 'static>),
+    Jinja {
+        code: Expression<'static, 'static>,
+        steps: usize,
+    },
     /// It has a mistake. Such a definition never runs.
     Broken,
 }
@@ -67,33 +71,36 @@ pub struct Expr {
 
 impl Expr {
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Value, Fault> {
-        scope.run.charge(10)?;
+        let run = scope.run;
+        run.steps(8 + self.slots.len() * (2 + scope.len() / 16))?;
+        let _level = run.descend()?;
         let member = |group, id: &str| scope.names.member(group, id, scope).unwrap_or_else(Value::from_object);
         let mut values = self.slots.iter().map(|slot| match slot {
-            Slot::Local(name) => scope.local(name).unwrap_or_default(),
-            Slot::Member(group, id) => member(*group, id),
+            Slot::Local(name) => Ok(scope.local(name).unwrap_or_default()),
+            Slot::Member(group, id) => Ok(member(*group, id)),
             Slot::Group(group) => {
-                let members = scope.names.ids(*group).into_iter().map(|id| (id.to_owned(), member(*group, id)));
-                Value::from_object(Members(members.collect()))
+                let ids = scope.names.ids(*group);
+                run.steps(8 * ids.len())?;
+                Ok(Value::from_object(Members(ids.into_iter().map(|id| (id.to_owned(), member(*group, id))).collect())))
             }
         });
         let code = match &self.code {
-            Code::Jinja(code) => code,
+            Code::Jinja { code, steps } => run.steps(*steps).map(|()| code)?,
             Code::Path { label, keys } => {
-                scope.run.charge(keys.len() as u64)?;
-                return follow(label, &values.next().unwrap_or_default(), keys).map_err(|fault| self.blame(fault));
+                let base = values.next().transpose()?.unwrap_or_default();
+                return follow(label, &base, keys, run).map_err(|fault| self.blame(fault));
             }
             Code::Broken => return Err(self.invalid("the expression has a mistake")),
         };
-        code.eval(Value::from_object(Slots { values: values.collect(), run: scope.run.clone() })).map_err(|error| {
-            // Failed expressions count too, or a loop of them could run for hours.
-            let spent =
-                if error.kind() == minijinja::ErrorKind::OutOfFuel { ENVIRONMENT.fuel().unwrap_or(0) } else { 0 };
-            scope.run.charge(spent).err().unwrap_or_else(|| to_fault(&error, &self.at))
-        })
+        let slots = Value::from_object(Slots { values: values.collect::<Result<_, Fault>>()?, run: run.clone() });
+        let scratch = run.scratch();
+        let value = run.as_one_expression(|| code.eval(slots)).map_err(|error| to_fault(&error, &self.at))?;
+        scratch.keep(footprint(&value));
+        Ok(value)
     }
 
     pub fn test(&self, scope: &Scope<'_>) -> Result<bool, Fault> {
+        let _scratch = scope.run.scratch();
         let value = self.evaluate(scope)?;
         match value.kind() {
             ValueKind::Bool => Ok(value.is_true()),
@@ -172,11 +179,11 @@ impl Compiler {
     }
 
     pub(super) fn lower(&mut self, tree: &ast::Expr<'_>, origin: Origin<'_>) -> Expr {
-        let mut rewriter = Rewriter { compiler: self, origin, slots: vec![] };
-        let source = format!("_done({})", rewriter.expr(tree, false));
-        let slots = rewriter.slots;
+        let mut rewriter = Rewriter { compiler: self, origin, slots: vec![], steps: 0 };
+        let source = rewriter.expr(tree, false);
+        let Rewriter { slots, steps, .. } = rewriter;
         let code = Code::path(tree, &slots).unwrap_or_else(|| match ENVIRONMENT.compile_expression_owned(source) {
-            Ok(code) => Code::Jinja(code),
+            Ok(code) => Code::Jinja { code, steps },
             Err(_) => {
                 let finding = Finding::error(origin.place.clone(), "the expression is nested too deeply");
                 self.findings.push(finding.hint("move parts of it to `vars`"));

@@ -1,14 +1,17 @@
-//! Between template values and JSON. Template values can be lazy or shared, so every walk has a budget.
+//! Between template values and JSON. Template values can share their parts, so every walk has a budget.
 
 use minijinja::{Value, value::ValueKind};
 use serde_json::Value as Json;
 
-use super::{Fault, Run};
+use super::{Fault, Run, work::KEPT_BYTES_PER_STEP};
 use crate::definition::yaml;
 
-/// In bytes, with 16 for each node.
+/// In bytes, with 16 for each node and 128 more for each map.
 const MAX_WEIGHT: usize = 64 << 20;
 const NODE_WEIGHT: usize = 16;
+const MAP_WEIGHT: usize = 128;
+/// What the smallest map with an entry takes in memory.
+pub(super) const MAP_BYTES: usize = 640;
 const MAX_DEPTH: usize = 100;
 
 pub fn from_json(json: &Json) -> Value {
@@ -53,8 +56,9 @@ fn number(value: &Value) -> Result<Json, Fault> {
         .ok_or_else(|| Fault::Invalid("a number is too large for JSON".into()))
 }
 
-pub fn to_json(value: &Value, run: &Run) -> Result<Json, Fault> {
-    measure(value, run)?;
+/// The JSON counts as memory in use.
+pub(super) fn to_json(value: &Value, run: &Run) -> Result<Json, Fault> {
+    run.hold(weigh(value, run)?.memory())?;
     convert(value)
 }
 
@@ -76,33 +80,58 @@ fn convert(value: &Value) -> Result<Json, Fault> {
 
 /// A value's rough size in bytes. Refuses one that is too large or too deep to work with.
 pub fn measure(value: &Value, run: &Run) -> Result<usize, Fault> {
-    let mut scale = Scale::default();
-    let outcome = scale.weigh(value, 0);
-    scale.charge(run)?;
-    outcome.map(|()| scale.weight)
+    weigh(value, run).map(|scale| scale.weight)
 }
 
-/// Weighs one value, which may come in parts.
-#[derive(Default)]
-pub(super) struct Scale {
+pub(super) fn weigh<'a>(value: &Value, run: &'a Run) -> Result<Scale<'a>, Fault> {
+    let mut scale = Scale::new(run);
+    scale.weigh(value, 0).map(|()| scale)
+}
+
+/// Weighs one value, which may come in parts, and charges for each as it goes.
+pub(super) struct Scale<'a> {
+    run: &'a Run,
     weight: usize,
+    nodes: usize,
+    maps: usize,
 }
 
-impl Scale {
-    /// Adds one node, with the length of its text.
-    pub fn add(&mut self, bytes: usize, depth: usize) -> Result<(), Fault> {
-        self.weight += NODE_WEIGHT + bytes;
+impl<'a> Scale<'a> {
+    pub fn new(run: &'a Run) -> Self {
+        Self { run, weight: 0, nodes: 0, maps: 0 }
+    }
+
+    /// The bytes that a copy without shared parts takes.
+    pub fn memory(&self) -> usize {
+        self.weight + self.nodes * 2 * NODE_WEIGHT + self.maps * (MAP_BYTES - MAP_WEIGHT)
+    }
+
+    fn grow(&mut self, bytes: usize) -> Result<(), Fault> {
+        let paid = self.weight / KEPT_BYTES_PER_STEP;
+        self.weight += bytes;
         if self.weight > MAX_WEIGHT {
             return Err(Fault::Invalid(format!("a value exceeds the limit of {} MiB", MAX_WEIGHT >> 20)));
         }
+        self.run.steps(self.weight / KEPT_BYTES_PER_STEP - paid)
+    }
+
+    /// Adds one node, with the length of its text.
+    pub fn add(&mut self, bytes: usize, depth: usize) -> Result<(), Fault> {
         if depth > MAX_DEPTH {
             return Err(Fault::Invalid(format!("a value is nested more than {MAX_DEPTH} levels deep")));
         }
-        Ok(())
+        self.nodes += 1;
+        self.grow(NODE_WEIGHT + bytes)
     }
 
-    pub fn add_key(&mut self, key: &str) {
-        self.weight += key.len();
+    pub fn add_map(&mut self, depth: usize) -> Result<(), Fault> {
+        self.maps += 1;
+        self.add(MAP_WEIGHT, depth)
+    }
+
+    pub fn add_key(&mut self, key: &str) -> Result<(), Fault> {
+        self.nodes += 1;
+        self.grow(key.len())
     }
 
     pub fn convert(&mut self, value: &Value, depth: usize) -> Result<Json, Fault> {
@@ -110,20 +139,20 @@ impl Scale {
         convert(value)
     }
 
-    pub fn charge(&self, run: &Run) -> Result<(), Fault> {
-        run.charge((self.weight / NODE_WEIGHT) as u64)
-    }
-
     fn weigh(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
-        self.add(value.as_str().map_or(0, str::len), depth)?;
-        let Some(object) = value.as_object() else { return Ok(()) };
-        if value.kind() == ValueKind::Map {
-            return object.try_iter_pairs().into_iter().flatten().try_for_each(|(key, inner)| {
-                self.add_key(key.as_str().unwrap_or_default());
-                self.weigh(&inner, depth + 1)
-            });
+        let Some(object) = value.as_object() else { return self.add(value.as_str().map_or(0, str::len), depth) };
+        if value.kind() != ValueKind::Map {
+            self.add(0, depth)?;
+            return object.try_iter().into_iter().flatten().try_for_each(|item| self.weigh(&item, depth + 1));
         }
-        object.try_iter().into_iter().flatten().try_for_each(|item| self.weigh(&item, depth + 1))
+        self.add_map(depth)?;
+        object.try_iter_pairs().into_iter().flatten().try_for_each(|(key, inner)| {
+            match key.as_str() {
+                Some(key) => self.add_key(key)?,
+                None => self.weigh(&key, depth + 1)?,
+            }
+            self.weigh(&inner, depth + 1)
+        })
     }
 }
 

@@ -53,3 +53,13 @@ impl From<Fault> for minijinja::Error {
         Self::from(minijinja::ErrorKind::InvalidOperation).with_source(fault)
     }
 }
+
+/// Like [`Iterator::any`], for a question that can fail.
+pub fn any<T>(items: impl IntoIterator<Item = T>, holds: impl FnMut(T) -> Result<bool, Fault>) -> Result<bool, Fault> {
+    items.into_iter().map(holds).find(|answer| !matches!(answer, Ok(false))).unwrap_or(Ok(false))
+}
+
+/// Like [`Iterator::all`], for a question that can fail.
+pub fn all<T>(items: impl IntoIterator<Item = T>, holds: impl FnMut(T) -> Result<bool, Fault>) -> Result<bool, Fault> {
+    items.into_iter().map(holds).find(|answer| !matches!(answer, Ok(true))).unwrap_or(Ok(true))
+}

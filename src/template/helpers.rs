@@ -1,21 +1,25 @@
-//! The helpers, each both a function and a filter.
+//! The operations that are our own. Those whose price is `metered` charge for their work here.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::{Arc, LazyLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use minijinja::{
-    Environment, Error, State, Value,
+    Error, State, Value,
     value::{Kwargs, Serde, ValueKind},
 };
-use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::Value as Json;
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    Fault, JsonPath, from_json, loop_items, measure, merge_json, scalar_text, to_json,
-    work::{charge_text, run},
+    Fault, JsonPath, Run,
+    convert::{MAP_BYTES, to_json},
+    from_json, loop_items, merge_json,
+    pattern::Pattern,
+    price::SLOT_BYTES,
+    scalar_text,
+    work::run,
 };
 use crate::{
     definition::{Source, yaml},
@@ -23,28 +27,6 @@ use crate::{
 };
 
 type Outcome<T = Value> = Result<T, Error>;
-
-macro_rules! helpers {
-    ($($name:ident),*) => {
-        pub const NAMES: &[&str] = &[$(stringify!($name)),*];
-
-        pub fn register(environment: &mut Environment<'static>) {
-            $(
-                environment.add_function(stringify!($name), $name);
-                environment.add_filter(stringify!($name), $name);
-            )*
-            // minijinja's own versions print `True` and `None`, and read the string "false" as true.
-            environment.add_filter("string", |value: &Value| Outcome::Ok(scalar_text(value)?));
-            environment.add_filter("join", join);
-            environment.add_filter("bool", boolean);
-        }
-    };
-}
-
-helpers! {
-    toyaml, fromyaml, tojson, fromjson, b64encode, b64decode, sha256, jsonpath, regex_match, regex_replace, quantity,
-    merge, flatten, dnsname, semver_compare, timeadd, kstatus, condition, elapsed, random_string, partition
-}
 
 /// Messages never quote the argument: it may come from a Secret.
 fn invalid(message: impl Into<String>) -> Error {
@@ -55,17 +37,69 @@ fn json(state: &State, value: &Value) -> Outcome<Json> {
     Ok(to_json(value, &*run(state)?)?)
 }
 
-fn charged(state: &State, text: String) -> Outcome<String> {
-    charge_text(state, text.len()).map(|()| text)
+/// Charges for printing JSON or YAML with so many spaces for each level, where a step writes `speed` bytes.
+fn charge_print(json: &Json, indent: usize, speed: usize, run: &Run) -> Result<(), Fault> {
+    fn size(json: &Json, margin: usize, indent: usize) -> usize {
+        let text = |text: &str| {
+            let width = |byte| match byte {
+                b'\n' => 2 + margin,
+                b'"' | b'\'' | b'\\' => 2,
+                ..b' ' | 0x7f => 6,
+                _ => 1,
+            };
+            text.bytes().map(width).sum::<usize>()
+        };
+        let inner = |inner| size(inner, margin + indent, indent);
+        let content = match json {
+            Json::String(string) => text(string),
+            Json::Array(list) => list.iter().map(inner).sum(),
+            Json::Object(map) => map.iter().map(|(key, value)| 8 + text(key) + inner(value)).sum(),
+            _ => 0,
+        };
+        8 + margin + content
+    }
+    let bytes = size(json, 0, indent);
+    run.hold(2 * bytes).and_then(|()| run.steps(bytes / speed))
 }
 
-fn join(state: &State, list: &Value, separator: Option<&str>) -> Outcome<String> {
-    let (items, separator) = (loop_items(list, &*run(state)?)?, separator.unwrap_or_default());
-    charge_text(state, items.iter().map(|item| item.as_str().map_or(0, str::len) + separator.len()).sum())?;
+/// Charges for making values of JSON, which may be a large part of it many times over.
+fn charge_values(json: &Json, run: &Run) -> Result<(), Fault> {
+    run.charge(1)?;
+    match json {
+        Json::Array(list) => list.iter().try_for_each(|item| charge_values(item, run))?,
+        Json::Object(map) => {
+            run.hold(MAP_BYTES)?;
+            map.iter().try_for_each(|(key, value)| run.hold(key.len()).and_then(|()| charge_values(value, run)))?;
+        }
+        _ => {}
+    }
+    run.hold(SLOT_BYTES + json.as_str().map_or(0, str::len))
+}
+
+/// minijinja's own `string` and `join` print `True` and `None`, and its `bool` reads the string "false" as true.
+pub fn string(state: &State, value: &Value) -> Outcome<String> {
+    run(state)?.hold(2 * value.as_str().map_or(0, str::len))?;
+    Ok(scalar_text(value)?)
+}
+
+pub fn join(state: &State, list: &Value, separator: Option<&str>) -> Outcome<String> {
+    let run = run(state)?;
+    let (items, separator) = (loop_items(list, &run)?, separator.unwrap_or_default());
+    run.hold(items.iter().map(|item| 3 * item.as_str().map_or(0, str::len) + 2 * separator.len()).sum())?;
     Ok(items.iter().map(scalar_text).collect::<Result<Vec<_>, _>>()?.join(separator))
 }
 
-fn boolean(value: &Value) -> Outcome<bool> {
+/// One map of maps, in which the last wins, or else one list. minijinja's own stays lazy, and so has no bound.
+pub fn chain(first: &Value, others: &[Value]) -> Outcome {
+    let parts = || [first].into_iter().chain(others);
+    if parts().all(|part| part.kind() == ValueKind::Map) {
+        let entries = parts().filter_map(|part| part.as_object()?.try_iter_pairs()).flatten();
+        return Ok(Value::from_pairs(entries));
+    }
+    Ok(parts().map(Value::try_iter).collect::<Outcome<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+pub fn boolean(value: &Value) -> Outcome<bool> {
     match value.as_str().map(str::to_lowercase).as_deref() {
         None => Ok(value.is_true()),
         Some("true" | "yes" | "on" | "1") => Ok(true),
@@ -74,13 +108,22 @@ fn boolean(value: &Value) -> Outcome<bool> {
     }
 }
 
-fn toyaml(state: &State, value: &Value) -> Outcome<String> {
-    charged(state, yaml::to_string(&json(state, value)?))
+pub fn toyaml(state: &State, value: &Value) -> Outcome<String> {
+    let value = json(state, value)?;
+    charge_print(&value, 2, 2, &*run(state)?)?;
+    Ok(yaml::to_string(&value))
 }
 
-fn fromyaml(state: &State, text: &str) -> Outcome {
-    let source = Arc::new(Source { name: String::new(), text: charged(state, text.to_owned())? });
-    match yaml::parse(&source).as_deref() {
+pub fn fromyaml(state: &State, text: &str) -> Outcome {
+    let (run, source) = (run(state)?, Arc::new(Source::new(String::new(), text.to_owned())));
+    // The price covers aliases up to the length of the text. Most texts have none.
+    let (mut allowance, mut parsed) = (text.len(), yaml::parse_within(&source, text.len()));
+    while parsed.is_err() && text.contains('&') && allowance < yaml::MAX_ALIAS_WEIGHT {
+        allowance = (16 * allowance).min(yaml::MAX_ALIAS_WEIGHT);
+        run.steps(text.len() / 2).and_then(|()| run.hold(8 * allowance))?;
+        parsed = yaml::parse_within(&source, allowance);
+    }
+    match parsed.as_deref() {
         Ok([]) => Ok(Value::from(())),
         Ok([document]) => Ok(from_json(&document.to_json())),
         Ok(_) => Err(invalid("fromyaml: the text holds several documents")),
@@ -90,96 +133,79 @@ fn fromyaml(state: &State, text: &str) -> Outcome {
     }
 }
 
-fn tojson(state: &State, value: &Value, indent: Option<usize>, options: Kwargs) -> Outcome<String> {
+pub fn tojson(state: &State, value: &Value, indent: Option<usize>, options: Kwargs) -> Outcome<String> {
     let indent = indent.or(options.get("indent")?);
     options.assert_all_used()?;
     let value = json(state, value)?;
-    let Some(indent) = indent else { return charged(state, value.to_string()) };
-    let (mut text, spaces) = (vec![], vec![b' '; indent.min(16)]);
+    let (mut text, spaces) = (vec![], vec![b' '; indent.unwrap_or(0).min(16)]);
+    charge_print(&value, spaces.len(), 32, &*run(state)?)?;
+    if indent.is_none() {
+        return Ok(value.to_string());
+    }
     let formatter = serde_json::ser::PrettyFormatter::with_indent(&spaces);
     serde::Serialize::serialize(&value, &mut serde_json::Serializer::with_formatter(&mut text, formatter))
         .map_err(|error| invalid(error.to_string()))?;
-    charged(state, String::from_utf8_lossy(&text).into_owned())
+    String::from_utf8(text).map_err(|error| invalid(error.to_string()))
 }
 
-fn fromjson(state: &State, text: &str) -> Outcome {
-    charge_text(state, text.len())?;
+pub fn fromjson(text: &str) -> Outcome {
     let parsed = serde_json::from_str(text);
     Ok(from_json(&parsed.map_err(|error| invalid(format!("fromjson: line {} is not valid JSON", error.line())))?))
 }
 
-fn b64encode(state: &State, value: &Value) -> Outcome<String> {
-    charged(state, BASE64_STANDARD.encode(scalar_text(value)?))
+pub fn b64encode(value: &Value) -> Outcome<String> {
+    Ok(BASE64_STANDARD.encode(scalar_text(value)?))
 }
 
-fn b64decode(state: &State, text: &str) -> Outcome<String> {
+pub fn b64decode(text: &str) -> Outcome<String> {
     let packed: String = text.split_whitespace().collect();
     let bytes = BASE64_STANDARD.decode(packed).map_err(|_| invalid("b64decode: the text is not base64"))?;
-    charged(state, String::from_utf8(bytes).map_err(|_| invalid("b64decode: the data is not text; copy it encoded"))?)
+    String::from_utf8(bytes).map_err(|_| invalid("b64decode: the data is not text; copy it encoded"))
 }
 
 /// Of a string's bytes, or of anything else's JSON with sorted keys.
-fn sha256(state: &State, value: &Value) -> Outcome<String> {
+pub fn sha256(state: &State, value: &Value) -> Outcome<String> {
+    let run = run(state)?;
+    run.charge(20)?;
     let text = match json(state, value)? {
         Json::String(text) => text,
-        other => other.to_string(),
+        other => charge_print(&other, 0, 16, &run).map(|()| other.to_string())?,
     };
     Ok(Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-fn jsonpath(state: &State, value: &Value, path: &str) -> Outcome {
+pub fn jsonpath(state: &State, value: &Value, path: &str) -> Outcome {
+    let run = run(state)?;
+    run.steps(JsonPath::price(path))?;
     let path = JsonPath::parse(path).map_err(|error| invalid(format!("jsonpath: {}", error.message)))?;
     let value = json(state, value)?;
-    let found = Value::from_iter(path.select(&value).into_iter().map(from_json));
-    measure(&found, &*run(state)?)?;
-    Ok(found)
+    let found = path.search(&value, &run)?;
+    found.iter().try_for_each(|node| charge_values(node, &run))?;
+    Ok(found.into_iter().map(from_json).collect())
 }
 
-/// Compiling costs far more than matching, and definitions use the same few patterns for every parent.
-pub fn regex(pattern: &str) -> Result<Arc<Regex>, String> {
-    const CACHED: usize = 64;
-    static CACHE: Mutex<BTreeMap<String, Arc<Regex>>> = Mutex::new(BTreeMap::new());
-    if let Some(known) = CACHE.lock().get(pattern) {
-        return Ok(known.clone());
-    }
-    let regex = regex::RegexBuilder::new(pattern).size_limit(1 << 20).build().map(Arc::new).map_err(|error| {
-        let text = error.to_string();
-        format!("invalid regular expression: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
-    })?;
-    let mut cache = CACHE.lock();
-    if cache.len() >= CACHED {
-        cache.pop_first();
-    }
-    cache.insert(pattern.to_owned(), regex.clone());
-    Ok(regex)
+fn regex(pattern: &str, run: &Run) -> Outcome<Arc<Pattern>> {
+    Pattern::new(pattern, run)?.map_err(|malformed| invalid(malformed.0))
 }
 
-fn regex_match(state: &State, text: &str, pattern: &str) -> Outcome<bool> {
-    charge_text(state, text.len())?;
-    Ok(regex(pattern).map_err(invalid)?.is_match(text))
+pub fn regex_match(state: &State, text: &str, pattern: &str) -> Outcome<bool> {
+    let run = run(state)?;
+    Ok(regex(pattern, &run)?.is_match(text, &run)?)
 }
 
-fn regex_replace(state: &State, text: &str, pattern: &str, replacement: &str) -> Outcome<String> {
-    let (regex, mut result, mut copied) = (regex(pattern).map_err(invalid)?, String::new(), 0);
-    let references = replacement.matches('$').count();
-    for groups in regex.captures_iter(text) {
-        let whole = groups.get_match();
-        charge_text(state, 64 + replacement.len() + references * whole.len())?;
-        result.push_str(&text[copied..whole.start()]);
-        groups.expand(replacement, &mut result);
-        copied = whole.end();
-    }
-    charged(state, result + &text[copied..])
+pub fn regex_replace(state: &State, text: &str, pattern: &str, replacement: &str) -> Outcome<String> {
+    let run = run(state)?;
+    Ok(regex(pattern, &run)?.replace(text, replacement, &run)?)
 }
 
-fn quantity(value: &Value) -> Outcome {
+pub fn quantity(value: &Value) -> Outcome {
     let number = model::quantity::parse(&scalar_text(value)?);
     Ok(from_json(&yaml::from_float(
         number.ok_or_else(|| invalid("quantity: expected a quantity such as 500m or 2Gi"))?,
     )))
 }
 
-fn merge(state: &State, maps: &[Value]) -> Outcome {
+pub fn merge(state: &State, maps: &[Value]) -> Outcome {
     let mut merged = Json::Object(Default::default());
     for map in maps.iter().filter(|map| !map.is_none()) {
         if map.kind() != ValueKind::Map {
@@ -190,7 +216,7 @@ fn merge(state: &State, maps: &[Value]) -> Outcome {
     Ok(from_json(&merged))
 }
 
-fn flatten(state: &State, list: &Value, levels: Option<usize>) -> Outcome {
+pub fn flatten(list: &Value, levels: Option<usize>) -> Outcome {
     fn collect(list: &Value, levels: usize, into: &mut Vec<Value>) {
         for item in list.try_iter().into_iter().flatten() {
             if levels > 0 && is_list(&item) { collect(&item, levels - 1, into) } else { into.push(item) }
@@ -202,14 +228,13 @@ fn flatten(state: &State, list: &Value, levels: Option<usize>) -> Outcome {
     if !is_list(list) {
         return Err(invalid(format!("flatten: expected a list, found {}", list.kind())));
     }
-    measure(list, &*run(state)?)?;
     let mut flat = vec![];
     collect(list, levels.unwrap_or(usize::MAX), &mut flat);
     Ok(flat.into())
 }
 
 /// A DNS label. One that must be cut ends in a hash, so that long names stay distinct.
-fn dnsname(value: &Value, limit: Option<usize>) -> Outcome<String> {
+pub fn dnsname(value: &Value, limit: Option<usize>) -> Outcome<String> {
     const HASH: usize = 8;
     let (text, limit) = (scalar_text(value)?, limit.unwrap_or(63));
     if limit < HASH + 2 {
@@ -227,7 +252,9 @@ fn dnsname(value: &Value, limit: Option<usize>) -> Outcome<String> {
     Ok(format!("{stem}-{}", Digest::of(&text).short(HASH)).trim_start_matches('-').to_owned())
 }
 
-fn semver_compare(version: &Value, constraint: &str) -> Outcome<bool> {
+pub fn semver_compare(version: &Value, constraint: &str) -> Outcome<bool> {
+    static COMPARATORS: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r"([<>=~^]*)\s*v?([^\s,<>=~^]+)"));
     let text = scalar_text(version)?;
     let text = text.trim().trim_start_matches('v');
     let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
@@ -236,7 +263,7 @@ fn semver_compare(version: &Value, constraint: &str) -> Outcome<bool> {
     let suffix = if constraint.contains('-') { suffix } else { "" };
     let version = semver::Version::parse(&format!("{numbers}{padding}{suffix}"))
         .map_err(|_| invalid("semver_compare: the first argument is not a version such as 1.2.3"))?;
-    let comparators = regex(r"([<>=~^]*)\s*v?([^\s,<>=~^]+)").map_err(invalid)?;
+    let comparators = COMPARATORS.as_ref().map_err(|error| invalid(error.to_string()))?;
     constraint.split("||").try_fold(false, |matched, alternative| {
         let terms = comparators.captures_iter(alternative);
         let terms: Vec<_> = terms
@@ -253,11 +280,11 @@ fn later(timestamp: &str, duration: &str) -> Outcome<Timestamp> {
     start.checked_add(time::parse_signed(duration).map_err(invalid)?).map_err(|_| invalid("the time is out of range"))
 }
 
-fn timeadd(timestamp: &str, duration: &str) -> Outcome<String> {
+pub fn timeadd(timestamp: &str, duration: &str) -> Outcome<String> {
     later(timestamp, duration).map(time::format)
 }
 
-fn elapsed(state: &State, timestamp: &str, duration: &str) -> Outcome<bool> {
+pub fn elapsed(state: &State, timestamp: &str, duration: &str) -> Outcome<bool> {
     let (run, moment) = (run(state)?, later(timestamp, duration)?);
     if run.now < moment {
         run.wake_at(moment);
@@ -265,27 +292,31 @@ fn elapsed(state: &State, timestamp: &str, duration: &str) -> Outcome<bool> {
     Ok(run.now >= moment)
 }
 
-fn kstatus(state: &State, object: &Value) -> Outcome {
+pub fn kstatus(state: &State, object: &Value) -> Outcome {
     if !matches!(object.kind(), ValueKind::Map | ValueKind::None) {
         return Err(invalid(format!("kstatus: expected an object, found {}", object.kind())));
     }
     let run = run(state)?;
+    run.charge(30)?;
     let verdict = model::kstatus::judge(&json(state, object)?, run.now);
     verdict.until.inspect(|moment| run.wake_at(*moment));
     Ok(Value::from(Serde(&verdict)))
 }
 
-fn condition(object: &Value, wanted: &str) -> Value {
+pub fn condition(state: &State, object: &Value, wanted: &str) -> Outcome {
     let conditions = object.get_attr("status").and_then(|status| status.get_attr("conditions")).unwrap_or_default();
     let has_type = |condition: &Value| condition.get_attr("type").is_ok_and(|found| found.as_str() == Some(wanted));
-    conditions.try_iter().into_iter().flatten().find(has_type).unwrap_or_default()
+    let count = conditions.as_str().map_or_else(|| conditions.len().unwrap_or(0), str::len);
+    run(state)?.steps(count.saturating_mul(1 + wanted.len() / 64))?;
+    Ok(conditions.try_iter().into_iter().flatten().find(has_type).unwrap_or_default())
 }
 
-fn random_string(length: usize) -> Outcome<String> {
+pub fn random_string(state: &State, length: usize) -> Outcome<String> {
     const ALPHABET: &[u8; 62] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
     if !(1..=4096).contains(&length) {
         return Err(invalid("random_string: the length must be between 1 and 4096"));
     }
+    run(state)?.steps(10 + length / 4)?;
     let (mut text, mut bytes) = (String::new(), [0; 64]);
     while text.len() < length {
         getrandom::fill(&mut bytes).map_err(|error| invalid(format!("random_string: {error}")))?;
@@ -298,7 +329,7 @@ fn random_string(length: usize) -> Outcome<String> {
 
 /// Splits items into named groups of at most `size` by the leading bits of a hash. An item's group does not depend
 /// on its position, so one change touches one group, unless that group splits or two merge.
-fn partition(state: &State, list: &Value, size: usize, attribute: Option<&str>) -> Outcome {
+pub fn partition(state: &State, list: &Value, size: usize, attribute: Option<&str>) -> Outcome {
     fn split(items: Vec<(u128, Value)>, size: usize, name: String, groups: &mut Vec<(String, Value)>) -> Outcome<()> {
         let depth = name.len() - 1;
         if items.len() <= size {
@@ -312,11 +343,16 @@ fn partition(state: &State, list: &Value, size: usize, attribute: Option<&str>) 
         split(zeros, size, format!("{name}0"), groups)?;
         split(ones, size, format!("{name}1"), groups)
     }
-    let mut hashed = vec![];
-    for item in loop_items(list, &*run(state)?)? {
+    let (run, mut hashed) = (run(state)?, vec![]);
+    for item in loop_items(list, &run)? {
+        run.hold(MAP_BYTES)?;
+        let _scratch = run.scratch();
         let mut keys = attribute.into_iter().flat_map(|path| path.split('.'));
+        run.steps(attribute.map_or(0, str::len) / 4)?;
         let key = keys.try_fold(item.clone(), |value, key| value.get_attr(key))?;
-        hashed.push((Digest::of(&json(state, &key)?).bits(), item));
+        let key = json(state, &key)?;
+        charge_print(&key, 0, 16, &run)?;
+        hashed.push((Digest::of(&key).bits(), item));
     }
     let mut groups = vec![];
     split(hashed, size.max(1), "p".into(), &mut groups)?;

@@ -1,14 +1,12 @@
-use std::{fmt, sync::Arc};
+use std::{collections::HashSet, fmt, sync::Arc};
 
-use jsonpath_rust::{
-    parser::{
-        model::{JpQuery, Segment, Selector},
-        parse_json_path,
-    },
-    query::js_path_process,
+use jsonpath_rust::parser::{
+    model::{JpQuery, Segment, Selector},
+    parse_json_path,
 };
 use serde_json::Value;
 
+use super::{Fault, Run, search::Search};
 use crate::model::{FieldPath, Step};
 
 const MAX_LENGTH: usize = 1000;
@@ -43,14 +41,24 @@ impl JsonPath {
         Ok(Self { text, query: Arc::new(query) })
     }
 
+    /// The steps that parsing takes at worst.
+    pub(super) fn price(written: &str) -> usize {
+        let calls = written.bytes().take(2 * MAX_LENGTH).filter(|byte| b"[(".contains(byte)).count();
+        20 + written.len() / 16 + 4 * written.len().min(MAX_LENGTH) * 3usize.pow(calls.min(MAX_NESTING) as u32) / 3
+    }
+
+    pub fn search<'a>(&self, root: &'a Value, run: &Run) -> Result<Vec<&'a Value>, Fault> {
+        Search { root, run }.follow(root, &self.query.segments)
+    }
+
     pub fn select<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
-        js_path_process(&self.query, root).unwrap_or_default().into_iter().map(|found| found.val).collect()
+        self.search(root, &Run::with_limit(jiff::Timestamp::UNIX_EPOCH, u64::MAX)).unwrap_or_default()
     }
 
     /// Where the matches are.
     pub fn locate(&self, root: &Value) -> Vec<FieldPath> {
-        fn search(node: &Value, wanted: &[&Value], at: &mut FieldPath, found: &mut Vec<FieldPath>) {
-            if wanted.iter().any(|one| std::ptr::eq(*one, node)) {
+        fn search(node: &Value, wanted: &HashSet<*const Value>, at: &mut FieldPath, found: &mut Vec<FieldPath>) {
+            if wanted.contains(&std::ptr::from_ref(node)) {
                 return found.push(at.clone());
             }
             let keys = node.as_object().into_iter().flatten().map(|(key, inner)| (Step::from(key), inner));
@@ -61,7 +69,8 @@ impl JsonPath {
                 at.0.pop();
             }
         }
-        let (wanted, mut found) = (self.select(root), vec![]);
+        let (wanted, mut found): (HashSet<_>, _) =
+            (self.select(root).into_iter().map(std::ptr::from_ref).collect(), vec![]);
         if !wanted.is_empty() {
             search(root, &wanted, &mut FieldPath::default(), &mut found);
         }

@@ -1,7 +1,8 @@
 //! Expressions, template trees, helpers and JSONPaths.
 //!
 //! minijinja parses and evaluates expressions. No mode of it has our rule for missing values, so each expression is
-//! first rewritten from its syntax tree (`rewrite`) to call the functions in `runtime`.
+//! first rewritten from its syntax tree (`rewrite`) to call the functions in `runtime`. All that it can call is listed
+//! in `operations`, with a `price` that is charged to the plan's budget (`work`) first.
 
 mod analysis;
 mod compile;
@@ -10,19 +11,25 @@ mod fault;
 mod helpers;
 mod jsonpath;
 mod lazy;
+mod operations;
+mod pattern;
+mod price;
 mod rewrite;
 mod runtime;
 mod scope;
+mod search;
 mod text;
 mod tree;
 mod work;
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;
 
 pub use analysis::{Compiled, Compiler, Read, Uses};
 pub use compile::Expr;
-pub use convert::{from_json, measure, merge_json, scalar_text, to_json};
+pub use convert::{from_json, measure, merge_json, scalar_text};
 pub use fault::{Fault, Origin};
 pub use jsonpath::JsonPath;
 pub use lazy::from_object;

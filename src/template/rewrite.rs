@@ -12,22 +12,14 @@ use minijinja::{
 use super::{
     Compiler, Group, JsonPath, Read,
     analysis::{Origin, Slot},
-    helpers,
+    operations::{self, Role},
+    pattern::Pattern,
 };
 use crate::{
     definition::{Finding, Place},
     model::{Step, time},
 };
 
-const FUNCTIONS: &str = "range dict";
-pub const FILTERS: &str = "abs attr batch bool capitalize chain count d default dictsort e escape first float format groupby \
-    indent int items join last length lines list lower map max min reject rejectattr replace reverse round safe select \
-    selectattr slice sort split string sum title trim unique upper zip";
-const TESTS: &str = "boolean defined divisibleby endingwith eq equalto escaped even false filter float ge greaterthan gt \
-    in int integer iterable le lessthan lower lt mapping ne none number odd safe sameas sequence startingwith string test \
-    true undefined upper == != < <= > >=";
-const METHODS: &str = "capitalize count endswith find get isalnum isalpha isascii isdigit islower isnumeric isspace \
-    isupper items join keys lower lstrip replace rfind rstrip split splitlines startswith strip title upper values";
 /// The filters and functions that can give nothing.
 const PARTIAL: [&str; 6] = ["first", "last", "attr", "min", "max", "condition"];
 /// What Helm calls some of the helpers.
@@ -46,6 +38,8 @@ pub struct Rewriter<'a> {
     pub compiler: &'a mut Compiler,
     pub origin: Origin<'a>,
     pub slots: Vec<Slot>,
+    /// The steps that the interpreter takes at most, besides those of the operations.
+    pub steps: usize,
 }
 
 fn quoted(text: &str) -> String {
@@ -64,6 +58,7 @@ fn text_argument(arguments: &[CallArg<'_>], position: usize) -> Option<(String, 
 impl Rewriter<'_> {
     /// `guarded` is true under `default` and `is defined`, where something missing gives undefined.
     pub fn expr(&mut self, expr: &Expr<'_>, guarded: bool) -> String {
+        self.steps += if matches!(expr, Expr::Map(_)) { 10 } else { 1 };
         match expr {
             Expr::Var(var) if var.id == "null" => "none".into(),
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.chain(expr, guarded),
@@ -71,7 +66,8 @@ impl Rewriter<'_> {
             Expr::Slice(slice) => {
                 let bounds = [&slice.start, &slice.stop, &slice.step]
                     .map(|bound| bound.as_ref().map(|bound| self.expr(bound, false)));
-                format!("({})[{}]", self.expr(&slice.expr, false), bounds.map(Option::unwrap_or_default).join(":"))
+                let bounds = bounds.map(|bound| bound.unwrap_or_else(|| "none".into())).join(", ");
+                format!("_operate('{}', {}, {bounds})", operations::SLICE, self.expr(&slice.expr, false))
             }
             Expr::UnaryOp(unary) => {
                 let operator = if matches!(unary.op, UnaryOpKind::Not) { "not " } else { "-" };
@@ -91,7 +87,7 @@ impl Rewriter<'_> {
             Expr::Filter(filter) if filter.name == "map" => format!("_each({})", self.filter(filter, guarded)),
             Expr::Filter(filter) => self.filter(filter, guarded),
             Expr::Test(test) => {
-                self.require_known("test", test.name, TESTS, &[], self.leading(test.span(), test.name));
+                self.require_known(Role::Test, test.name, self.leading(test.span(), test.name));
                 let subject = self.expr(&test.expr, matches!(test.name, "defined" | "undefined"));
                 format!("({subject} is {}({}))", test.name, self.arguments(&test.args))
             }
@@ -99,7 +95,11 @@ impl Rewriter<'_> {
             Expr::List(list) => format!("[{}]", self.each(&list.items).join(", ")),
             Expr::Tuple(tuple) => format!("[{}]", self.each(&tuple.items).join(", ")),
             Expr::Map(map) => {
-                let entries = self.each(&map.keys).into_iter().zip(self.each(&map.values));
+                let keys = self.each(&map.keys).into_iter().zip(&map.keys).map(|(printed, key)| {
+                    let is_short = constant(key).is_some() && printed.len() < 256;
+                    if is_short { printed } else { format!("_key({printed}, {})", map.keys.len()) }
+                });
+                let entries = keys.zip(self.each(&map.values));
                 format!("{{{} }}", entries.map(|(key, value)| format!("{key}: {value}")).collect::<Vec<_>>().join(", "))
             }
         }
@@ -194,7 +194,7 @@ impl Rewriter<'_> {
             BinOpKind::Concat => return format!("_concat({})", self.operands(expr, &binary.op).join(", ")),
             BinOpKind::ScAnd => return format!("({})", self.operands(expr, &binary.op).join(" and ")),
             BinOpKind::ScOr => return format!("({})", self.operands(expr, &binary.op).join(" or ")),
-            BinOpKind::Add => return format!("({})", self.operands(expr, &binary.op).join(" + ")),
+            BinOpKind::Add => return format!("_sum({})", self.operands(expr, &binary.op).join(", ")),
             BinOpKind::Sub if self.is_hyphenated_key(binary) => return "none".into(),
             BinOpKind::Sub => "-",
             BinOpKind::Mul => "*",
@@ -227,10 +227,14 @@ impl Rewriter<'_> {
 
     fn infix(&mut self, left: &Expr<'_>, operator: &str, right: &Expr<'_>) -> String {
         let (left, right) = (self.expr(left, false), self.expr(right, false));
-        if operator.starts_with(['<', '>']) {
-            format!("_compare('{operator}', {left}, {right})")
-        } else {
-            format!("({left} {operator} {right})")
+        match operator {
+            "<" | "<=" | ">" | ">=" => format!("_compare('{operator}', {left}, {right})"),
+            "==" => format!("_equal({left}, {right})"),
+            "!=" => format!("(not _equal({left}, {right}))"),
+            "in" => format!("_operate('{}', {left}, {right})", operations::CONTAINS),
+            "not in" => format!("(not _operate('{}', {left}, {right}))", operations::CONTAINS),
+            "*" => format!("_operate('{}', {left}, {right})", operations::MULTIPLY),
+            _ => format!("({left} {operator} {right})"),
         }
     }
 
@@ -281,7 +285,7 @@ impl Rewriter<'_> {
 
     fn filter(&mut self, filter: &ast::Spanned<ast::Filter<'_>>, guarded: bool) -> String {
         let (name, place) = (filter.name, self.leading(filter.span(), filter.name));
-        self.require_known("filter", name, FILTERS, helpers::NAMES, place.clone());
+        self.require_known(Role::Filter, name, place.clone());
         self.check_arguments(name, &filter.args, 0, place);
         let is_guard = matches!(name, "default" | "d");
         let names = |position, wanted: &[&str]| {
@@ -320,9 +324,9 @@ impl Rewriter<'_> {
         match &call.expr {
             Expr::Var(function) => {
                 let (name, place) = (function.id, self.origin.span(function.span()));
-                self.require_known("function", name, FUNCTIONS, helpers::NAMES, place.clone());
+                self.require_known(Role::Function, name, place.clone());
                 self.check_arguments(name, &call.args, 1, place);
-                let passes_missing = guarded && helpers::NAMES.contains(&name);
+                let passes_missing = guarded && operations::find(Role::Helper, name).is_some();
                 let arguments = self.arguments_guarding_first(&call.args, passes_missing);
                 if passes_missing {
                     format!("_filter('{name}', {arguments})")
@@ -331,7 +335,7 @@ impl Rewriter<'_> {
                 }
             }
             Expr::GetAttr(method) => {
-                self.require_known("method", method.name, METHODS, &[], self.trailing(method.span(), method.name));
+                self.require_known(Role::Method, method.name, self.trailing(method.span(), method.name));
                 let (subject, arguments) = (self.expr(&method.expr, guarded), self.arguments(&call.args));
                 format!("_method('{}', {subject}, {arguments})", method.name)
             }
@@ -350,26 +354,28 @@ impl Rewriter<'_> {
         let printed = arguments.iter().enumerate().map(|(position, argument)| match argument {
             CallArg::Pos(expr) => self.expr(expr, guarded && position == 0),
             CallArg::Kwarg(name, expr) => format!("{name}={}", self.expr(expr, false)),
-            CallArg::PosSplat(expr) => format!("*{}", self.expr(expr, false)),
-            CallArg::KwargSplat(expr) => format!("**{}", self.expr(expr, false)),
+            CallArg::PosSplat(expr) => format!("*_splat({})", self.expr(expr, false)),
+            CallArg::KwargSplat(expr) => format!("**_splat({})", self.expr(expr, false)),
         });
         printed.collect::<Vec<_>>().join(", ")
     }
 
-    fn require_known(&mut self, what: &str, name: &str, builtin: &'static str, helpers: &[&str], place: Place) {
-        let known = || builtin.split_whitespace().chain(helpers.iter().copied());
-        if known().any(|one| one == name) {
+    fn require_known(&mut self, role: Role, name: &str, place: Place) {
+        if operations::find(role, name).is_some() {
             return;
         }
+        let what = format!("{role:?}").to_lowercase();
         let finding = Finding::error(place, format!("unknown {what} `{name}`"));
         let renamed = FROM_HELM.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours);
-        self.report(match (what, name) {
+        self.report(match (role, name) {
             (_, "now") => finding.hint("there is no clock; use `elapsed(timestamp, '10m')`"),
             (_, "has") => finding.hint("write `x is defined`"),
-            ("function" | "method", _) if FILTERS.split_whitespace().any(|filter| filter == renamed) => {
+            (Role::Function | Role::Method, _)
+                if operations::find(Role::Filter, renamed).is_some_and(|found| found.role == Role::Filter) =>
+            {
                 finding.hint(format!("it is a filter: write `x | {renamed}`"))
             }
-            _ => finding.suggest(renamed, known()),
+            _ => finding.suggest(renamed, operations::names(role)),
         });
     }
 
@@ -381,15 +387,20 @@ impl Rewriter<'_> {
         let position = skip + usize::from(matches!(name, "selectattr" | "rejectattr"));
         let Some((text, span)) = text_argument(arguments, position) else { return };
         let place = self.origin.span(span);
+        // Past the budget of one plan, literals are left for the plans to judge.
+        let budget = &self.compiler.budget.0;
         let finding = match name {
-            "regex_match" | "regex_replace" => helpers::regex(&text).err().map(|why| Finding::error(place, why)),
+            "regex_match" | "regex_replace" => Pattern::new(&text, budget)
+                .ok()
+                .and_then(Result::err)
+                .map(|malformed| Finding::error(place, malformed.0)),
             "elapsed" | "timeadd" => time::parse_signed(&text).err().map(|why| Finding::error(place, why)),
-            "jsonpath" => {
+            "jsonpath" if budget.steps(JsonPath::price(&text)).is_ok() => {
                 JsonPath::parse(&text).err().map(|error| Finding::error(place, error.message).hint(error.hint))
             }
-            "map" => return self.require_known("filter", &text, FILTERS, helpers::NAMES, place),
+            "map" => return self.require_known(Role::Filter, &text, place),
             "select" | "reject" | "selectattr" | "rejectattr" => {
-                return self.require_known("test", &text, TESTS, &[], place);
+                return self.require_known(Role::Test, &text, place);
             }
             _ => None,
         };
@@ -414,22 +425,5 @@ fn describe(expr: &Expr<'_>) -> String {
         Expr::Filter(filter) => format!("(… | {})", filter.name),
         Expr::Call(call) if let Expr::Var(function) = &call.expr => format!("{}(…)", function.id),
         _ => "(…)".into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::template::runtime::ENVIRONMENT;
-
-    #[test]
-    fn every_name_that_check_accepts_exists() {
-        let holds = |source: String| ENVIRONMENT.compile_expression_owned(source).unwrap().eval(()).unwrap().is_true();
-        for filter in FILTERS.split_whitespace().chain(helpers::NAMES.iter().copied()) {
-            assert!(holds(format!("'{filter}' is filter")), "{filter}");
-        }
-        for test in TESTS.split_whitespace() {
-            assert!(holds(format!("'{test}' is test")), "{test}");
-        }
     }
 }

@@ -7,34 +7,28 @@ use std::{
 };
 
 use minijinja::{
-    Environment, Error, ErrorKind, State, UndefinedBehavior, Value,
+    Environment, Error, ErrorKind, State, Value,
     value::{Object, Rest, ValueKind, ValueOrKwargs},
 };
 
 use super::{
-    Fault, Origin, Run, helpers, measure, scalar_text,
-    work::{charge_text, run},
+    Fault, Origin, Run,
+    convert::MAP_BYTES,
+    operations::{self, Role},
+    price::{self, Call},
+    scalar_text,
+    work::run,
 };
 use crate::model::{FieldPath, Step};
 
-/// The steps, or 64-byte pieces of data, that one expression may use.
-const FUEL: u64 = 1_000_000;
+/// A fault is copied for each use of a var, and status has no room for more. Cutting a text could leave half of a
+/// Secret's value, which masking would miss, so a longer one is left out whole.
+const MAX_QUOTED_BYTES: usize = 4096;
 
 pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_fuel(Some(FUEL));
-    // Debug information holds the values of variables, and so of Secrets.
-    environment.set_debug(false);
-    // `namespace` can build a value that holds itself; the others print without a bound.
-    environment.remove_global("namespace");
-    environment.remove_global("debug");
-    environment.remove_filter("pprint");
-    environment.set_unknown_method_callback(|state, value, method, arguments| match method {
-        // A width in a format string allocates without a bound.
-        "format" => Err(Error::from(ErrorKind::UnknownMethod)),
-        _ => minijinja_contrib::pycompat::unknown_method_callback(state, value, method, arguments),
-    });
+    let mut environment = Environment::empty();
+    operations::configure(&mut environment);
+    operations::register(&mut environment);
     environment.add_function("_get", get);
     environment.add_function("_try", try_get);
     environment.add_function("_each", require_each);
@@ -42,8 +36,11 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_function("_method", method_if_present);
     environment.add_function("_concat", concat);
     environment.add_function("_compare", compare);
-    environment.add_function("_done", done);
-    helpers::register(&mut environment);
+    environment.add_function("_equal", equal);
+    environment.add_function("_operate", operate);
+    environment.add_function("_sum", sum);
+    environment.add_function("_key", key);
+    environment.add_function("_splat", splat);
     environment
 });
 
@@ -86,16 +83,23 @@ pub fn to_fault(error: &Error, at: &FieldPath) -> Fault {
         (Some(Fault::Invalid(message)), ..) => message.clone(),
         (Some(fault), ..) => return fault.clone(),
         (None, ErrorKind::UndefinedError, _) => return Fault::missing(format!("an attribute that {at} reads")),
-        (None, ErrorKind::OutOfFuel, _) => format!("the expression exceeds the limit of {FUEL} steps"),
+        (None, ErrorKind::OutOfFuel, _) => "the expression exceeds the limit on its steps".to_owned(),
         (None, ErrorKind::InvalidOperation, Some(detail)) => detail.to_owned(),
         (None, kind, Some(detail)) => format!("{kind}: {detail}"),
         (None, kind, None) => kind.to_string(),
     };
-    Fault::Invalid(format!("{at}: {text}"))
+    Fault::Invalid(format!("{at}: {}", quotable(&text).unwrap_or("a value that is too long to show is not valid here")))
 }
 
-pub fn follow(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Fault> {
+fn quotable(text: &str) -> Option<&str> {
+    Some(text).filter(|text| text.len() <= MAX_QUOTED_BYTES)
+}
+
+pub fn follow(label: &str, base: &Value, keys: &[Value], run: &Run) -> Result<Value, Fault> {
     let missing = |detail| {
+        if let Err(fault) = keys.iter().try_for_each(|key| price::look_up(key, run).and_then(|()| run.charge(2))) {
+            return fault;
+        }
         let step = |key: &Value| {
             key.as_usize().filter(|_| key.is_number()).map_or_else(|| Step::Key(key.to_string()), Step::Index)
         };
@@ -105,7 +109,11 @@ pub fn follow(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Fault>
             ("parent", _) => Origin::Parent,
             _ => Origin::Elsewhere,
         };
-        Fault::Missing { path: format!("{label}{}", &steps.to_string()[1..]), origin, detail }
+        Fault::Missing {
+            path: format!("{label}{}", quotable(&steps.to_string()[1..]).unwrap_or("[…]")),
+            origin,
+            detail,
+        }
     };
     let mut value = base.clone();
     for key in keys.iter().map(Some).chain([None]) {
@@ -116,10 +124,11 @@ pub fn follow(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Fault>
             None => {}
         }
         if let Some(key) = key {
-            value = value.get_item(key).unwrap_or_default();
+            value = price::member(&value, key, run)?;
         }
     }
     let Some(Members(members)) = value.downcast_object_ref() else { return Ok(value) };
+    run.hold(members.len() * 4 * price::SLOT_BYTES)?;
     let present = members.iter().filter_map(|(id, member)| match member.downcast_object_ref::<Fault>() {
         Some(fault) if fault.is_missing() => None,
         Some(fault) => Some(Err(fault.clone())),
@@ -128,21 +137,22 @@ pub fn follow(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Fault>
     Ok(Value::from_pairs(present.collect::<Result<Vec<_>, _>>()?))
 }
 
-fn get(label: &str, base: &Value, keys: &[Value]) -> Result<Value, Error> {
-    Ok(follow(label, base, keys)?)
+fn get(state: &State, label: &str, base: &Value, keys: &[Value]) -> Result<Value, Error> {
+    Ok(follow(label, base, keys, &*run(state)?)?)
 }
 
-fn try_get(base: &Value, keys: &[Value]) -> Result<Value, Error> {
-    Ok(follow("", base, keys).or_else(|fault| if fault.is_missing() { Ok(Value::UNDEFINED) } else { Err(fault) })?)
+fn try_get(state: &State, base: &Value, keys: &[Value]) -> Result<Value, Error> {
+    let found = follow("", base, keys, &*run(state)?);
+    Ok(found.or_else(|fault| if fault.is_missing() { Ok(Value::UNDEFINED) } else { Err(fault) })?)
 }
 
 /// Passes a list on if none of its items is missing, or lacks the dotted path.
 fn require_each(state: &State, list: Value, path: Option<&str>) -> Result<Value, Error> {
-    let key = |key: &str| key.parse::<usize>().map_or_else(|_| Value::from(key), Value::from);
-    let keys: Vec<_> = path.into_iter().flat_map(|path| path.split('.')).map(key).collect();
+    let run = run(state)?;
+    run.steps(path.map_or(0, str::len) / 2 + list.as_str().map_or_else(|| list.len().unwrap_or(0), str::len) / 2)?;
+    let keys: Vec<_> = path.into_iter().flat_map(|path| path.split('.')).map(price::path_key).collect();
     for item in list.try_iter().into_iter().flatten() {
-        state.consume_fuel(1)?;
-        follow("a list's item", &item, &keys)?;
+        follow("a list's item", &item, &keys, &run)?;
     }
     Ok(list)
 }
@@ -161,9 +171,51 @@ fn method_if_present(state: &mut State, name: &str, subject: Value, arguments: R
 }
 
 fn concat(state: &State, parts: &[Value]) -> Result<String, Error> {
-    let parts = parts.iter().map(scalar_text).collect::<Result<Vec<_>, _>>()?;
-    charge_text(state, parts.iter().map(String::len).sum())?;
-    Ok(parts.concat())
+    let (run, bytes) = (run(state)?, parts.iter().filter_map(Value::as_str).map(str::len).sum::<usize>());
+    let scratch = run.scratch();
+    run.hold(3 * bytes)?;
+    scratch.keep(bytes);
+    Ok(parts.iter().map(scalar_text).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn operate(state: &mut State, operator: &str, operands: Rest<Value>) -> Result<Value, Error> {
+    let operation =
+        operations::find(Role::Operator, operator).ok_or_else(|| Error::from(ErrorKind::InvalidOperation))?;
+    operation.call(state, &operands)
+}
+
+/// `a + b + c`. Only the last of the partial sums stays in memory.
+fn sum(state: &mut State, first: Value, others: Rest<Value>) -> Result<Value, Error> {
+    let run = run(state)?;
+    let mut total = first;
+    for (index, operand) in others.iter().enumerate() {
+        let _scratch = (index + 1 < others.len()).then(|| run.scratch());
+        total = operate(state, operations::ADD, Rest(vec![total, operand.clone()]))?;
+    }
+    Ok(total)
+}
+
+fn equal(state: &State, left: &Value, right: &Value) -> Result<bool, Error> {
+    if left.is_undefined() || right.is_undefined() {
+        return Err(ErrorKind::UndefinedError.into());
+    }
+    Ok(price::equal(left, right, &*run(state)?)?)
+}
+
+/// Passes on a computed key of a map with so many entries.
+fn key(state: &State, key: Value, entries: usize) -> Result<Value, Error> {
+    let run = run(state)?;
+    (0..entries.min(16)).try_for_each(|_| price::look_up(&key, &run))?;
+    Ok(key)
+}
+
+/// Passes on what `*` or `**` spreads into arguments.
+fn splat(state: &State, values: Value) -> Result<Value, Error> {
+    let run = run(state)?;
+    price::gather(&Call { arguments: std::slice::from_ref(&values), run: &run })?;
+    // The arguments are copied on their way to the operation.
+    run.hold(values.len().unwrap_or(0) * 2 * price::SLOT_BYTES + MAP_BYTES)?;
+    Ok(values)
 }
 
 /// minijinja orders values of different types by type, so `3 > '2'` would be silently false.
@@ -171,19 +223,11 @@ fn compare(state: &State, operator: &str, left: &Value, right: &Value) -> Result
     if left.kind() != right.kind() || left.kind() == ValueKind::None {
         return Err(Fault::Invalid(format!("cannot compare {} with {}", left.kind(), right.kind())).into());
     }
-    if left.as_object().is_some() {
-        measure(left, &*run(state)?)?;
-    }
+    price::ordering(&Call { arguments: &[left.clone(), right.clone()], run: &*run(state)? })?;
     Ok(match operator {
         "<" => left < right,
         "<=" => left <= right,
         ">" => left > right,
         _ => left >= right,
     })
-}
-
-/// Adds the fuel that this expression used to the parent's total.
-fn done(state: &State, value: Value) -> Result<Value, Error> {
-    run(state)?.charge(state.fuel_levels().map_or(0, |(used, _)| used))?;
-    Ok(value)
 }

@@ -94,6 +94,11 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
+    /// How many names are bound. A lookup goes through them, and each round of a loop copies them.
+    pub(super) fn len(&self) -> usize {
+        self.locals.len()
+    }
+
     pub fn local(&self, name: &str) -> Option<Value> {
         self.locals.iter().rev().find(|(bound, _)| *bound == name).map(|(_, value)| value.clone())
     }
@@ -110,12 +115,13 @@ pub fn loop_items(value: &Value, run: &Run) -> Result<Vec<Value>, Fault> {
     if !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
         return Err(Fault::Invalid(format!("a loop needs a list or a map, not {}", value.kind())));
     }
-    let items: Vec<_> = value.try_iter().into_iter().flatten().take(MAX_ITEMS + 1).collect();
-    if items.len() > MAX_ITEMS {
+    let count = value.len().unwrap_or_else(|| value.try_iter().into_iter().flatten().take(MAX_ITEMS + 1).count());
+    if count > MAX_ITEMS {
         return Err(Fault::Invalid(format!("a loop exceeds the limit of {MAX_ITEMS} items")));
     }
     // Setting up a round costs about as much as 20 steps of an expression.
-    run.charge(20 * items.len() as u64)?;
+    run.steps(20 * count)?;
+    let items: Vec<_> = value.try_iter().into_iter().flatten().collect();
     items.iter().try_for_each(require_present)?;
     Ok(items)
 }

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::*;
+use super::{convert::to_json, *};
 use crate::{
     definition::{Level, Snapshot},
     model::FieldPath,
@@ -24,7 +24,7 @@ fn evaluate(template: &Value) -> Result<Value, Fault> {
     }
 }
 
-fn expression(source: &str) -> Result<Value, Fault> {
+pub(super) fn expression(source: &str) -> Result<Value, Fault> {
     evaluate(&format!("${{{{ {source} }}}}").into())
 }
 
@@ -176,15 +176,6 @@ fn arbitrary_templates_never_panic() {
     let mut random = fastrand::Rng::with_seed(1);
     let values = (0..20_000).filter(|_| expression(&jumble(&mut random, PIECES, 7)).is_ok()).count();
     assert!(values > 100, "only {values} were valid, so little was tried");
-    let arguments =
-        ["0", "-1", "10**30", "''", "'é'", "none", "[]", "[[1]]", "{}", "parent", "1.5", "9223372036854775807"];
-    for name in helpers::NAMES.iter().copied().chain(rewrite::FILTERS.split_whitespace()) {
-        for _ in 0..60 {
-            let mut any = || arguments[random.usize(..arguments.len())];
-            let (subject, rest) = (any(), [any(), any()]);
-            expression(&format!("({subject}) | {name}({})", rest[..random.usize(..3)].join(", "))).ok();
-        }
-    }
 }
 
 #[test]
@@ -241,4 +232,128 @@ fn an_object_and_a_loop_are_maps_like_any_other() {
 fn the_limit_on_size_holds_for_a_written_tree_as_a_whole() {
     let template = yaml("  a: [{$for: i in range(80), $do: {text: \"${{ 'x' * 1000000 }}\"}}]");
     assert!(evaluate(&template).unwrap_err().to_string().contains("64 MiB"));
+}
+
+#[test]
+fn priced_operations_give_what_minijinja_gives() {
+    let library = minijinja::Environment::new();
+    let operands = [
+        "0",
+        "2",
+        "2.0",
+        "-1",
+        "true",
+        "none",
+        "'aé b'",
+        "'a'",
+        "[]",
+        "[1, [2], 'a']",
+        "[1, [2.0], 'a']",
+        "{'a': [1] }",
+        "{'a': [2], 'b': 1}",
+        "range(3)",
+        "{'a': 1} | items | first",
+    ];
+    let run = Run::new(NOW.parse().unwrap());
+    for shape in [
+        "A == B",
+        "A != B",
+        "A in B",
+        "A not in B",
+        "A + B + A",
+        "A * B",
+        "A[B:]",
+        "A[:B]",
+        "A[::B]",
+        "A | chain(B)",
+        "A | zip(B)",
+        "{A: 1, B: 2} | length",
+        "dict(A, **B)",
+        "[A] | sum(start=B)",
+    ] {
+        for (a, b) in operands.iter().flat_map(|a| operands.iter().map(move |b| (a, b))) {
+            let source = shape.replace('A', &format!("({a})")).replace('B', &format!("({b})"));
+            let theirs =
+                library.compile_expression(&source).unwrap().eval(()).ok().and_then(|value| to_json(&value, &run).ok());
+            let ours = expression(&format!("({source}) | tojson")).ok();
+            assert_eq!(ours, theirs.map(|json| json.to_string().into()), "{source}");
+        }
+    }
+}
+
+#[test]
+fn paths_select_what_the_parsers_crate_selects_in_the_same_order() {
+    const PIECES: &str = ".a·.l·.*·[*]·..*·..n·..[0]·[0]·[-1]·[1,0]·['l','a']·[1:]·[::-1]·[-9:2:2]·[2:0:-1]·[::0]·[?@.n]·[?!@.n]·\
+        [?@.n > 1 || @ == 'ab']·[?@.n <= $.a.n && !(@.s >= 'b')]·[?@.x == @.y]·[?@ != $.l[0]]·[?length(@) == 2]·[?count(@..n) > 1]·\
+        [?match(@.s, 'a.')]·[?search(@, '[.b]')]·[?match(@, '(')]·[?value(@.*) == 1]·[?in(@.n, $.a.l)]·[?subset_of(@, $.a.l)]·[?none_of(@, $.a.l)]";
+    let root = json!({"a": {"n": 2, "l": [1, 2.0, "ab"], "a": {"n": 1}}, "l": [{"n": 1, "s": "ab"}, {"n": 3, "s": "a\r"}, [1], [], "b"]});
+    let (mut random, mut found) = (fastrand::Rng::with_seed(3), 0);
+    for _ in 0..1500 {
+        let text = format!("${}", jumble(&mut random, PIECES, 4));
+        let theirs = jsonpath_rust::query::js_path_vals(&text, &root).unwrap();
+        if let Ok(path) = JsonPath::parse(&text) {
+            assert_eq!(path.select(&root), theirs, "{text}");
+            found += theirs.len();
+        }
+    }
+    assert!(found > 1000);
+}
+
+/// The outcome under a limit, and the steps charged.
+fn metered(source: &str, limit: u64) -> (Result<Value, Fault>, u64) {
+    let run = Run::with_limit(NOW.parse().unwrap(), limit);
+    let template = Compiler::default().template(&source.into(), &FieldPath::keys(&["t"])).value;
+    (template.render(&Scope::new(&NoMembers, &run)), run.work())
+}
+
+#[test]
+fn a_pattern_costs_the_same_whether_or_not_it_is_cached() {
+    let source = r"${{ regex_match('a', '(?i)[\\s\\S]cached' ~ '?') }}";
+    assert!(metered(source, 20_000).0.unwrap_err().to_string().contains("limit of 20000 steps"));
+    let (cold, warm) = (metered(source, 20_000_000), metered(source, 20_000_000));
+    assert_eq!(cold, warm);
+    assert_eq!(cold.0, Ok(json!(false)));
+    let repeated = metered(&format!("${{% for _ in range(100) %}}{source}${{% endfor %}}"), 20_000_000);
+    assert!(repeated.1 < 2 * cold.1, "one plan pays for a pattern once");
+}
+
+#[test]
+fn work_that_grows_with_the_square_of_a_text_is_charged_as_such() {
+    for (quadratic, linear) in [
+        ("regex_replace('a' * N, '.*x|a', '')", "regex_replace('a ' * N, '[ ]+', '')"),
+        ("regex_replace('ab' * N, 'b.*x|b|', '')", "regex_replace('ab' * N, 'b*', '')"),
+        ("('a' * N).strip('b' * N ~ 'a')", "('a' * N).strip('ba')"),
+        ("(['a' * 100] * N) | sum(start='')", "([1] * N) | sum"),
+        ("(['b' * N * 10] + ['a'] * N) | max", "(['b'] + ['a'] * N) | max"),
+        ("(['é' * N * 10] * N) | map(attribute=-1)", "(['é'] * N) | map(attribute=-1)"),
+    ] {
+        let growth = |source: &str| {
+            let steps =
+                |size: &str| metered(&format!("${{{{ ({}) is none }}}}", source.replace('N', size)), u64::MAX).1;
+            steps("2000") / steps("500")
+        };
+        assert!(growth(quadratic) > 6 && growth(linear) <= 4, "{quadratic}: {}, {}", growth(quadratic), growth(linear));
+    }
+}
+
+#[test]
+fn an_expression_past_its_limit_leaves_the_budget_to_the_others() {
+    for source in
+        ["'x' * 10**10", "regex_match('a' * 10000000, '(a?){900}b')", "[range(100000)] | sum(start=[]) * 10**4"]
+    {
+        let (outcome, steps) = metered(&format!("${{{{ {source} }}}}"), 20_000_000);
+        assert!(
+            outcome.unwrap_err().to_string().contains("exceeds the limit") && steps < 1_000_000,
+            "{source}: {steps}"
+        );
+    }
+}
+
+#[test]
+fn memory_counts_only_while_it_is_in_use() {
+    let piece = "${{ ['x' * 20000000] }}";
+    let dropped = "${% for _ in range(10) %}${{ ['x' * 20000000] | length }}${% endfor %}";
+    assert_eq!(evaluate(&dropped.into()), Ok(json!("1111111111")));
+    let kept = json!({"$merge": {"key": [{"$for": "_ in range(15)", "$do": piece}]}});
+    assert!(evaluate(&kept).unwrap_err().to_string().contains("the data in use exceeds the limit of 256 MiB"));
 }

@@ -8,7 +8,9 @@ use minijinja::{
     syntax::SyntaxConfig,
 };
 
-use super::{Compiler, Expr, Fault, Scope, analysis::Origin, loop_items, measure, rewrite::BLOCK_BODY, scalar_text};
+use super::{
+    Compiler, Expr, Fault, Run, Scope, analysis::Origin, loop_items, measure, rewrite::BLOCK_BODY, scalar_text,
+};
 use crate::definition::{Finding, Level, Place, yaml};
 
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -80,9 +82,13 @@ impl Compiler {
     /// `{{ $labels.x }}` and `${VAR}` pass through, but not with one of our own names in them.
     fn look_for_other_syntaxes(&mut self, text: &str, place: &Place) {
         const NAMES: [&str; 6] = ["parent.", "inputs.", "children.", "vars.", "item.", "schema.spec."];
+        let starts = |marker| text.match_indices(marker).map(|(start, _)| start).collect::<Vec<_>>();
+        let (raws, ends) = (starts("${% raw"), starts("endraw %}"));
+        let last_before =
+            |starts: &[usize], end| starts[..starts.partition_point(|start| *start < end)].last().copied();
         for (start, opening) in text.match_indices("{{").chain(text.match_indices("${")) {
             let (before, rest) = (&text[..start], text[start + 2..].trim_start_matches([' ', '-']));
-            let in_raw = before.rfind("endraw %}") < before.rfind("${% raw");
+            let in_raw = last_before(&ends, start) < last_before(&raws, start);
             let is_ours = NAMES.iter().any(|name| rest.trim_start_matches('.').starts_with(name));
             let is_helms = rest.starts_with(".Values.") || rest.starts_with(".Release.");
             if (is_ours || is_helms) && !before.ends_with('$') && !in_raw {
@@ -179,39 +185,60 @@ impl Compiler {
 
 pub fn render<'a>(pieces: &'a [Piece], scope: &Scope<'a>) -> Result<String, Fault> {
     let mut text = String::new();
-    write(pieces, &mut scope.clone(), &mut text)?;
-    scope.run.charge(text.len() as u64 / 64)?;
+    write_scoped(pieces, scope, &mut text)?;
+    scope.run.hold(text.len())?;
     Ok(text)
 }
 
+/// What the pieces bind or make is gone afterwards.
+fn write_scoped<'a>(pieces: &'a [Piece], scope: &Scope<'a>, text: &mut String) -> Result<(), Fault> {
+    let _scratch = scope.run.scratch();
+    scope.run.steps(scope.len() / 4)?;
+    write(pieces, &mut scope.clone(), text)
+}
+
+fn append(text: &mut String, more: &str, run: &Run) -> Result<(), Fault> {
+    if text.len() + more.len() > MAX_TEXT_BYTES {
+        return Err(Fault::Invalid(format!("a string exceeds the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
+    }
+    run.scan(more.len()).map(|()| text.push_str(more))
+}
+
 fn write<'a>(pieces: &'a [Piece], scope: &mut Scope<'a>, text: &mut String) -> Result<(), Fault> {
+    let run = scope.run;
+    let _level = run.descend()?;
+    run.steps(pieces.len())?;
     for piece in pieces {
         match piece {
-            Piece::Raw(raw) => text.push_str(raw),
+            Piece::Raw(raw) => append(text, raw, run)?,
             Piece::Emit(expr) | Piece::EmitIfAny(expr) => {
+                let _scratch = run.scratch();
                 let value = expr.evaluate(scope)?;
-                if !(value.is_none() && matches!(piece, Piece::EmitIfAny(_))) {
-                    text.push_str(&scalar_text(&value).map_err(|fault| expr.blame(fault))?);
+                match value.as_str() {
+                    Some(string) => append(text, string, run)?,
+                    None if value.is_none() && matches!(piece, Piece::EmitIfAny(_)) => {}
+                    None => append(text, &scalar_text(&value).map_err(|fault| expr.blame(fault))?, run)?,
                 }
             }
-            Piece::If(test, yes, no) => write(if test.evaluate(scope)?.is_true() { yes } else { no }, scope, text)?,
+            Piece::If(test, yes, no) => write(if is_true(test, scope)? { yes } else { no }, scope, text)?,
             Piece::For { names, list, filter, body, otherwise } => {
-                let mut items = vec![];
+                let (_scratch, mut items) = (run.scratch(), vec![]);
                 for item in loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))? {
+                    run.steps((scope.len() + names.len()) / 2)?;
                     let mut inner = scope.clone();
                     inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault))?;
-                    if filter.as_ref().map_or(Ok(true), |filter| filter.evaluate(&inner).map(|keep| keep.is_true()))? {
+                    if filter.as_ref().map_or(Ok(true), |filter| is_true(filter, &inner))? {
                         items.push(item);
                     }
                 }
                 let items: std::sync::Arc<[_]> = items.into();
                 for (index, item) in items.iter().enumerate() {
-                    let mut inner = scope.in_loop(index, &items);
+                    let (_scratch, mut inner) = (run.scratch(), scope.in_loop(index, &items));
                     inner.unpack(names, item.clone())?;
                     write(body, &mut inner, text)?;
                 }
                 if items.is_empty() {
-                    write(otherwise, &mut scope.clone(), text)?;
+                    write_scoped(otherwise, scope, text)?;
                 }
             }
             Piece::Set(names, expr) => {
@@ -221,11 +248,13 @@ fn write<'a>(pieces: &'a [Piece], scope: &mut Scope<'a>, text: &mut String) -> R
                     .map_err(|fault| expr.blame(fault))?;
             }
             Piece::Capture(names, body) => scope.unpack(names, Value::from(render(body, scope)?))?,
-            Piece::Scoped(body) => write(body, &mut scope.clone(), text)?,
-        }
-        if text.len() > MAX_TEXT_BYTES {
-            return Err(Fault::Invalid(format!("a string exceeds the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
+            Piece::Scoped(body) => write_scoped(body, scope, text)?,
         }
     }
     Ok(())
+}
+
+fn is_true(expr: &Expr, scope: &Scope<'_>) -> Result<bool, Fault> {
+    let _scratch = scope.run.scratch();
+    expr.evaluate(scope).map(|value| value.is_true())
 }

@@ -7,10 +7,12 @@ use serde_json::{Map, Value as Json};
 
 use super::{
     Compiled, Compiler, Expr, Fault, MAX_OBJECTS, Scope,
-    convert::Scale,
-    from_json, loop_items, merge_json, scalar_text,
+    convert::{MAP_BYTES, Scale, to_json},
+    from_json, loop_items, merge_json,
+    price::SLOT_BYTES,
+    scalar_text,
     text::{self, Parsed, Piece},
-    to_json,
+    work::KEPT_BYTES_PER_STEP,
 };
 use crate::{
     definition::{Finding, Place, did_you_mean},
@@ -150,8 +152,9 @@ impl Compiler {
 impl Template {
     pub fn evaluate<'a>(&'a self, scope: &Scope<'a>) -> Result<Value, Fault> {
         scope.run.charge(1)?;
+        let _level = scope.run.descend()?;
         match self {
-            Self::Literal(json) => Ok(from_json(json)),
+            Self::Literal(json) => scope.run.hold(json.as_str().map_or(0, str::len)).map(|()| from_json(json)),
             Self::Value(expr) => expr.evaluate(scope),
             Self::Text(pieces) => text::render(pieces, scope).map(Value::from),
             Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.evaluate(scope),
@@ -160,6 +163,7 @@ impl Template {
             Self::List(_) | Self::For { .. } => {
                 let mut list = vec![];
                 self.each_item(scope, &mut |item, inner| {
+                    scope.run.hold(SLOT_BYTES)?;
                     list.extend(Some(item.evaluate(inner)?).filter(|item| !item.is_none()));
                     Ok(())
                 })?;
@@ -167,9 +171,11 @@ impl Template {
             }
             Self::Map { bases, .. } if !bases.is_empty() => self.merged(scope),
             Self::Map { entries, .. } => {
+                scope.run.hold(MAP_BYTES + entries.len() * 2 * SLOT_BYTES)?;
                 let mut map = BTreeMap::new();
                 for entry in entries {
                     if let Some(key) = entry.name(scope)? {
+                        scope.run.hold(key.len())?;
                         map.insert(key, entry.value.evaluate(scope)?);
                     }
                 }
@@ -179,13 +185,20 @@ impl Template {
     }
 
     pub fn text<'a>(&'a self, scope: &Scope<'a>) -> Result<String, Fault> {
-        scalar_text(&self.evaluate(scope)?).map_err(|fault| self.blame(fault))
+        let _scratch = scope.run.scratch();
+        self.printed(&self.evaluate(scope)?, scope)
     }
 
     /// The text, unless the value is `none`.
     pub fn optional_text<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<String>, Fault> {
+        let _scratch = scope.run.scratch();
         let value = Some(self.evaluate(scope)?).filter(|value| !value.is_none());
-        value.map(|value| scalar_text(&value).map_err(|fault| self.blame(fault))).transpose()
+        value.map(|value| self.printed(&value, scope)).transpose()
+    }
+
+    fn printed(&self, value: &Value, scope: &Scope<'_>) -> Result<String, Fault> {
+        scope.run.steps(value.as_str().map_or(0, str::len) / KEPT_BYTES_PER_STEP)?;
+        scalar_text(value).map_err(|fault| self.blame(fault))
     }
 
     pub(super) fn blame(&self, fault: Fault) -> Fault {
@@ -194,14 +207,12 @@ impl Template {
 
     /// The JSON, without the keys and items that are `none`.
     pub fn render<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
-        let mut scale = Scale::default();
-        let json = self.build(scope, 0, &mut scale);
-        scale.charge(scope.run)?;
-        json
+        self.build(scope, 0, &mut Scale::new(scope.run))
     }
 
     /// Gives what [`Self::evaluate`] would, without making template values of the written maps and lists first.
-    fn build<'a>(&'a self, scope: &Scope<'a>, depth: usize, scale: &mut Scale) -> Result<Json, Fault> {
+    fn build<'a>(&'a self, scope: &Scope<'a>, depth: usize, scale: &mut Scale<'_>) -> Result<Json, Fault> {
+        let (_level, _scratch) = (scope.run.descend()?, scope.run.scratch());
         match self {
             Self::Literal(Json::String(text)) => scale.add(text.len(), depth).map(|()| text.as_str().into()),
             Self::If { test, then, otherwise } => {
@@ -217,11 +228,11 @@ impl Template {
                 Ok(list.into())
             }
             Self::Map { bases, entries } if bases.is_empty() => {
-                scale.add(0, depth)?;
+                scale.add_map(depth)?;
                 let mut map = Map::new();
                 for entry in entries {
                     let Some(key) = entry.name(scope)? else { continue };
-                    scale.add_key(&key);
+                    scale.add_key(&key)?;
                     match entry.value.build(scope, depth + 1, scale)? {
                         Json::Null => map.remove(&key),
                         value => map.insert(key, value),
@@ -239,8 +250,9 @@ impl Template {
 
     /// As [`Self::render`], for one of a map's `bases`.
     pub fn render_as_map<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
-        let mut map = Json::Object(Map::new());
+        let (scratch, mut map) = (scope.run.scratch(), Json::Object(Map::new()));
         self.merge_into(scope, &mut map)?;
+        drop(scratch);
         drop_nulls(&mut map);
         Ok(map)
     }
@@ -273,6 +285,7 @@ impl Template {
         let Self::For { names, list, body } = self else { return Ok(()) };
         let items: Arc<[_]> = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?.into();
         items.iter().enumerate().try_for_each(|(index, item)| {
+            scope.run.steps((scope.len() + names.len()) / 4)?;
             let mut inner = scope.in_loop(index, &items);
             inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault))?;
             each(body, &inner)
@@ -288,6 +301,7 @@ impl Template {
     }
 
     fn splice<'a>(&'a self, scope: &Scope<'a>, visit: &mut Visit<'a, '_>) -> Result<(), Fault> {
+        let _level = scope.run.descend()?;
         match self {
             Self::For { .. } => self.rounds(scope, |body, inner| body.each_item(inner, visit)),
             Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.splice(scope, visit),
@@ -302,6 +316,7 @@ impl Template {
     }
 
     fn merge_into<'a>(&'a self, scope: &Scope<'a>, map: &mut Json) -> Result<(), Fault> {
+        let _level = scope.run.descend()?;
         match self {
             Self::For { .. } => self.rounds(scope, |body, inner| body.merge_into(inner, map)),
             Self::If { test, then, otherwise } => {
@@ -311,6 +326,7 @@ impl Template {
                 bases.iter().try_for_each(|base| base.merge_into(scope, map))?;
                 for entry in entries {
                     if let Some(key) = entry.name(scope)? {
+                        scope.run.hold(2 * SLOT_BYTES + key.len())?;
                         merge_json(&mut map[key], to_json(&entry.value.evaluate(scope)?, scope.run)?);
                     }
                 }
@@ -334,7 +350,10 @@ impl<'a> Scope<'a> {
     /// One scope for each item of a `forEach`, or just this one without it. A map's items have `key` and `value`.
     pub fn for_each(&self, list: Option<&'a Template>) -> Result<Vec<Self>, Fault> {
         let Some(list) = list else { return Ok(vec![self.clone()]) };
+        let scratch = self.run.scratch();
         let value = list.evaluate(self)?;
+        // The items stay for as long as the plan.
+        self.run.steps(scratch.made() / KEPT_BYTES_PER_STEP)?;
         let mut items = loop_items(&value, self.run).map_err(|fault| list.blame(fault))?;
         if items.len() > MAX_OBJECTS {
             return Err(
@@ -358,7 +377,8 @@ impl<'a> Scope<'a> {
 impl Entry {
     /// `None` drops the entry.
     pub fn name<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<String>, Fault> {
-        self.key.literal_text().map_or_else(|| self.key.optional_text(scope), |key| Ok(Some(key.to_owned())))
+        let written = |key: &str| scope.run.scan(key.len()).map(|()| Some(key.to_owned()));
+        self.key.literal_text().map_or_else(|| self.key.optional_text(scope), written)
     }
 }
 

@@ -22,19 +22,30 @@ pub struct Args {
     /// Print a Role in this namespace instead, for `run --watch-namespace`
     #[arg(short, long)]
     namespace: Option<String>,
+    /// Print instead the role that frees the parents of a removed definition, marked so that GitOps tools keep it
+    #[arg(long)]
+    for_release: bool,
 }
 
 pub fn run(args: &Args) -> Outcome {
     let (rules, mut needs) = (rules::load(&args.rules)?, Needs::default());
     rules.programs().for_each(|program| needs.add(program, &rules.catalog));
     let first = rules.programs().map(|program| program.slug.as_str()).min().unwrap_or_default();
-    let name = args.name.clone().unwrap_or_else(|| format!("{}-{first}", names::MANAGER));
-    let mut engine = role(&name, &needs.engine, args.namespace.as_deref());
+    let (rights, suffix) = if args.for_release { (&needs.release, "-release") } else { (&needs.engine, "") };
+    let name = args.name.clone().unwrap_or_else(|| format!("{}-{first}{suffix}", names::MANAGER));
+    let mut engine = role(&name, rights, args.namespace.as_deref());
+    if args.for_release {
+        engine["metadata"]["annotations"] = json!({
+            "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+            "helm.sh/resource-policy": "keep",
+            "kustomize.toolkit.fluxcd.io/prune": "disabled",
+        });
+    }
     if args.namespace.is_none() {
         engine["metadata"]["labels"] = json!({AGGREGATE_LABEL: "true"});
     }
     let mut documents = vec![output::object_yaml(&engine)];
-    for ((namespace, account), rights) in &needs.accounts {
+    for ((namespace, account), rights) in needs.accounts.iter().filter(|_| !args.for_release) {
         let role = role(&format!("{name}-as-{namespace}-{account}"), rights, args.namespace.as_deref());
         documents
             .push(format!("# Bind this to the service account {namespace}/{account}.\n{}", output::object_yaml(&role)));

@@ -1,7 +1,7 @@
 use super::{Outcome, exit_code, output};
 use crate::{
     cluster::{Connection, Kinds, Target},
-    engine::ledger::{Ledger, Reach},
+    engine::ledger::{Ledger, Reach, register},
     model::{Cause, Failure, Shard, names::Slug},
     plan::{self, Record},
 };
@@ -58,6 +58,12 @@ pub async fn run(args: Args) -> Outcome {
         );
     }
     mark_released(&connection, &slug, &record).await?;
+    // Where only some namespaces were freed, the engine may have work left.
+    if args.watch_namespaces.is_empty()
+        && let Err(failure) = register::strike_everywhere(&connection, &args.name).await
+    {
+        output::note(&format!("an engine's register may still list it: {failure}"));
+    }
     output::data(&format!("{} released; its children stay\n", args.name)).and(exit_code(true))
 }
 

@@ -12,12 +12,12 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered}
 use super::{
     definition::{Definition, FormerKinds},
     ledger::{self, Ledger, register},
-    retry::{self, Setback, during},
+    retry::{Setback, during},
     revision,
     shared::Shared,
 };
 use crate::{
-    cluster::{Api, backoff},
+    cluster::Api,
     model::{Cause, Digest, Doubt, Failure, GroupKind, Kind, KindName, Selector, names},
     plan::Record,
     program::Program,
@@ -141,12 +141,7 @@ impl Keeper {
             tracing::warn!(definition, kind, error = %failure, "cannot read a former kind; its children are not pruned yet");
         }
         former.failures += 1;
-        // Rights usually go for good with their kind, so a refusal is soon asked about only rarely.
-        let delay = match failure.cause {
-            Cause::Forbidden => backoff(Duration::from_secs(1), Duration::from_secs(300), former.failures),
-            _ => retry::delay(&failure, former.failures),
-        };
-        self.questions.push(kept.clone().ask(id, delay));
+        self.questions.push(kept.clone().ask(id, ledger::delay(&failure, former.failures)));
         former.answer = Answer::Unreadable(failure);
     }
 

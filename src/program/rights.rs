@@ -50,6 +50,8 @@ pub struct Needs {
     pub engine: Rights,
     /// By the namespace and name of a definition's `serviceAccount`.
     pub accounts: BTreeMap<(String, String), Rights>,
+    /// All that the engine needs to take the finalizers off, once the definitions are removed.
+    pub release: Rights,
     /// What the rules cannot cover, or only by a guess.
     pub notes: BTreeSet<String>,
 }
@@ -75,6 +77,11 @@ impl Needs {
         let marks_parent =
             program.orders_deletion() || children.iter().any(|(child, kind)| may_mark_parent(child, kind, &parent));
         grant_engine(&mut self.engine, program, &parent, marks_parent);
+        self.release.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "patch"]);
+        self.release.grant_kind(&parent, if marks_parent { &["list", "patch"] } else { &["list"] });
+        for (_, kind) in children.iter().filter(|(child, _)| child.ownership == Ownership::Once) {
+            self.release.grant_kind(kind, &["list", "patch"]);
+        }
         let rights = match &program.service_account {
             Some(ServiceAccount { namespace, name }) => {
                 self.engine.grant_on("", "serviceaccounts", Some(name), &["impersonate"]);

@@ -8,11 +8,20 @@ use std::{
 
 use super::{Ledger, Reach, register};
 use crate::{
+    cluster::backoff,
     engine::{retry, revision::Revision, shared::Shared},
     model::{Cause, Failure, Object, ObjectRef, Serving, names::Slug},
     plan::{Marker, Record},
     program::Program,
 };
+
+/// Rights usually go for good with what they were for, so a refusal is soon tried again only rarely.
+pub fn delay(failure: &Failure, failures: u32) -> Duration {
+    match failure.cause {
+        Cause::Forbidden => backoff(Duration::from_secs(1), Duration::from_secs(300), failures),
+        _ => retry::delay(failure, failures),
+    }
+}
 
 /// Works only while this process leads.
 async fn persist<T, F: Future<Output = Result<T, Failure>>>(
@@ -32,7 +41,7 @@ async fn persist<T, F: Future<Output = Result<T, Failure>>>(
             tracing::warn!(definition, error = %failure, "cannot {what} yet");
         }
         failures += 1;
-        tokio::time::sleep(retry::delay(&failure, failures)).await;
+        tokio::time::sleep(delay(&failure, failures)).await;
     }
 }
 
@@ -69,6 +78,10 @@ async fn try_to_release(shared: &Shared, definition: &str, remembered: &Record) 
     for entry in entries.iter().flatten().filter(|entry| entry.shard != reach.shard) {
         freed.add(Reach { shard: entry.shard, ..reach }.free(&slug, &record, |_| true).await);
     }
+    // `evenkeel release` has done it, with rights that the engine no longer has.
+    let is_done = entries.as_ref().is_ok_and(Vec::is_empty)
+        && ledger.iter().flat_map(|ledger| &ledger.record).any(|record| record.released);
+    freed.failure.take_if(|failure| is_done && failure.cause == Cause::Forbidden);
     let (freed, mut ledger, entries) = (freed.complete()?, ledger?, entries?);
     if record.parents.is_empty() {
         ledger.readable()?;

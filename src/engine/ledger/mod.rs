@@ -3,7 +3,7 @@
 
 mod duties;
 mod free;
-pub(super) mod register;
+pub mod register;
 mod search;
 
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
-pub(super) use self::duties::{free_former_parents, free_remains, recall, release};
+pub(super) use self::duties::{delay, free_former_parents, free_remains, recall, release};
 pub use self::free::Reach;
 use super::perform;
 use crate::{

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
+    cluster::{Api, Connection},
     engine::{perform, shared::Shared},
-    model::{Cause, Digest, Failure, Object, ObjectRef, Shard, builtin, names, record},
+    model::{Cause, Digest, Failure, Object, ObjectRef, Selector, Shard, builtin, names, record},
     plan::{Op, Record},
 };
 
@@ -49,7 +50,7 @@ fn read_entries(lease: Option<&Object>) -> impl Iterator<Item = Entry> {
 }
 
 /// Those that this shard answers for, whatever the number of shards was when they were written.
-pub async fn entries(shared: &Shared) -> Result<Vec<Entry>, Failure> {
+pub(super) async fn entries(shared: &Shared) -> Result<Vec<Entry>, Failure> {
     let Some(reference) = reference(shared) else { return Ok(vec![]) };
     let lease = match shared.connection.api.get(&builtin::of::<Lease>(), &reference).await {
         // Each definition has warned of that at its start.
@@ -76,11 +77,11 @@ pub async fn enter(shared: &Shared, definition: &str, record: &Record) -> Result
         let mut body = json!({"metadata": {"annotations": {key: record::write(&stored)}}});
         if lease.is_some() {
             // Without a version, so that definitions do not conflict. Each key has one writer.
-            return write(shared, &reference, Op::Amend(body)).await;
+            return write(&shared.connection.api, &reference, Op::Amend(body)).await;
         }
         (body["apiVersion"], body["kind"]) = ("coordination.k8s.io/v1".into(), "Lease".into());
         body["metadata"]["name"] = reference.name.as_str().into();
-        write(shared, &reference, Op::Post(body)).await
+        write(&shared.connection.api, &reference, Op::Post(body)).await
     };
     match entered.await {
         // A role from before the register existed must not stop the definition.
@@ -93,12 +94,29 @@ pub async fn enter(shared: &Shared, definition: &str, record: &Record) -> Result
     Ok(record)
 }
 
-pub async fn strike(shared: &Shared, entries: &[Entry]) -> Result<(), Failure> {
-    let Some(reference) = reference(shared).filter(|_| !entries.is_empty()) else { return Ok(()) };
-    let annotations: Map<_, _> = entries.iter().map(|entry| (entry.key.clone(), Value::Null)).collect();
-    write(shared, &reference, Op::Amend(json!({"metadata": {"annotations": annotations}}))).await
+pub(super) async fn strike(shared: &Shared, entries: &[Entry]) -> Result<(), Failure> {
+    let Some(reference) = reference(shared) else { return Ok(()) };
+    strike_from(&shared.connection.api, &reference, entries).await
 }
 
-async fn write(shared: &Shared, reference: &ObjectRef, op: Op) -> Result<(), Failure> {
-    perform::write(&shared.connection.api, &builtin::of::<Lease>(), reference, names::MANAGER, &op).await.map(drop)
+/// Takes the definition out of every register in the namespace.
+pub async fn strike_everywhere(connection: &Connection, definition: &str) -> Result<(), Failure> {
+    let (kind, namespace) = (builtin::of::<Lease>(), Some(connection.namespace()));
+    for lease in connection.api.list(&kind, namespace, &Selector::default(), |_| true).await? {
+        let entries: Vec<_> = read_entries(Some(&lease)).filter(|entry| entry.definition == definition).collect();
+        strike_from(&connection.api, &lease.reference(), &entries).await?;
+    }
+    Ok(())
+}
+
+async fn strike_from(api: &Api, lease: &ObjectRef, entries: &[Entry]) -> Result<(), Failure> {
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let annotations: Map<_, _> = entries.iter().map(|entry| (entry.key.clone(), Value::Null)).collect();
+    write(api, lease, Op::Amend(json!({"metadata": {"annotations": annotations}}))).await
+}
+
+async fn write(api: &Api, lease: &ObjectRef, op: Op) -> Result<(), Failure> {
+    perform::write(api, &builtin::of::<Lease>(), lease, names::MANAGER, &op).await.map(drop)
 }

@@ -57,22 +57,23 @@ fn has_id(spec: &Value, list: &str, entry: &Value) -> bool {
     items(&spec[list]).iter().any(|other| other["id"] == entry["id"])
 }
 
-/// The good spec, with the parts of a newer one that only ever keep more: `suspend` and `onDelete: Orphan`. The newer
-/// one may be anything at all, so it is read as plain JSON.
+/// The good spec, with the parts of a newer one that only ever keep more: `suspend`, `onDelete: Orphan`, and a child
+/// that it hands over by a `Patch`. The newer one may be anything at all, so it is read as plain JSON.
 fn with_caution_of(good: &Value, newer: &Value) -> Value {
     let mut spec = good.clone();
     if newer["suspend"] == true && spec.is_object() {
         spec["suspend"] = true.into();
     }
     for list in ["children", "beforeDelete"] {
-        let orphans: Vec<_> = items(&newer[list]).iter().filter(|entry| entry["onDelete"] == "Orphan").collect();
         for entry in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            let may_be_renamed = |orphan: &Value| {
-                !has_id(newer, list, entry)
-                    && !has_id(good, list, orphan)
-                    && orphan["object"]["kind"] == entry["object"]["kind"]
+            let is_successor = |other: &&Value| {
+                let may_be_renamed = !has_id(newer, list, entry) && !has_id(good, list, other);
+                other["id"] == entry["id"] || may_be_renamed && other["object"]["kind"] == entry["object"]["kind"]
             };
-            if orphans.iter().any(|orphan| orphan["id"] == entry["id"] || may_be_renamed(orphan)) {
+            let keeps = |other: &Value| {
+                other["onDelete"] == "Orphan" || other["ownership"] == "Patch" && entry["ownership"] != "Patch"
+            };
+            if items(&newer[list]).iter().filter(is_successor).any(keeps) {
                 entry["onDelete"] = "Orphan".into();
             }
         }
@@ -100,6 +101,7 @@ mod tests {
         assert_eq!(orphans(spec(&[entry("a", "Secert", "Orphan"), entry("c", "Pod", "Delete")])), "ac");
         assert_eq!(orphans(spec(&[entry("renamed", "Job", "Orphan")])), "bc");
         assert_eq!(orphans(spec(&[entry("b", "Job", "Delete"), entry("added", "Job", "Orphan")])), "c");
+        assert_eq!(orphans(spec(&[json!({"id": "b", "ownership": "Patch"})])), "bc");
         for nonsense in [json!(null), json!([1]), json!({"children": "a"}), json!({"children": [7], "suspend": false})]
         {
             assert_eq!(with_caution_of(&good, &nonsense), good);

@@ -194,3 +194,48 @@ async fn release_works_without_the_ledger_and_says_where_it_could_not_look() {
     }
     assert!(world.get("ConfigMap/evenkeel.$ID").await["data"]["ledger"].as_str().unwrap().contains("released"));
 }
+
+#[tokio::test]
+async fn the_role_for_a_release_is_enough_to_free_what_a_removed_definition_holds() {
+    let (world, _turn) = alone().await;
+    world.define(HOLDS);
+    for (name, flags) in [("all", &[][..]), ("release", &["--for-release"])] {
+        let role =
+            run(&[&["rbac", world.rules(), "-n", &world.id, "--name", name], flags].concat()).await.exits(0).stdout;
+        assert_eq!(role.contains("kustomize.toolkit.fluxcd.io/prune: disabled"), name == "release");
+        let binding = format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {{name: {name}}}, \
+             roleRef: {{kind: Role, name: {name}}}, subjects: [{{kind: ServiceAccount, namespace: $ID, name: engine}}]}}"
+        );
+        world.apply(&format!("{role}\n---\n{binding}")).await;
+    }
+    world.act_as("engine").await;
+    world.thing("a", "{}").await;
+    let _engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    is_held(&world, "ConfigMap/a").await;
+    world.delete("Role/all").await;
+    let can_watch =
+        async || world.kubectl("auth can-i watch configmaps --as=system:serviceaccount:$ID:engine").await.code;
+    eventually("the Role is gone", async || (can_watch().await == Some(1)).then_some(())).await;
+    std::fs::remove_file(world.directory.path().join("rules.yaml")).unwrap();
+    for target in ["Thing/a", "ConfigMap/a"] {
+        world.field(target, "/metadata/finalizers", Value::Null).await;
+    }
+}
+
+#[tokio::test]
+async fn a_release_by_hand_ends_the_tries_of_an_engine_without_rights() {
+    let (world, _turn) = alone().await;
+    world.apply(&things("$ID", HOLDS)).await;
+    world.thing("a", "{}").await;
+    let engine = start_on_reconcilers(&world).await;
+    is_held(&world, "ConfigMap/a").await;
+    world.fail("things", Fault::Refuse(403), usize::MAX);
+    world.delete("Reconciler/$ID").await;
+    engine.logs("cannot free the parents of a removed definition yet").await;
+    let kubeconfig = world.sandbox.kubeconfig();
+    run(&["release", &world.id, "-n", &world.id, "--kubeconfig", kubeconfig.to_str().unwrap()]).await.exits(0);
+    world.field("Thing/a", "/metadata/finalizers", Value::Null).await;
+    engine.logs("the definition is removed").await;
+    world.field("Lease/evenkeel.reconcilers.register", "/metadata/annotations", Value::Null).await;
+}

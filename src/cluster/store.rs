@@ -21,7 +21,9 @@ use super::{
     labels::{LabelIndex, PackedLabels},
     readers::{Audience, Fields, Query, Readers},
 };
-use crate::model::{Cause, Digest, Doubt, Failure, Footprint, Kind, Object, Seen, Selector, Shard, WeakObject, names};
+use crate::model::{
+    Allowance, Cause, Digest, Doubt, Failure, Footprint, Kind, Object, Packed, Seen, Selector, Shard, WeakObject, names,
+};
 
 const MAX_DICTIONARY_BYTES: usize = 8 << 10;
 /// One change that wakes more readers than this is a batch, and must not get ahead of someone's edit.
@@ -45,7 +47,7 @@ struct Entry {
     version: u64,
     uid: u64,
     /// `None` marks an object that is known to have left, until the watch says so too.
-    packed: Option<Box<[u8]>>,
+    packed: Option<Packed>,
     decoded: RefCell<WeakObject>,
     /// The object is deleted, rather than only unselected, so no event can bring this uid back.
     deleted: bool,
@@ -78,7 +80,7 @@ pub struct Store {
     entries: BTreeMap<Key, Entry>,
     by_parent: BTreeSet<(Digest, Key)>,
     by_label: LabelIndex,
-    dictionary: Vec<u8>,
+    dictionary: Arc<[u8]>,
     /// The newest version that the watch has shown.
     watermark: u64,
     /// The list in progress.
@@ -110,7 +112,7 @@ impl Store {
             scope,
             entries: BTreeMap::new(),
             by_parent: BTreeSet::new(),
-            dictionary: vec![],
+            dictionary: Arc::default(),
             watermark: 0,
             staged: BTreeMap::new(),
             known: HashSet::new(),
@@ -146,8 +148,7 @@ impl Store {
         if let Some(shared) = entry.decoded.borrow().get() {
             return Ok(Some(shared));
         }
-        let json = lz4_flex::block::decompress_size_prepended_with_dict(packed, &self.dictionary).ok();
-        let parsed = json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(|| {
+        let parsed = serde_json::from_slice(&packed.json(&self.dictionary)).map_err(|_| {
             let object = self.kind.object(key.namespace(), key.name());
             Doubt::Failed(Failure::new(Cause::Invalid, format!("{object} is nested more than 127 levels deep")))
         })?;
@@ -176,10 +177,21 @@ impl Store {
         self.orphaning.contains(&short_uid(uid))
     }
 
-    /// The objects that carry the parent's label or its claim.
+    /// The objects that carry the parent's label or its claim. Of many, most are folded.
     pub fn of_parent(&self, parent: Digest) -> Result<Vec<Object>, Doubt> {
         let keys = self.by_parent.range((parent, Key::new(None, ""))..).take_while(|(of, _)| *of == parent);
-        keys.filter_map(|(_, key)| self.get(key).known().transpose()).collect()
+        let (mut allowance, mut objects) = (Allowance::default(), vec![]);
+        for (key, entry) in keys.filter_map(|(_, key)| self.entries.get_key_value(key)) {
+            if let Some((object, packed)) = self.unpack(key, entry)?.zip(entry.packed.as_ref()) {
+                let stays_whole = allowance.admits(&object);
+                objects.push(if stays_whole {
+                    object
+                } else {
+                    object.folded_as(packed.clone(), self.dictionary.clone())
+                });
+            }
+        }
+        Ok(objects)
     }
 
     pub fn select(&self, namespace: Option<&str>, selector: &Selector) -> Result<Vec<Object>, Doubt> {
@@ -228,7 +240,7 @@ impl Store {
             return None;
         }
         if self.dictionary.is_empty() {
-            self.dictionary = arrival.json[..arrival.json.len().min(MAX_DICTIONARY_BYTES)].to_vec();
+            self.dictionary = arrival.json[..arrival.json.len().min(MAX_DICTIONARY_BYTES)].into();
         }
         if arrival.is_orphaning && matches!(self.scope, Scope::Parents(..)) {
             self.orphaning.insert(arrival.uid);
@@ -237,9 +249,7 @@ impl Store {
         Some(Entry {
             version: arrival.version(),
             uid: arrival.uid,
-            packed: Some(
-                lz4_flex::block::compress_prepend_size_with_dict(&arrival.json, &self.dictionary).as_slice().into(),
-            ),
+            packed: Some(Packed::new(&arrival.json, &self.dictionary)),
             decoded: RefCell::default(),
             deleted: false,
             parent: arrival.labels.get(names::PARENT_LABEL).filter(|_| is_child).and_then(|id| Digest::parse(id)),

@@ -24,7 +24,7 @@ use super::{
     view::{self, Interests, View},
 };
 use crate::{
-    model::{Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen},
+    model::{Allowance, Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen},
     plan::{Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Recall, Reply, Subject, World},
 };
 
@@ -80,8 +80,10 @@ struct Driver<'a> {
     step: &'a Step,
     work: Work,
     deadline: Instant,
+    confirmation_began: Instant,
     confirmed_until: Instant,
-    /// How long the next confirmation will count. It grows on a slow server, where nothing would go otherwise.
+    /// How long the next confirmation will count. It grows with slow reads and long plans, after which nothing would go
+    /// otherwise.
     confirmed_for: Duration,
     has_failed_before: bool,
     has_failed_to_read_before: bool,
@@ -119,6 +121,7 @@ pub async fn run(
         step,
         work: Work::default(),
         deadline: started + shared.settings.reconcile_timeout,
+        confirmation_began: started,
         confirmed_until: started,
         confirmed_for: CONFIRMED_FOR,
         has_failed_before: state.retries.failures > 0,
@@ -257,12 +260,19 @@ impl Driver<'_> {
 
     async fn confirm(&mut self, pass: &mut Pass<'_>, questions: Vec<Question>) {
         let began = Instant::now();
-        self.confirmed_until = began + self.confirmed_for;
+        (self.confirmation_began, self.confirmed_until) = (began, began + self.confirmed_for);
         self.ask(pass, questions, true).await;
-        self.confirmed_for = CONFIRMED_FOR.max(4 * began.elapsed());
+        self.allow_for_confirming();
+    }
+
+    fn allow_for_confirming(&mut self) {
+        self.confirmed_for = CONFIRMED_FOR.max(4 * self.confirmation_began.elapsed());
     }
 
     async fn send(&mut self, pass: &mut Pass<'_>, actions: &[Action]) {
+        if actions.iter().any(|action| action.removal().is_some()) {
+            self.allow_for_confirming();
+        }
         let (this, is_throttled) = (&*self, &AtomicBool::new(false));
         let requests = stream::iter(0..actions.len()).map(|index| async move {
             let (action, now) = (&actions[index], Instant::now());
@@ -286,7 +296,13 @@ impl Driver<'_> {
             );
             Some((index, answer, in_order))
         });
-        let results: Vec<_> = requests.buffer_unordered(self.parallel(actions.len())).collect().await;
+        let mut allowance = Allowance::default();
+        let results = requests.buffer_unordered(self.parallel(actions.len())).map(|result| {
+            result.map(|(index, answer, in_order)| {
+                (index, answer.map(|stored| stored.map(|one| allowance.keep(one))), in_order)
+            })
+        });
+        let results: Vec<_> = results.collect().await;
         let all_succeeded = results.iter().all(|result| matches!(result, Some((_, Ok(_), _))));
         if !all_succeeded && self.deadline <= Instant::now() && !actions.iter().all(Action::is_status) {
             pass.time_out();

@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::{definition::Running, shared::Shared, view};
 use crate::{
-    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Selector, Serving, names},
+    model::{
+        Allowance, Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Selector, Serving, names,
+    },
     plan::{Lookup, Query, Question, Reply},
 };
 
@@ -60,9 +62,14 @@ impl Reader<'_> {
                 }
             }
         }
-        reads.extend(
-            stream::iter(rest).map(|question| self.read(question)).buffer_unordered(parallel).collect::<Vec<_>>().await,
-        );
+        let mut answered = stream::iter(rest).map(|question| self.read(question)).buffer_unordered(parallel);
+        let mut allowance = Allowance::default();
+        while let Some(mut read) = answered.next().await {
+            if let Reply::Object(_, Seen::Present(found)) = &mut read.reply {
+                *found = allowance.keep(found.clone());
+            }
+            reads.push(read);
+        }
         reads
     }
 

@@ -21,6 +21,14 @@ fn key(target: &Target, aim: &Aim) -> Key {
     (target.object.clone(), aim.lane, target.manager.clone())
 }
 
+/// Removes those of one object's records that pass the test, without going through the others.
+fn forget<T>(records: &mut BTreeMap<Key, T>, object: &ObjectRef, test: impl Fn(&T) -> bool) {
+    let next = ObjectRef { name: format!("{}\0", object.name), ..object.clone() };
+    // `Body` is the first lane.
+    let [start, end] = [object.clone(), next].map(|object| (object, Lane::Body, String::new()));
+    records.extract_if(start..end, |_, record| test(record)).for_each(drop);
+}
+
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
     Go,
@@ -235,9 +243,9 @@ impl History {
         match outcome {
             Ok(()) => {
                 if matches!(aim.lane, Lane::Delete | Lane::Replace) {
-                    self.fights.retain(|(object, ..), fight| *object != target.object || fight.echoes > 0);
-                    self.refusals.retain(|(object, ..), _| *object != target.object);
-                    self.written.retain(|(object, ..), _| *object != target.object);
+                    forget(&mut self.fights, &target.object, |fight| fight.echoes == 0);
+                    forget(&mut self.refusals, &target.object, |_| true);
+                    forget(&mut self.written, &target.object, |_| true);
                 }
                 if aim.lane == Lane::Delete {
                     // Wanting it back in this same pass is the definition undoing its own work.

@@ -21,6 +21,13 @@ struct Fields {
 /// Leaves out `managedFields`, which is often half of an object and changes with every write, and the key in
 /// which a patched Secret holds its earlier values.
 pub fn from_object(object: &Object) -> Value {
+    if object.is_folded() {
+        return Value::from_object(FoldedFields { object: object.clone(), slots: OnceLock::new() });
+    }
+    fields(object)
+}
+
+fn fields(object: &Object) -> Value {
     let others = object.as_object().into_iter().flatten().map(|_| OnceLock::new()).collect();
     Value::from_object(Fields { object: object.clone(), metadata: OnceLock::new(), others })
 }
@@ -52,6 +59,32 @@ impl Dynamic for Fields {
         let stored = self.object.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
         let keys: std::collections::BTreeSet<_> = stored.chain(["metadata"]).collect();
         Enumerator::Values(keys.into_iter().map(Value::from).collect())
+    }
+}
+
+/// The same for a folded object. Only the top-level fields that were read stay in memory.
+#[derive(Debug)]
+struct FoldedFields {
+    object: Object,
+    slots: OnceLock<Vec<(Value, OnceLock<Value>)>>,
+}
+
+impl FoldedFields {
+    fn slots(&self, opened: &Object) -> &[(Value, OnceLock<Value>)] {
+        let keys = || fields(opened).try_iter().into_iter().flatten();
+        self.slots.get_or_init(|| keys().map(|key| (key, OnceLock::new())).collect())
+    }
+}
+
+impl Dynamic for FoldedFields {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let opened = self.object.open();
+        let (_, slot) = self.slots(&opened).iter().find(|(name, _)| name == key)?;
+        Some(slot.get_or_init(|| fields(&opened).get_item(key).unwrap_or_default()).clone())
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.slots(&self.object.open()).iter().map(|(key, _)| key.clone()).collect())
     }
 }
 

@@ -15,6 +15,7 @@ mod layers;
 mod leadership;
 mod limits;
 mod loops;
+mod many;
 mod never_stuck;
 mod own_sandbox;
 mod patches;

@@ -6,7 +6,8 @@ use super::{
     outcome::{Compared, Leftover, Outcome, Readiness, of_fault},
     own,
     patch::{self, Applied},
-    readiness, ties,
+    readiness,
+    ties::{self, Census},
 };
 use crate::{
     definition::{OnDelete, Ownership},
@@ -49,7 +50,7 @@ pub struct Comparison<'a> {
 }
 
 pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, remembered: &Memory) -> Comparison<'a> {
-    let subject = templates.observer.subject;
+    let (subject, census) = (templates.observer.subject, Census::new(templates, desire));
     let mut comparison = Comparison {
         objects: vec![],
         leftovers: vec![],
@@ -65,14 +66,14 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
         to_patch: BTreeSet::new(),
     };
     for entry in &desire.entries {
-        comparison.entry(templates, desire, entry);
+        comparison.entry(&census, entry);
     }
     if comparison.memory.once != remembered.once {
         forget_former(&mut comparison.memory, desire);
     }
     comparison.restore(templates, desire);
-    comparison.look_over_children(templates, desire, remembered);
-    let mut survey = patch::survey(templates, desire, remembered);
+    comparison.look_over_children(&census, remembered);
+    let mut survey = patch::survey(&census, remembered);
     comparison.memory.patched = survey.targets(subject, remembered, std::mem::take(&mut comparison.to_patch));
     comparison.refuse_what_cannot_be_recorded(subject, desire);
     comparison.rescues.extend(survey.applied.iter().filter_map(|applied| applied.follow_on_delete(subject)));
@@ -83,8 +84,8 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
 }
 
 impl<'a> Comparison<'a> {
-    fn entry(&mut self, templates: &Templates<'_, '_>, desire: &Desire<'_>, entry: &'a Entry<'a>) {
-        let child = entry.child;
+    fn entry(&mut self, census: &Census<'_, '_>, entry: &'a Entry<'a>) {
+        let (child, Census { templates, desire, .. }) = (entry.child, census);
         let outcome = match &entry.intents {
             Intents::NotServed if child.optional => Outcome::Skipped,
             Intents::NotServed => {
@@ -94,18 +95,17 @@ impl<'a> Comparison<'a> {
             Intents::Unknown(fault) => Outcome::Blocked(of_fault(child, fault)),
             Intents::Each(_, items) => {
                 let mut seen = HashSet::new();
+                self.objects.reserve(items.len());
                 for item in items.iter() {
                     let compared = match &item.intent {
                         Intent::Want(wanted) => match twice(desire, child, wanted, &mut seen) {
                             Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
-                            None if child.ownership != Ownership::Patch
-                                && ties::is_shelter(templates, desire, wanted) =>
-                            {
+                            None if child.ownership != Ownership::Patch && census.is_shelter(wanted) => {
                                 self.shelters.insert(wanted.object.clone());
                                 let orphan = wanted.tied(templates.observer.subject, child, &child.id, Tie::Orphan);
                                 self.wanted(templates, child, item, &orphan)
                             }
-                            None => self.wanted(templates, child, item, wanted),
+                            None => self.wanted(templates, child, item, &wanted.open()),
                         },
                         Intent::Unwanted(key) => Compared::new(child, Some(item), Outcome::Unwanted(*key)),
                         Intent::Unknown { fault, .. } => self.unknown(templates, child, item, fault),
@@ -149,6 +149,9 @@ impl<'a> Comparison<'a> {
         } else if goes_with_parent && compared.live.is_some() && object != subject.reference && wanted.has_fields() {
             self.to_patch.insert(object.clone());
             self.needs_finalizer = true;
+        }
+        if wanted.body.is_folded() || compared.live.as_ref().is_some_and(Object::is_folded) {
+            fold(&mut compared);
         }
         compared
     }
@@ -219,10 +222,11 @@ impl<'a> Comparison<'a> {
 
     /// Makes each object that was deleted to be replaced, whether or not its entry still renders.
     fn restore(&mut self, templates: &Templates<'_, '_>, desire: &Desire<'_>) {
+        let in_sync =
+            self.objects.iter().filter(|one| matches!(one.outcome, Outcome::InSync)).filter_map(Compared::object);
+        let made: HashSet<_> = in_sync.filter(|object| templates.in_hand.contains_key(object)).collect();
         for (object, held) in templates.in_hand {
-            let is_in_sync =
-                |one: &Compared<'_>| one.object() == Some(object) && matches!(one.outcome, Outcome::InSync);
-            if !desire.may_want(object, Some(&held.child)) || self.objects.iter().any(is_in_sync) {
+            if !desire.may_want(object, Some(&held.child)) || made.contains(object) {
                 self.no_longer_in_hand.push(object.clone());
                 continue;
             }
@@ -234,7 +238,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn look_over_children(&mut self, templates: &Templates<'_, '_>, desire: &Desire<'_>, remembered: &Memory) {
+    fn look_over_children(&mut self, census: &Census<'_, '_>, remembered: &Memory) {
+        let Census { templates, desire, .. } = census;
         let subject = templates.observer.subject;
         let (labelled, faults) = templates.children.all();
         let step = if subject.parent.is_terminating() { "cleaning up" } else { "pruning" };
@@ -249,11 +254,22 @@ impl<'a> Comparison<'a> {
                     self.rescues.extend(ties::loosen(subject, remembered, &one, is_orphan));
                     self.needs_finalizer |= ties::has_far_claimant(subject, child, &one);
                 }
-                None => self.leftovers.push(ties::leftover(templates, desire, one)),
+                None => self.leftovers.push(ties::leftover(census, one)),
             }
         }
         ties::mark_shelters(templates, &mut self.leftovers);
         self.rescues.extend(self.leftovers.iter().filter_map(|leftover| ties::settle(subject, remembered, leftover)));
+    }
+}
+
+/// Gives up the trees of one of many objects, which must not all be in memory until the plan ends.
+fn fold(compared: &mut Compared<'_>) {
+    compared.live.iter_mut().for_each(Object::close);
+    compared.desired.iter_mut().for_each(Object::fold);
+    if let Outcome::Write(change) = &mut compared.outcome {
+        for write in change.beforehand.iter_mut().chain([&mut change.write]) {
+            write.target.live.iter_mut().for_each(Object::close);
+        }
     }
 }
 

@@ -7,14 +7,14 @@ use serde_json::json;
 use super::{
     emptied,
     outcome::{Compared, Outcome, of_fault},
-    ties,
+    ties::Census,
     update::{self, Writer},
 };
 use crate::{
     definition::{OnDelete, Ownership},
     model::{Digest, GroupKind, Kind, Object, ObjectRef, names, record::Damage},
     plan::{
-        desire::{Desire, Intent, Templates, Wanted},
+        desire::{Intent, Templates, Wanted},
         fields::{self, Owners},
         observe::Observer,
         problem::{Problem, Reason},
@@ -109,9 +109,8 @@ impl Applied<'_> {
     /// Records a change of `onDelete` on the target, where it outlives the entry.
     pub(super) fn follow_on_delete(&self, subject: &Subject<'_>) -> Option<Write> {
         // An upgrade must not write to a patch that has no record yet.
-        let [_, path, _] = undo::records(&self.manager);
-        let mut undo =
-            path.get(&self.live).filter(|_| self.undo.orphan != self.is_orphan()).map(|_| self.undo.clone())?;
+        let [_, path, _] = (self.undo.orphan != self.is_orphan()).then(|| undo::records(&self.manager))?;
+        let mut undo = path.get(&self.live).map(|_| self.undo.clone())?;
         undo.orphan = self.is_orphan();
         let (mut body, aim) = (fields::as_applied(&self.kind, &self.live, &self.manager), Digest::of(&undo.orphan));
         undo.write_into(&mut body, &self.manager);
@@ -136,7 +135,8 @@ pub struct Survey<'a> {
 }
 
 /// Looks at the parent and at the targets that it remembers.
-pub fn survey<'a>(templates: &Templates<'a, '_>, desire: &Desire<'_>, remembered: &Memory) -> Survey<'a> {
+pub fn survey<'a>(census: &Census<'a, '_>, remembered: &Memory) -> Survey<'a> {
+    let Census { templates, desire, .. } = census;
     let observer = templates.observer;
     let (subject, mut survey) = (observer.subject, Survey::default());
     // By the id of the entry. One that was a Patch counts too, since it takes its fields along when it adopts.
@@ -151,7 +151,7 @@ pub fn survey<'a>(templates: &Templates<'a, '_>, desire: &Desire<'_>, remembered
     let is_named =
         |object: &ObjectRef, child: &Child| named.contains(&(object, &child.id)) || desire.is_undecided(&child.id);
     if !subject.parent.is_terminating() {
-        survey.look_at(templates, desire, subject.kind, &subject.parent, is_named);
+        survey.look_at(census, subject.kind, &subject.parent, is_named);
     }
     let is_withdrawn = |child: &Child| child.ownership == Ownership::Patch && child.on_delete == OnDelete::Delete;
     let ids: BTreeSet<_> = desire
@@ -177,7 +177,7 @@ pub fn survey<'a>(templates: &Templates<'a, '_>, desire: &Desire<'_>, remembered
     for object in targets {
         let (first, problems) = (survey.applied.len(), survey.problems.len());
         match read(observer, &object) {
-            Ok(Some((kind, live))) => survey.look_at(templates, desire, &kind, &live, is_named),
+            Ok(Some((kind, live))) => survey.look_at(census, &kind, &live, is_named),
             Ok(None) => {}
             Err(fault) => survey.problems.push(Problem::of_fault("a patch", &fault, true)),
         }
@@ -231,17 +231,16 @@ impl<'a> Survey<'a> {
 
     fn look_at(
         &mut self,
-        templates: &Templates<'a, '_>,
-        desire: &Desire<'_>,
+        census: &Census<'a, '_>,
         kind: &Arc<Kind>,
         live: &Object,
         is_named: impl Fn(&ObjectRef, &Child) -> bool,
     ) {
-        let subject = templates.observer.subject;
-        let applies = fields::entries(live).iter().filter(|entry| entry["operation"] == "Apply");
+        let (subject, opened) = (census.templates.observer.subject, &live.open());
+        let applies = fields::entries(opened).iter().filter(|entry| entry["operation"] == "Apply");
         for manager in applies.map(fields::manager).filter(|name| subject.is_own_patch(name)) {
             let child = subject.entry_of_patch(manager);
-            match Undo::read(live, manager) {
+            match Undo::read(opened, manager) {
                 Ok(undo) => self.applied.push(Applied {
                     kind: kind.clone(),
                     live: live.clone(),
@@ -250,7 +249,7 @@ impl<'a> Survey<'a> {
                     child,
                     is_named: child.is_some_and(|child| is_named(&live.reference(), child)),
                     is_told_to_stay: child.map_or_else(
-                        || ties::is_off_as_orphan(templates, desire, kind, &live.reference()),
+                        || census.is_off_as_orphan(kind, &live.reference()),
                         |child| child.on_delete == OnDelete::Orphan,
                     ),
                 }),

@@ -1,16 +1,21 @@
 //! Keeps each child's ties to its parent as the definition says, even while the child itself cannot be written.
 //! The garbage collector goes by those ties alone, whatever a later plan decides.
 
-use std::{rc::Rc, sync::Arc};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
 use super::outcome::{Leftover, Role};
 use crate::{
     definition::{OnDelete, Ownership},
-    model::{Digest, FieldPath, Kind, Object, ObjectRef, names, record},
+    model::{Contents, Digest, FieldPath, GroupKind, Kind, Object, ObjectRef, names, record},
     plan::{
-        desire::{Desire, Intent, Templates, Wanted, render},
+        desire::{Desire, Entry, Intent, Item, Templates, Wanted, render},
         fields::{self, Owners},
         observe::{Labelled, Observer, Owned},
         stored::{
@@ -24,14 +29,67 @@ use crate::{
     program::Child,
 };
 
-pub(super) fn leftover(templates: &Templates<'_, '_>, desire: &Desire<'_>, owned: Rc<Owned>) -> Leftover {
+/// Answers what is asked of every child from sets, each made when it is first needed.
+pub(super) struct Census<'a, 'p> {
+    pub templates: &'a Templates<'a, 'p>,
+    pub desire: &'a Desire<'a>,
+    patched: OnceCell<HashSet<&'a ObjectRef>>,
+    outlasting: OnceCell<Contents>,
+    off_as_orphans: RefCell<HashMap<GroupKind, HashSet<ObjectRef>>>,
+}
+
+impl<'a, 'p> Census<'a, 'p> {
+    pub fn new(templates: &'a Templates<'a, 'p>, desire: &'a Desire<'a>) -> Self {
+        Self {
+            templates,
+            desire,
+            patched: OnceCell::new(),
+            outlasting: OnceCell::new(),
+            off_as_orphans: RefCell::default(),
+        }
+    }
+
+    fn is_patched(&self, object: &ObjectRef) -> bool {
+        let patches = self.desire.entries.iter().filter(|entry| entry.child.ownership == Ownership::Patch);
+        self.patched.get_or_init(|| patches.flat_map(Entry::items).filter_map(Item::object).collect()).contains(object)
+    }
+
+    /// Whether the wanted object is a Namespace or CRD that holds a child which is to outlast the parent. It must then
+    /// be an orphan.
+    pub fn is_shelter(&self, wanted: &Wanted<'_>) -> bool {
+        let Self { templates, desire, .. } = self;
+        let is_orphan = |object: &ObjectRef| desire.named_by(object).map(|child| child.on_delete == OnDelete::Orphan);
+        let is_left = |one: &&Rc<Owned>| {
+            is_orphan(&one.reference).unwrap_or(one.marker.orphan)
+                || is_controlled_by_another(templates, one)
+                || claimed(templates.observer, &one.object).is_some()
+        };
+        let outlasting = || {
+            let (labelled, _) = templates.children.all();
+            let left = labelled.owned.iter().filter(is_left).map(|one| &one.reference);
+            desire.named_objects().filter(|object| is_orphan(object) == Some(true)).chain(left).collect()
+        };
+        wanted.kind.id.holds_objects() && self.outlasting.get_or_init(outlasting).first_in(&wanted.body).is_some()
+    }
+
+    /// Whether an entry with `onDelete: Orphan` would name the object if it were on. It may be its old entry's new self.
+    pub fn is_off_as_orphan(&self, kind: &Arc<Kind>, object: &ObjectRef) -> bool {
+        let (observer, scope) = (self.templates.observer, &self.templates.scope());
+        let is_candidate = |child: &Child| child.on_delete == OnDelete::Orphan && child.kind.id == kind.id;
+        let named = self.desire.entries.iter().filter(|entry| is_candidate(entry.child)).flat_map(|entry| {
+            let off = entry.items().iter().filter(|item| matches!(item.intent, Intent::Unwanted(_)));
+            off.filter_map(|item| render::identity(observer, entry.child, kind, &item.scope(scope)).ok())
+        });
+        self.off_as_orphans.borrow_mut().entry(kind.id.clone()).or_insert_with(|| named.collect()).contains(object)
+    }
+}
+
+pub(super) fn leftover(census: &Census<'_, '_>, owned: Rc<Owned>) -> Leftover {
+    let Census { templates, desire, .. } = census;
     let (observer, subject) = (templates.observer, templates.observer.subject);
     let child = subject.program.child(&owned.marker.child);
-    let patches = desire.entries.iter().filter(|entry| entry.child.ownership == Ownership::Patch);
-    let is_patched = child.map_or_else(
-        || patches.flat_map(|entry| entry.items()).any(|item| item.object() == Some(&owned.reference)),
-        |child| child.ownership == Ownership::Patch,
-    );
+    let is_patched =
+        child.map_or_else(|| census.is_patched(&owned.reference), |child| child.ownership == Ownership::Patch);
     let is_input = || {
         // A deleted parent is cleaned up after without any template, so that a lost input cannot hang it.
         if !subject.parent.is_terminating() {
@@ -42,7 +100,7 @@ pub(super) fn leftover(templates: &Templates<'_, '_>, desire: &Desire<'_>, owned
     let role = match () {
         () if is_patched && desire.undecided_about(&owned.kind.id, None).is_none() => Role::Patched,
         () if owned.marker.orphan || child.is_some_and(|child| child.on_delete == OnDelete::Orphan) => Role::Orphan,
-        () if child.is_none() && is_off_as_orphan(templates, desire, &owned.kind, &owned.reference) => Role::Orphan,
+        () if child.is_none() && census.is_off_as_orphan(&owned.kind, &owned.reference) => Role::Orphan,
         () if is_input() => Role::Input,
         () => claimed(observer, &owned.object).unwrap_or(Role::None),
     };
@@ -71,47 +129,16 @@ pub fn was_given_a_reference(subject: &Subject<'_>, memory: &Memory, one: &Owned
         && !marker::is_of_earlier_parent(subject, &one.object)
 }
 
-/// Whether the wanted object is a Namespace or CRD that holds a child which is to outlast the parent. It must then be
-/// an orphan.
-pub(super) fn is_shelter(templates: &Templates<'_, '_>, desire: &Desire<'_>, wanted: &Wanted<'_>) -> bool {
-    let is_orphan = |object: &ObjectRef| desire.named_by(object).map(|child| child.on_delete == OnDelete::Orphan);
-    let is_left = |one: &Rc<Owned>| {
-        is_orphan(&one.reference).unwrap_or(one.marker.orphan)
-            || is_controlled_by_another(templates, one)
-            || claimed(templates.observer, &one.object).is_some()
-    };
-    wanted.kind.id.holds_objects()
-        && (desire.named_objects().any(|object| is_orphan(object) == Some(true) && wanted.body.holds(object))
-            || templates.children.all().0.owned.iter().any(|one| wanted.body.holds(&one.reference) && is_left(one)))
-}
-
-/// Whether an entry with `onDelete: Orphan` would name the object if it were on. It may be its old entry's new self.
-pub(super) fn is_off_as_orphan(
-    templates: &Templates<'_, '_>,
-    desire: &Desire<'_>,
-    kind: &Arc<Kind>,
-    object: &ObjectRef,
-) -> bool {
-    let is_candidate = |child: &Child| child.on_delete == OnDelete::Orphan && child.kind.id == kind.id;
-    desire.entries.iter().filter(|entry| is_candidate(entry.child)).any(|entry| {
-        entry.items().iter().filter(|item| matches!(item.intent, Intent::Unwanted(_))).any(|item| {
-            let named = render::identity(templates.observer, entry.child, kind, &item.scope(&templates.scope()));
-            named.is_ok_and(|named| named == *object)
-        })
-    })
-}
-
 /// Finds the Namespaces and CRDs that would take along a child that is to outlast its parent's need of it.
 pub(super) fn mark_shelters(templates: &Templates<'_, '_>, leftovers: &mut [Leftover]) {
-    for index in 0..leftovers.len() {
-        let Leftover { owned, role } = &leftovers[index];
-        let shelters = |other: &Leftover| {
-            owned.object.holds(&other.owned.reference)
-                && (other.role != Role::None || is_controlled_by_another(templates, &other.owned))
-        };
-        if *role == Role::None && owned.kind.id.holds_objects() && leftovers.iter().any(shelters) {
-            leftovers[index].role = Role::Shelter;
-        }
+    let may_shelter = |one: &Leftover| one.role == Role::None && one.owned.kind.id.holds_objects();
+    if !leftovers.iter().any(may_shelter) {
+        return;
+    }
+    let outlasts = |one: &&Leftover| one.role != Role::None || is_controlled_by_another(templates, &one.owned);
+    let outlasting: Contents = leftovers.iter().filter(outlasts).map(|one| &one.owned.reference).collect();
+    for one in leftovers.iter_mut().filter(|one| may_shelter(one) && outlasting.first_in(&one.owned.object).is_some()) {
+        one.role = Role::Shelter;
     }
 }
 
@@ -163,7 +190,7 @@ fn upkeep(subject: &Subject<'_>, one: &Owned, op: Op) -> Write {
 
 /// The next write, if the child is tied more tightly than it should be. Only its own entry ever tightens a tie.
 pub(super) fn loosen(subject: &Subject<'_>, memory: &Memory, one: &Owned, is_orphan: bool) -> Option<Write> {
-    let live = Some(&one.object).filter(|live| !live.is_terminating())?;
+    let live = &Some(one.object.open()).filter(|live| !live.is_terminating())?;
     if is_orphan && !one.marker.orphan {
         let (mut body, marker) =
             (fields::as_applied(&one.kind, live, &subject.manager), Marker { orphan: true, ..one.marker.clone() });
@@ -181,6 +208,9 @@ pub(super) fn loosen(subject: &Subject<'_>, memory: &Memory, one: &Owned, is_orp
     }
     // A claimant's reference only served to keep the child from going with this parent's.
     let claims = claim::of_others(subject, live);
+    if claims.is_empty() && !live.has_owner(subject.parent.uid()) {
+        return None;
+    }
     let must_go = |owner: &Value| {
         owner["uid"] == subject.parent.uid() || claims.iter().flatten().any(|claim| owner["uid"] == claim.uid)
     };

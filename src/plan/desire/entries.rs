@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     definition::Ownership,
-    model::{Kind, Object},
+    model::{Allowance, Kind, Object},
     plan::stored::{
         hash::Rule,
         marker::{self, Tie},
@@ -33,6 +33,23 @@ struct Render<'p> {
     work: u64,
 }
 
+/// What is left for the entries that are still to be rendered.
+struct Room {
+    objects: usize,
+    whole: Allowance,
+}
+
+impl Room {
+    fn fit<'p>(&mut self, mut item: Item<'p>) -> Item<'p> {
+        if let Intent::Want(wanted) = &mut item.intent
+            && !self.whole.admits(&wanted.body)
+        {
+            wanted.body.fold();
+        }
+        item
+    }
+}
+
 /// By the entry's position.
 #[derive(Default)]
 pub struct Renders<'p>(HashMap<usize, Render<'p>>);
@@ -45,11 +62,10 @@ pub fn render_entries<'p>(
     before_delete: bool,
     renders: &mut Renders<'p>,
 ) {
-    let mut count = 0;
+    let mut room = Room { objects: MAX_OBJECTS, whole: Allowance::default() };
     for child in program.children.iter().filter(|child| child.before_delete == before_delete) {
-        let room = MAX_OBJECTS - count;
         let intents = match templates.observer.kind(&child.kind) {
-            Ok(Some(kind)) => match renders.items(templates, memory, child, &kind, room) {
+            Ok(Some(kind)) => match renders.items(templates, memory, child, &kind, &mut room) {
                 Ok(items) => Intents::Each(kind, items),
                 Err(fault) => Intents::Unknown(fault),
             },
@@ -57,7 +73,7 @@ pub fn render_entries<'p>(
             Err(fault) => Intents::Unknown(fault),
         };
         let entry = Entry { child, intents };
-        count += entry.items().len();
+        room.objects -= entry.items().len();
         templates.publish(entry);
     }
 }
@@ -69,10 +85,10 @@ impl<'p> Renders<'p> {
         memory: &Memory,
         child: &'p Child,
         kind: &Arc<Kind>,
-        room: usize,
+        room: &mut Room,
     ) -> Result<Arc<[Item<'p>]>, Fault> {
         let (run, scope) = (templates.run, templates.scope());
-        if let Some(earlier) = self.0.get(&child.position).filter(|earlier| earlier.items.len() <= room)
+        if let Some(earlier) = self.0.get(&child.position).filter(|earlier| earlier.items.len() <= room.objects)
             && earlier.still_holds(templates, kind, &scope)
         {
             return earlier.reuse(templates);
@@ -80,10 +96,11 @@ impl<'p> Renders<'p> {
         // It may be large, and must not stay beside its successor.
         self.0.remove(&child.position);
         let (work_before, rounds) = (run.work(), scope.for_each(child.for_each.as_ref())?);
-        if rounds.len() > room {
+        if rounds.len() > room.objects {
             return Err(Fault::Invalid(format!("more than the limit of {MAX_OBJECTS} objects for one parent")));
         }
-        let items: Arc<[_]> = rounds.iter().map(|scope| item(templates, memory, child, kind, scope)).collect();
+        let items: Arc<[_]> =
+            rounds.into_iter().map(|scope| room.fit(item(templates, memory, child, kind, &scope))).collect();
         if !run.is_spent() {
             let inputs = child.inputs.iter().map(|id| (Group::Inputs, id.as_str()));
             let members = inputs.chain(child.reads.iter().map(|id| (Group::Children, id.as_str())));
@@ -119,7 +136,7 @@ impl<'p> Render<'p> {
         self.expires.inspect(|moment| templates.run.wake_at(*moment));
         for item in self.items.iter().filter(|_| self.kind.id.is_secret()) {
             if let Intent::Want(wanted) = &item.intent {
-                templates.observer.secrets.note(&wanted.body);
+                templates.observer.secrets.note(&wanted.body.open());
             }
         }
         Ok(self.items.clone())

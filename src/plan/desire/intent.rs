@@ -1,6 +1,6 @@
 //! What the templates say about each object.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -20,6 +20,7 @@ use crate::{
 };
 
 /// One rendered object.
+#[derive(Clone)]
 pub struct Wanted<'a> {
     pub kind: Arc<Kind>,
     pub object: ObjectRef,
@@ -29,6 +30,7 @@ pub struct Wanted<'a> {
     pub hash: Hash,
     /// Of the state that a write of it aims at.
     pub digest: Digest,
+    has_fields: bool,
 }
 
 impl<'a> Wanted<'a> {
@@ -40,7 +42,8 @@ impl<'a> Wanted<'a> {
             _ if kind.id.is_secret() => Digest::of(&(hash.text(), &body["data"])),
             _ => Digest::of(&hash.text()),
         };
-        Self { kind: kind.clone(), object, body: body.into(), ignore, hash, digest }
+        let has_fields = child.ownership != Ownership::Patch || body != fields::skeleton(kind, &object);
+        Self { kind: kind.clone(), object, body: body.into(), ignore, hash, digest, has_fields }
     }
 
     /// The same object under another tie to its parent.
@@ -52,7 +55,12 @@ impl<'a> Wanted<'a> {
 
     /// Whether it holds more than its identity.
     pub fn has_fields(&self) -> bool {
-        *self.body != fields::skeleton(&self.kind, &self.object)
+        self.has_fields
+    }
+
+    /// One whose body can be read without its tree staying for the rest of the pass.
+    pub fn open(&self) -> Cow<'_, Self> {
+        if self.body.is_folded() { Cow::Owned(self.clone()) } else { Cow::Borrowed(self) }
     }
 }
 

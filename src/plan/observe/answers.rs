@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::world::{Listed, Query};
 use crate::{
-    model::{Doubt, Kind, KindName, Object, ObjectRef, Seen, Serving},
+    model::{Allowance, Doubt, Kind, KindName, Object, ObjectRef, Seen, Serving},
     plan::write::{Identity, Target},
 };
 
@@ -69,6 +69,7 @@ pub struct Answers {
     turn: usize,
     /// The engine's own answers are not for a service account's templates.
     has_account: bool,
+    allowance: Allowance,
 }
 
 impl Answers {
@@ -86,7 +87,10 @@ impl Answers {
         self.turn += 1;
         match reply {
             Reply::Object(Lookup { kind, object, identity }, seen) => {
-                let answers = self.objects.entry(object).or_default();
+                let seen =
+                    if let Seen::Present(found) = seen { Seen::Present(self.allowance.keep(found)) } else { seen };
+                // Nearly every object has one answer, and there may be very many objects.
+                let answers = self.objects.entry(object).or_insert_with(|| Vec::with_capacity(1));
                 answers.retain(|earlier| earlier.version != kind.version || earlier.identity != identity);
                 answers.push(Answer { turn, version: kind.version.clone(), identity, seen });
             }

@@ -111,11 +111,12 @@ impl<'a> Children<'a> {
         let belongs = |object: &Object| self.has_our_labels(object) || claim::is_claimed_by(subject, object);
         let list = observer.world.labelled(&kind).and_then(|list| observer.answers.overlay(&kind, list, 0, belongs));
         for object in observer.require(kind.resource(), list)?.iter() {
-            observer.secrets.note(object);
+            let opened = object.open();
+            observer.secrets.note(&opened);
             if claim::is_claimed_by(subject, object) {
                 labelled.claimed.push((kind.clone(), object.clone()));
             }
-            if let Some(marker) = Marker::proved(object).filter(|marker| marker.is_of(subject)) {
+            if let Some(marker) = Marker::proved(&opened).filter(|marker| marker.is_of(subject)) {
                 let reference = kind.object(object.namespace(), object.name());
                 labelled.owned.push(Rc::new(Owned { kind: kind.clone(), reference, object: object.clone(), marker }));
             }
@@ -151,7 +152,9 @@ impl<'a> Children<'a> {
             let query = Query { namespace, selector: Selector::default(), literal_namespace, literal_selector: true };
             let list = observer.answers.list(kind, &query, observer.world.list(kind, &query));
             let list = observer.require(kind.resource(), list)?;
-            found.extend(list.iter().filter(|one| fields::entries(one).iter().any(is_ours)).map(Object::reference));
+            found.extend(
+                list.iter().filter(|one| fields::entries(&one.open()).iter().any(is_ours)).map(Object::reference),
+            );
         }
         Ok(found)
     }
@@ -170,7 +173,9 @@ impl<'a> Children<'a> {
         });
         let found = observer.require(object, seen.known())?;
         if let Some(found) = &found {
-            observer.secrets.note(found);
+            if kind.id.is_secret() {
+                observer.secrets.note(found);
+            }
             // No event of a stranger's object would wake this parent, unless it reads that object by name.
             if !self.has_our_labels(found) && self.strangers.borrow_mut().insert(object.clone()) {
                 observer.world.get(kind, object, identity);
@@ -197,6 +202,6 @@ impl<'a> Children<'a> {
     pub fn other_controller<'o>(&self, live: &'o Object) -> Option<&'o serde_json::Value> {
         // A parent read from a file has no uid.
         let uid = self.observer.subject.parent.uid();
-        live.controller().filter(|owner| owner["uid"] != uid && !uid.is_empty())
+        live.controller_uid().filter(|other| *other != uid && !uid.is_empty()).and_then(|_| live.controller())
     }
 }

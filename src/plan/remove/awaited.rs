@@ -1,7 +1,9 @@
 //! The wanted objects that do not exist yet, and which removals must wait for them.
 
 use std::{
+    cell::RefCell,
     collections::{BTreeSet, HashMap, HashSet},
+    ops::Range,
     sync::Arc,
 };
 
@@ -45,6 +47,10 @@ impl Missing<'_> {
 
 pub struct Awaited<'a> {
     missing: Vec<Missing<'a>>,
+    /// Where each entry's share of those lies.
+    entries: Vec<Range<usize>>,
+    /// For an entry and a set of excused items, by their addresses, the first missing object that it must wait for.
+    unexcused: RefCell<HashMap<(usize, usize), Option<usize>>>,
     already_failing: &'a AlreadyFailing,
 }
 
@@ -53,25 +59,40 @@ impl<'a> Awaited<'a> {
         let missing = comparison.objects.iter().filter(|compared| compared.is_missing());
         let key = |one: &Compared<'_>| one.item.map_or_else(|| Digest::of(&one.child.id), |item| item.key(one.child));
         let keyed = missing.map(|compared| Missing { compared, item: key(compared) });
-        Self { missing: keyed.collect(), already_failing }
+        let (missing, mut end) = (Vec::from_iter(keyed), 0);
+        let entries =
+            missing.chunk_by(|one, other| std::ptr::eq(one.compared.child, other.compared.child)).map(|entry| {
+                end += entry.len();
+                end - entry.len()..end
+            });
+        Self { entries: entries.collect(), missing, unexcused: RefCell::default(), already_failing }
+    }
+
+    /// The first missing object of each entry.
+    fn firsts(&self) -> impl Iterator<Item = &Missing<'a>> {
+        self.entries.iter().map(|entry| &self.missing[entry.start])
     }
 
     /// What an object that this entry has made or patched must wait for.
     pub(super) fn by_entry(&self, child: &Child, object: &ObjectRef) -> Option<Why> {
-        let excused = self.already_failing.get(&(child.id.clone(), object.clone()));
-        let is_new = |missing: &&Missing<'_>| excused.is_none_or(|items| !items.contains(&missing.item));
-        self.missing.iter().filter(|missing| missing.concerns(child)).find(is_new).map(Missing::why)
+        let Some(excused) = self.already_failing.get(&(child.id.clone(), object.clone())) else {
+            return self.firsts().find(|missing| missing.concerns(child)).map(Missing::why);
+        };
+        let concerning = self.entries.iter().filter(|entry| self.missing[entry.start].concerns(child));
+        let find = || concerning.cloned().flatten().find(|index| !excused.contains(&self.missing[*index].item));
+        let key = (std::ptr::from_ref(child).addr(), Arc::as_ptr(excused).addr());
+        self.unexcused.borrow_mut().entry(key).or_insert_with(find).map(|index| self.missing[index].why())
     }
 
     /// The same for an object whose entry has left the definition, and may only have a new id.
     pub(super) fn by_kind(&self, kind: &GroupKind) -> Option<Why> {
         let could_take = |child: &Child| child.kind.id == *kind && child.ownership != Ownership::Patch;
-        self.missing.iter().find(|missing| could_take(missing.compared.child)).map(Missing::why)
+        self.firsts().find(|missing| could_take(missing.compared.child)).map(Missing::why)
     }
 
     /// A missing object of another entry that this one reads.
     pub(super) fn read_by(&self, child: &Child) -> Option<Why> {
-        self.missing.iter().find(|missing| missing.is_read_by(child)).map(Missing::why)
+        self.firsts().find(|missing| missing.is_read_by(child)).map(Missing::why)
     }
 
     /// Notes which items have no object while each child is still wanted. Once that child is no longer named, it need

@@ -1,6 +1,9 @@
 //! Decides for each child that no entry names whether it is certainly unwanted.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeSet, HashMap},
+};
 
 use super::{
     awaited::Awaited,
@@ -38,8 +41,9 @@ pub fn prune(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>) {
 
     let stays = |fate: &Fate| !matches!(fate, Fate::Goes(_));
     let staying: Vec<_> = fates.iter().filter(|(_, fate)| stays(fate)).map(|(one, _)| &one.owned.reference).collect();
+    let staying = LazyCell::new(|| staying.into_iter().collect());
     for (leftover, fate) in fates.iter_mut().filter(|(one, fate)| !stays(fate) && one.role == Role::None) {
-        if let Some(content) = remover.content(&leftover.owned, staying.iter().copied()) {
+        if let Some(content) = remover.content(&leftover.owned, &staying) {
             *fate = Fate::Stays(Why::Holds(content));
         }
     }

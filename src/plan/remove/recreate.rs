@@ -1,5 +1,7 @@
 //! `onImmutable: Recreate`: deleting an object because no update can make it as rendered.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 
 use super::{
@@ -93,7 +95,8 @@ fn replacement(
     if observer.is_named_input(&wanted.object) {
         return Err(Why::IsInput.to_string());
     }
-    if let Some(content) = remover.content(one, remover.comparison.leftovers.iter().map(|one| &one.owned.reference)) {
+    let leftovers = LazyCell::new(|| remover.comparison.leftovers.iter().map(|one| &one.owned.reference).collect());
+    if let Some(content) = remover.content(one, &leftovers) {
         return Err(Why::Holds(content).to_string());
     }
 

@@ -1,6 +1,7 @@
 //! Collects the removals of one plan, and applies the rules that hold for all of them.
 
 use std::{
+    cell::{LazyCell, OnceCell},
     collections::{BTreeMap, HashSet},
     fmt,
     sync::Arc,
@@ -8,7 +9,7 @@ use std::{
 
 use super::removal::{Deletion, Method, Removal, RemovalReason};
 use crate::{
-    model::{ObjectRef, Propagation},
+    model::{Contents, ObjectRef, Propagation},
     plan::{
         compare::{Compared, Comparison, Leftover, Role, ties},
         desire::{Desire, Intent, Templates},
@@ -77,12 +78,24 @@ pub struct Remover<'a, 'p> {
     pub(super) comparison: &'a Comparison<'a>,
     /// Gathered when the first removal needs it, so that a parent at rest pays nothing.
     evidence: Option<Result<Arc<Evidence>, Fault>>,
+    /// The parent, and the objects that the entries name.
+    named: OnceCell<Contents>,
+    /// The Namespaces and CRDs that are to stay, and do not say so yet.
+    unmarked: OnceCell<Vec<&'a Owned>>,
     pub(super) found: Removals,
 }
 
 impl<'a, 'p> Remover<'a, 'p> {
     pub fn new(templates: &'a Templates<'a, 'p>, desire: &'a Desire<'a>, comparison: &'a Comparison<'a>) -> Self {
-        Self { templates, desire, comparison, evidence: None, found: Removals::default() }
+        Self {
+            templates,
+            desire,
+            comparison,
+            evidence: None,
+            named: OnceCell::new(),
+            unmarked: OnceCell::new(),
+            found: Removals::default(),
+        }
     }
 
     pub fn finish(self) -> Removals {
@@ -125,12 +138,14 @@ impl<'a, 'p> Remover<'a, 'p> {
             !one.role.may_go()
                 && !one.owned.object.is_terminating()
                 && !one.owned.marker.orphan
-                && one.owned.object.holds(&owned.reference)
+                && one.owned.kind.id.holds_objects()
         };
+        let unmarked = || self.comparison.leftovers.iter().filter(is_unmarked).map(|one| &*one.owned).collect();
         if let Role::Claimed(_) = role
-            && let Some(shelter) = self.comparison.leftovers.iter().find(is_unmarked)
+            && let Some(shelter) =
+                self.unmarked.get_or_init(unmarked).iter().find(|one| one.object.holds(&owned.reference))
         {
-            return self.keep(&owned.reference, Why::Unsheltered(shelter.owned.reference.clone()));
+            return self.keep(&owned.reference, Why::Unsheltered(shelter.reference.clone()));
         }
         let method = match (role, &reason) {
             (Role::Claimed(_), _) => Method::HandOver(ties::disown(subject, live)),
@@ -141,20 +156,26 @@ impl<'a, 'p> Remover<'a, 'p> {
     }
 
     /// What is not to go, and would go with this Namespace or CRD. `staying` are children that no entry names.
-    pub(super) fn content<'o>(&self, one: &Owned, mut staying: impl Iterator<Item = &'o ObjectRef>) -> Option<String> {
+    pub(super) fn content(
+        &self,
+        one: &Owned,
+        staying: &LazyCell<Contents, impl FnOnce() -> Contents>,
+    ) -> Option<String> {
         if !one.kind.id.holds_objects() {
             return None;
         }
-        let (observer, holds) = (self.templates.observer, |object: &ObjectRef| one.object.holds(object));
+        let observer = self.templates.observer;
         // A patch that does not render has not looked for its target.
         let may_exist = |one: &&Compared<'_>| {
             one.live.is_some() || one.item.is_some_and(|item| matches!(item.intent, Intent::Unknown { .. }))
         };
         let patched = self.comparison.objects.iter().filter(may_exist).filter_map(Compared::object);
         let named = [observer.subject.reference].into_iter().chain(self.desire.named_objects()).chain(patched);
-        let held = named.filter(|object| holds(object)).min().or_else(|| staying.find(|object| holds(object))).cloned();
+        let held =
+            self.named.get_or_init(|| named.collect()).first_in(&one.object).or_else(|| staying.first_in(&one.object));
+        let input = || observer.find_named_input(|object| one.object.holds(object));
         let vague = self.desire.vague_entries().next().map(|child| format!("what the child {} wants", child.id));
-        held.or_else(|| observer.find_named_input(holds)).map(|object| object.to_string()).or(vague)
+        held.cloned().or_else(input).map(|object| object.to_string()).or(vague)
     }
 
     /// The ids of the entries that must outlast these children, and the patches that are to be withdrawn.

@@ -1,5 +1,7 @@
 //! Takes off the patches that are no longer wanted, and gives back what they overwrote.
 
+use std::{cell::LazyCell, collections::HashMap};
+
 use serde_json::{Value, json};
 
 use super::{
@@ -11,7 +13,7 @@ use crate::{
     definition::Ownership,
     model::{Detail, FieldPath, ObjectRef},
     plan::{
-        compare::{Applied, Compared, Outcome, derived, emptied},
+        compare::{Applied, Compared, Comparison, Outcome, derived, emptied},
         desire::{Intent, Unwanted},
         fields,
         history::History,
@@ -27,9 +29,11 @@ const GIVEN_BACK: &str = "given-back";
 
 pub fn withdraw(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &History) {
     let subject = remover.templates.observer.subject;
+    let comparison = remover.comparison;
+    let unwritten = LazyCell::new(|| unwritten(comparison));
     for applied in remover.comparison.patches.iter().filter(|applied| !applied.is_orphan()) {
         let target = applied.target(subject);
-        match fate(remover, awaited, applied) {
+        match fate(remover, awaited, applied, |object| unwritten.get(object).copied()) {
             Ok(Some(reason)) => {
                 let (target, op) = next_step(applied, target, history);
                 remover.propose(target, Method::Withdraw(op), reason);
@@ -41,14 +45,22 @@ pub fn withdraw(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &
 }
 
 /// No reason if the patch is still wanted. The error says why one that is not stays all the same.
-fn fate(remover: &Remover<'_, '_>, awaited: &Awaited<'_>, applied: &Applied<'_>) -> Result<Option<RemovalReason>, Why> {
+fn fate<'a>(
+    remover: &Remover<'a, '_>,
+    awaited: &Awaited<'_>,
+    applied: &Applied<'_>,
+    heir: impl Fn(&ObjectRef) -> Option<&'a Child>,
+) -> Result<Option<RemovalReason>, Why> {
     let object = applied.live.reference();
     let reason = match applied.child {
         _ if remover.templates.observer.subject.parent.is_terminating() => RemovalReason::ParentDeleted,
-        None => match heir(remover, &object) {
-            Some(child) => return Err(Why::PassesTo(child.id.clone())),
-            None => RemovalReason::NoLongerPatched(None),
-        },
+        // The patch may be another entry's own, under a new id.
+        None => {
+            match heir(&object).or_else(|| remover.desire.vague_entries().find(|child| child.kind.id == object.kind)) {
+                Some(child) => return Err(Why::PassesTo(child.id.clone())),
+                None => RemovalReason::NoLongerPatched(None),
+            }
+        }
         Some(_) if applied.is_named => return Ok(None),
         Some(child) => {
             let (id, entry) = (child.id.clone(), remover.desire.entry(&child.id).filter(|_| child.for_each.is_none()));
@@ -62,21 +74,20 @@ fn fate(remover: &Remover<'_, '_>, awaited: &Awaited<'_>, applied: &Applied<'_>)
     applied.child.and_then(|child| awaited.by_entry(child, &object)).map_or(Ok(Some(reason)), Err)
 }
 
-/// An entry that may be the patch's own under a new id, and does not hold its fields yet. One that never changes an
-/// object never will.
-fn heir<'a>(remover: &Remover<'a, '_>, object: &ObjectRef) -> Option<&'a Child> {
+/// For each object, the first entry that names it and does not hold its fields yet. One that never changes an object
+/// never will.
+fn unwritten<'a>(comparison: &Comparison<'a>) -> HashMap<&'a ObjectRef, &'a Child> {
     let has_written = |one: &Compared<'_>| {
         matches!(one.outcome, Outcome::InSync) && matches!(one.child.ownership, Ownership::Full | Ownership::Patch)
     };
-    let unwritten = remover.comparison.objects.iter().find(|one| one.object() == Some(object) && !has_written(one));
-    let vague = || remover.desire.vague_entries().find(|child| child.kind.id == object.kind);
-    unwritten.map(|one| one.child).or_else(vague)
+    let unwritten = comparison.objects.iter().rev().filter(|one| !has_written(one));
+    unwritten.filter_map(|one| Some((one.object()?, one.child))).collect()
 }
 
 /// An apply of the earlier values drops what the patch added, but leaves those values in the patch's ownership. So a
 /// second write gives them back to their earlier owners.
 fn next_step(applied: &Applied<'_>, target: Target, history: &History) -> (Target, Op) {
-    let (live, manager, records) = (&applied.live, &applied.manager, undo::records(&applied.manager));
+    let (live, manager, records) = (&applied.live.open(), &applied.manager, undo::records(&applied.manager));
     let mut body = fields::skeleton(&applied.kind, &target.object);
     let mut paths = fields::withdrawn_by(live, manager, &body);
     paths.retain(|path| !records.contains(path));

@@ -27,8 +27,7 @@ pub fn is_claimed_by(subject: &Subject<'_>, object: &Object) -> bool {
 
 /// The claims of other parents. One that cannot be read is `None`.
 pub fn of_others(subject: &Subject<'_>, object: &Object) -> Vec<Option<Claim>> {
-    let labels = object["metadata"]["labels"].as_object().into_iter().flat_map(|labels| labels.keys());
-    let keys = labels.filter(|label| label.starts_with(names::CLAIM_PREFIX) && **label != key(subject));
+    let keys = object.label_keys().filter(|label| label.starts_with(names::CLAIM_PREFIX) && **label != key(subject));
     keys.map(|key| record::read(object.annotation(key)?).ok()).collect()
 }
 

@@ -17,6 +17,7 @@ pub struct Rule<'a> {
     pub active: bool,
 }
 
+#[derive(Clone)]
 pub struct Hash {
     main: Digest,
     conditional: Vec<String>,

@@ -66,7 +66,9 @@ pub fn is_of_earlier_parent(subject: &Subject<'_>, object: &Object) -> bool {
     // A parent read from a file has no uid.
     let (parent, uid) = (subject.reference, subject.parent.uid());
     let is_namesake = |owner: &Value| owner["name"] == parent.name && owner["kind"] == parent.kind.kind;
-    !uid.is_empty() && object.controller().is_some_and(|owner| owner["uid"] != uid && is_namesake(owner))
+    !uid.is_empty()
+        && object.controller_uid().is_some_and(|other| other != uid)
+        && object.controller().is_some_and(is_namesake)
 }
 
 /// What becomes of a child when its parent is deleted.

@@ -63,6 +63,7 @@ fn text(diagnostic: &Diagnostic) -> String {
             if starts_line {
                 group.element(snippet.path(name))
             } else {
+                // The column of a snippet counts from its own start.
                 group.element(Origin::path(name).line(line).char_column(column)).element(snippet)
             }
         }

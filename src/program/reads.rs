@@ -66,8 +66,8 @@ impl Reach {
         *self.children.entry(id.to_owned()).or_default() |= guarded;
     }
 
-    fn absorb(&mut self, other: &Self, bound: &[String], guarded: bool) {
-        for (name, place) in other.free.iter().filter(|(name, _)| !bound.contains(name)) {
+    fn absorb(&mut self, other: &Self, is_bound: impl Fn(&str) -> bool, guarded: bool) {
+        for (name, place) in other.free.iter().filter(|(name, _)| !is_bound(name)) {
             self.free.entry(name.clone()).or_insert_with(|| place.clone());
         }
         other.children.iter().for_each(|(id, inner)| self.note_child(id, guarded || *inner));
@@ -78,7 +78,7 @@ impl Reach {
 }
 
 pub struct Analysis<'a> {
-    sites: &'a [Site],
+    sites: BTreeMap<&'a Owner, Vec<&'a Site>>,
     parent: Subject,
     members: BTreeMap<(Group, String), Subject>,
     reaches: BTreeMap<(Group, String), Reach>,
@@ -88,8 +88,15 @@ pub struct Analysis<'a> {
 
 impl<'a> Analysis<'a> {
     pub fn run(sites: &'a [Site], parent: Subject, members: BTreeMap<(Group, String), Subject>) -> Self {
-        let mut analysis =
-            Self { sites, parent, members, reaches: BTreeMap::new(), visiting: vec![], findings: vec![] };
+        let mut analysis = Self {
+            sites: BTreeMap::new(),
+            parent,
+            members,
+            reaches: BTreeMap::new(),
+            visiting: vec![],
+            findings: vec![],
+        };
+        sites.iter().for_each(|site| analysis.sites.entry(&site.owner).or_default().push(site));
         for site in sites {
             site.uses.reads.iter().for_each(|read| analysis.check_read(read, site));
             analysis.check_site(site);
@@ -109,9 +116,8 @@ impl<'a> Analysis<'a> {
         }
         self.visiting.push(key.clone());
         let (owner, mut reach) = (Owner::Member(group, id.to_owned()), Reach::default());
-        for site in self.sites.iter().filter(|site| site.owner == owner) {
-            let bound: Vec<_> = site.names.iter().map(|name| (*name).to_owned()).collect();
-            reach.absorb(&self.reach(site), &bound, false);
+        for site in self.sites.get(&owner).cloned().unwrap_or_default() {
+            reach.absorb(&self.reach(site), |name| site.names.contains(&name), false);
         }
         self.visiting.pop();
         reach.depth += 1;
@@ -120,13 +126,13 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn reach_of_expiry(&mut self) -> Reach {
-        let site = self.sites.iter().find(|site| site.owner == Owner::Expiry);
+        let site = self.sites.get(&Owner::Expiry).and_then(|sites| sites.first().copied());
         site.map(|site| self.reach(site)).unwrap_or_default()
     }
 
     fn reach(&mut self, site: &Site) -> Reach {
         let mut reach = Reach { random: site.uses.random.first().cloned(), ..Reach::default() };
-        for read in &site.uses.reads {
+        for (number, read) in site.uses.reads.iter().enumerate() {
             let Some(group) = Group::named(&read.root) else {
                 if read.root != "parent" {
                     reach.free.entry(read.root.clone()).or_insert_with(|| read.place.clone());
@@ -138,7 +144,7 @@ impl<'a> Analysis<'a> {
                 if group == Group::Children {
                     reach.note_child(&id, read.guarded || read.key(0).is_none());
                 } else if let Some(inner) = self.follow(group, &id, read) {
-                    reach.absorb(&inner, &read.bound, read.guarded);
+                    reach.absorb(&inner, |name| site.uses.binds(name, number), read.guarded);
                 }
             }
         }
@@ -222,20 +228,23 @@ impl<'a> Analysis<'a> {
     /// wherever that is possible. Children that wait for each other are reported at `place(id)`.
     pub fn order(&mut self, children: &[(String, Vec<String>)], place: impl Fn(usize) -> Place) -> Vec<usize> {
         let reads: Vec<_> = children.iter().map(|(id, _)| self.reach_of(Group::Children, id).children).collect();
+        let mut positions: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+        children.iter().enumerate().for_each(|(index, (id, _))| positions.entry(id).or_default().push(index));
+        let named = |id: &String| positions.get(id.as_str()).into_iter().flatten().copied();
+        let waits = |soft: bool| {
+            let awaited = children.iter().zip(&reads).enumerate().map(|(index, ((_, depends_on), reads))| {
+                let read = reads.iter().filter(|(_, guarded)| soft || !**guarded).flat_map(|(id, _)| named(id));
+                read.filter(|other| *other != index).chain(depends_on.iter().flat_map(named)).collect()
+            });
+            Waits::new(awaited.collect())
+        };
+        let (mut soft, mut hard) = (waits(true), waits(false));
         let mut left: BTreeSet<usize> = (0..children.len()).collect();
         let mut order = vec![];
         while let Some(&first) = left.first() {
-            let awaited = |index: usize, soft: bool| {
-                left.iter().copied().find(|other| {
-                    let id = &children[*other].0;
-                    children[index].1.contains(id)
-                        || *other != index && reads[index].get(id).is_some_and(|guarded| soft || !guarded)
-                })
-            };
-            let free = |soft: bool| left.iter().copied().find(|index| awaited(*index, soft).is_none());
-            let next = free(true).or_else(|| free(false)).unwrap_or_else(|| {
+            let next = soft.free.first().or(hard.free.first()).copied().unwrap_or_else(|| {
                 let mut path = vec![first];
-                while let Some(next) = path.last().and_then(|last| awaited(*last, false)) {
+                while let Some(next) = path.last().and_then(|last| hard.awaited[*last].first().copied()) {
                     if let Some(start) = path.iter().position(|seen| *seen == next) {
                         path.drain(..start);
                         break;
@@ -249,9 +258,38 @@ impl<'a> Analysis<'a> {
                 path[0]
             });
             left.remove(&next);
+            soft.finish(next);
+            hard.finish(next);
             order.push(next);
         }
         order
+    }
+}
+
+/// Which of the children that are not yet ordered wait for which, by position.
+struct Waits {
+    awaited: Vec<BTreeSet<usize>>,
+    waiting: Vec<Vec<usize>>,
+    free: BTreeSet<usize>,
+}
+
+impl Waits {
+    fn new(awaited: Vec<BTreeSet<usize>>) -> Self {
+        let mut waiting = vec![vec![]; awaited.len()];
+        for (child, others) in awaited.iter().enumerate() {
+            others.iter().for_each(|other| waiting[*other].push(child));
+        }
+        Self { free: (0..awaited.len()).filter(|child| awaited[*child].is_empty()).collect(), awaited, waiting }
+    }
+
+    fn finish(&mut self, child: usize) {
+        self.free.remove(&child);
+        self.awaited[child].clear();
+        for other in &self.waiting[child] {
+            if self.awaited[*other].remove(&child) && self.awaited[*other].is_empty() {
+                self.free.insert(*other);
+            }
+        }
     }
 }
 

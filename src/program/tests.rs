@@ -180,3 +180,46 @@ fn arbitrary_edits_of_a_definition_never_panic_the_loader() {
     }
     assert!(loaded > 50, "only {loaded} loaded, so little was tried");
 }
+
+#[test]
+fn ten_times_the_definition_allocates_at_most_twelve_times_the_memory() {
+    let lines = |head: &str, line: &str, count: usize| {
+        let numbered =
+            (0..count).map(|number| line.replace('#', &number.to_string()).replace('+', &(number + 1).to_string()));
+        format!("{head}{}", numbered.collect::<String>())
+    };
+    let (text, map) = (format!("{HEAD}  vars:\n    a: |\n"), format!("{HEAD}  vars:\n    a:\n"));
+    let children = format!("{HEAD}  children:\n");
+    for (head, line) in [
+        (&*text, "      ${{ parent.spec.image }} {{ $labels.x }}\n"),
+        (&text, "      ${% set name# = vars.b %}\n"),
+        (&text, "      ${{ 1 | unknown# }} {{ parent.x }}\n"),
+        (&map, "      key#: yes\n"),
+        (HEAD, "  unknown#: 1\n"),
+        (&children, "  - {id: c#, dependsOn: [c+], object: {apiVersion: v1, kind: Secret, metadata: {name: c#}}}\n"),
+        ("", &format!("---\n{}", HEAD.replace("{name: a}", "{name: a#}").replace("App", "App#"))),
+    ] {
+        let cost = |count| {
+            let text = lines(head, line, count);
+            let check = || drop(crate::definition::report(&load(&text).diagnostics, Default::default()));
+            allocation_counter::measure(check).bytes_total
+        };
+        // The first use sets up what all share.
+        let [_, small, large] = [1, 40, 400].map(cost);
+        assert!(large <= 12 * small, "{line}: {small} bytes, then {large}");
+    }
+}
+
+#[test]
+fn a_var_sees_the_names_that_are_bound_where_it_is_read() {
+    for (template, is_sound) in [
+        ("${% set x = 1 %}${{ vars.a }}.", true),
+        ("${{ vars.a }}${% set x = 1 %}", false),
+        ("${% for x in [] %}${% for x in [] %}${% endfor %}${{ vars.a }}${% endfor %}", true),
+        ("${% for x in [] %}${% endfor %}${{ vars.a }}", false),
+        ("${% with x = 1 %}${% endwith %}${% with x = 2 %}${{ vars.a }}${% endwith %}", true),
+    ] {
+        let rules = load(&format!("{HEAD}  vars: {{a: '${{{{ x }}}}'}}\n  status: {{fields: {{a: '{template}'}}}}\n"));
+        assert_eq!(!rules.has(Level::Error), is_sound, "{template}");
+    }
+}

@@ -1,6 +1,6 @@
 //! What is learnt about a template while it is compiled.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use minijinja::machinery;
 
@@ -19,8 +19,6 @@ pub struct Read {
     pub steps: Vec<(Option<Step>, Place)>,
     /// Under `default` or `is defined`.
     pub guarded: bool,
-    /// The loop variables in force, which a `vars` member may use.
-    pub bound: Vec<String>,
 }
 
 impl Read {
@@ -37,6 +35,15 @@ pub struct Uses {
     pub reads: Vec<Read>,
     /// Where `random_string` is called.
     pub random: Vec<Place>,
+    /// For each name that the template binds, the numbers of the reads at which it comes into force and ends, in turn.
+    bindings: HashMap<String, Vec<usize>>,
+}
+
+impl Uses {
+    /// Whether a name is in force at the read with this number, so that a `vars` member may use it.
+    pub fn binds(&self, name: &str, read: usize) -> bool {
+        self.bindings.get(name).is_some_and(|turns| turns.partition_point(|turn| *turn <= read) % 2 == 1)
+    }
 }
 
 #[derive(Debug)]
@@ -56,8 +63,31 @@ pub(super) enum Slot {
 pub struct Compiler {
     pub findings: Vec<Finding>,
     pub(super) uses: Uses,
-    pub(super) bound: Vec<String>,
+    bound: Vec<String>,
     pub(super) budget: CheckBudget,
+}
+
+impl Compiler {
+    pub(super) fn is_bound(&self, name: &str) -> bool {
+        self.uses.binds(name, self.uses.reads.len())
+    }
+
+    pub(super) fn bind(&mut self, name: &str) {
+        if !self.is_bound(name) {
+            self.uses.bindings.entry(name.to_owned()).or_default().push(self.uses.reads.len());
+            self.bound.push(name.to_owned());
+        }
+    }
+
+    /// What is bound in it ends with it.
+    pub(super) fn block<T>(&mut self, compile: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.bound.len();
+        let compiled = compile(self);
+        for name in self.bound.drain(outer..) {
+            self.uses.bindings.entry(name).or_default().push(self.uses.reads.len());
+        }
+        compiled
+    }
 }
 
 /// A string of the document, and where a parsed piece of it starts.

@@ -166,7 +166,11 @@ impl Compiler {
     pub(super) fn is_short_enough(&mut self, origin: Origin<'_>, bare: bool, syntax: SyntaxConfig) -> bool {
         let (mut count, mut branches) = (0, 0);
         for (token, _) in machinery::tokenize(origin.source, bare, syntax).map_while(Result::ok) {
-            count = if matches!(token, Token::VariableStart | Token::BlockStart) { 0 } else { count + 1 };
+            count = if matches!(token, Token::VariableStart | Token::BlockStart | Token::TemplateData(_)) {
+                0
+            } else {
+                count + 1
+            };
             branches += usize::from(matches!(token, Token::Ident("elif")));
             if count > MAX_TOKENS || branches > MAX_TOKENS / 10 {
                 let message =

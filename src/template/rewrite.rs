@@ -169,9 +169,8 @@ impl Rewriter<'_> {
         }
         let (label, base) = match base {
             Expr::Var(var) => {
-                let bound = self.compiler.bound.clone();
-                let is_local = bound.iter().any(|name| name == var.id);
-                let read = Read { root: var.id.to_owned(), place: self.origin.span(var.span()), steps, guarded, bound };
+                let is_local = self.compiler.is_bound(var.id);
+                let read = Read { root: var.id.to_owned(), place: self.origin.span(var.span()), steps, guarded };
                 let (label, slot) = match (Group::named(var.id).filter(|_| !is_local), read.key(0)) {
                     (Some(group), Some(id)) => {
                         keys.remove(0);
@@ -272,7 +271,7 @@ impl Rewriter<'_> {
         let Some(rest) = self.origin.source.get(end..).and_then(|rest| rest.strip_prefix('-')) else { return false };
         let tail = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_').next().unwrap_or_default();
         let is_name = matches!(tail, "parent" | "item" | "loop" | "self") || Group::named(tail).is_some();
-        if is_name || !tail.starts_with(char::is_alphabetic) || self.compiler.bound.iter().any(|name| name == tail) {
+        if is_name || !tail.starts_with(char::is_alphabetic) || self.compiler.is_bound(tail) {
             return false;
         }
         let key = format!("{}-{tail}", attribute.name);
@@ -387,15 +386,14 @@ impl Rewriter<'_> {
         let position = skip + usize::from(matches!(name, "selectattr" | "rejectattr"));
         let Some((text, span)) = text_argument(arguments, position) else { return };
         let place = self.origin.span(span);
-        // Past the budget of one plan, literals are left for the plans to judge.
-        let budget = &self.compiler.budget.0;
+        let budget = &self.compiler.budget;
         let finding = match name {
-            "regex_match" | "regex_replace" => Pattern::new(&text, budget)
-                .ok()
-                .and_then(Result::err)
-                .map(|malformed| Finding::error(place, malformed.0)),
+            "regex_match" | "regex_replace" => {
+                let compiled = budget.check(|run| Pattern::new(&text, run));
+                compiled.and_then(Result::err).map(|malformed| Finding::error(place, malformed.0))
+            }
             "elapsed" | "timeadd" => time::parse_signed(&text).err().map(|why| Finding::error(place, why)),
-            "jsonpath" if budget.steps(JsonPath::price(&text)).is_ok() => {
+            "jsonpath" if budget.check(|run| run.steps(JsonPath::price(&text))).is_some() => {
                 JsonPath::parse(&text).err().map(|error| Finding::error(place, error.message).hint(error.hint))
             }
             "map" => return self.require_known(Role::Filter, &text, place),

@@ -45,6 +45,7 @@ fn a_lone_expression_keeps_its_type_and_any_other_string_is_text() {
             "{{ $labels.x }} ${VAR} ${#a[@]} {%-5level} {# x #}",
             json!("{{ $labels.x }} ${VAR} ${#a[@]} {%-5level} {# x #}"),
         ),
+        (&"${% raw %}a${% endraw %}b".repeat(600), json!("ab".repeat(600))),
         ("${% raw %}${{ kept }}${% endraw %}", json!("${{ kept }}")),
         (
             "${% for k, v in parent.spec.map | items if k != 'b' %}${{ loop.index }}${{ k }}${{ v }}${% endfor %}",

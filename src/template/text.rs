@@ -75,7 +75,7 @@ impl Compiler {
             |statement: &&ast::Stmt<'_>| matches!(statement, ast::Stmt::EmitRaw(raw) if raw.raw.trim().is_empty());
         match parsed.children.iter().filter(|statement| !is_blank(statement)).collect::<Vec<_>>()[..] {
             [ast::Stmt::EmitExpr(only)] => Parsed::Lone(self.lower(&only.expr, origin)),
-            _ => Parsed::Pieces(self.scoped(vec![], &parsed.children, origin)),
+            _ => Parsed::Pieces(self.scoped(&parsed.children, origin)),
         }
     }
 
@@ -98,12 +98,8 @@ impl Compiler {
         }
     }
 
-    fn scoped(&mut self, names: Vec<String>, body: &[ast::Stmt<'_>], origin: Origin<'_>) -> Vec<Piece> {
-        let outer = self.bound.len();
-        self.bound.extend(names);
-        let pieces = self.pieces(body, origin);
-        self.bound.truncate(outer);
-        pieces
+    fn scoped(&mut self, body: &[ast::Stmt<'_>], origin: Origin<'_>) -> Vec<Piece> {
+        self.block(|compiler| compiler.pieces(body, origin))
     }
 
     fn pieces(&mut self, statements: &[ast::Stmt<'_>], origin: Origin<'_>) -> Vec<Piece> {
@@ -125,12 +121,14 @@ impl Compiler {
                 self.pieces(&choice.false_body, origin),
             ),
             ast::Stmt::ForLoop(repeat) if !repeat.recursive => {
-                let (list, outer) = (self.lower(&repeat.iter, origin), self.bound.len());
-                let names = self.declare(&repeat.target, origin);
-                let filter = repeat.filter_expr.as_ref().map(|filter| self.lower(filter, origin));
-                let body = self.scoped(vec!["loop".into()], &repeat.body, origin);
-                self.bound.truncate(outer);
-                Piece::For { names, list, filter, body, otherwise: self.scoped(vec![], &repeat.else_body, origin) }
+                let list = self.lower(&repeat.iter, origin);
+                let (names, filter, body) = self.block(|compiler| {
+                    let names = compiler.declare(&repeat.target, origin);
+                    let filter = repeat.filter_expr.as_ref().map(|filter| compiler.lower(filter, origin));
+                    compiler.bind("loop");
+                    (names, filter, compiler.pieces(&repeat.body, origin))
+                });
+                Piece::For { names, list, filter, body, otherwise: self.scoped(&repeat.else_body, origin) }
             }
             ast::Stmt::Set(set) => self.assignment(&set.target, &set.expr, origin),
             ast::Stmt::SetBlock(set) => {
@@ -138,14 +136,15 @@ impl Compiler {
                 Piece::Capture(self.declare(&set.target, origin), body)
             }
             ast::Stmt::FilterBlock(block) => Piece::Scoped(self.filtered(&block.body, Some(&block.filter), origin)),
-            ast::Stmt::WithBlock(block) => {
-                let outer = self.bound.len();
-                let mut pieces: Vec<_> =
-                    block.assignments.iter().map(|(target, value)| self.assignment(target, value, origin)).collect();
-                pieces.extend(self.pieces(&block.body, origin));
-                self.bound.truncate(outer);
+            ast::Stmt::WithBlock(block) => self.block(|compiler| {
+                let mut pieces: Vec<_> = block
+                    .assignments
+                    .iter()
+                    .map(|(target, value)| compiler.assignment(target, value, origin))
+                    .collect();
+                pieces.extend(compiler.pieces(&block.body, origin));
                 Piece::Scoped(pieces)
-            }
+            }),
             _ => {
                 let finding = Finding::error(origin.place.clone(), "this statement is not supported");
                 self.findings.push(finding.hint("the statements are `if`, `for`, `set`, `with`, `filter` and `raw`"));
@@ -160,7 +159,7 @@ impl Compiler {
     }
 
     fn filtered(&mut self, body: &[ast::Stmt<'_>], filter: Option<&ast::Expr<'_>>, origin: Origin<'_>) -> Vec<Piece> {
-        let body = self.scoped(vec![], body, origin);
+        let body = self.scoped(body, origin);
         let Some(filter) = filter else { return body };
         vec![Piece::Capture(vec![BLOCK_BODY.into()], body), Piece::Emit(self.lower(filter, origin))]
     }
@@ -178,7 +177,7 @@ impl Compiler {
                 other => self.findings.push(Finding::error(origin.span(other.span()), "only a plain name can be set")),
             }
         }
-        self.bound.extend(names.iter().cloned());
+        names.iter().for_each(|name| self.bind(name));
         names
     }
 }

@@ -141,10 +141,11 @@ impl Compiler {
                 .push(finding.hint("for example `port in parent.spec.ports` or `k, v in parent.spec.env | items`"));
             return Template::Value(Self::broken(&place));
         }
-        let (list, outer) = (self.bare(header, targets.len() + " in ".len(), &place), self.bound.len());
-        self.bound.extend(names.iter().cloned().chain(["loop".to_owned()]));
-        let body = self.branch(map, "$do", at);
-        self.bound.truncate(outer);
+        let list = self.bare(header, targets.len() + " in ".len(), &place);
+        let body = self.block(|compiler| {
+            names.iter().map(String::as_str).chain(["loop"]).for_each(|name| compiler.bind(name));
+            compiler.branch(map, "$do", at)
+        });
         Template::For { names, list, body }
     }
 }

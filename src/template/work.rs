@@ -141,12 +141,21 @@ impl Run {
     }
 }
 
-/// What checking the literal patterns and paths of one definition may take.
-pub(super) struct CheckBudget(pub Arc<Run>);
+/// What checking the literal patterns and paths of one definition has taken.
+pub(super) struct CheckBudget(Arc<Run>);
 
 impl Default for CheckBudget {
     fn default() -> Self {
         Self(Run::new(Timestamp::UNIX_EPOCH))
+    }
+}
+
+impl CheckBudget {
+    /// `None` if it costs too much. Such a literal is left for the plans to judge.
+    pub fn check<T>(&self, check: impl FnOnce(&Run) -> Result<T, Fault>) -> Option<T> {
+        const MAX_CHECK_WORK: u64 = 2_000_000;
+        let run = Some(&self.0).filter(|run| run.work() < MAX_CHECK_WORK)?;
+        run.as_one_expression(|| check(run)).ok()
     }
 }
 

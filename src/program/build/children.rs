@@ -1,13 +1,13 @@
 //! Compiles `children` and `beforeDelete`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Builder;
 use crate::program::{Child, fit, reads::Subject};
 use crate::{
     definition::{self as written, Finding, Ignore, Level, OnDelete, OnImmutable, Ownership, Place},
     model::{FieldPath, Kind, KindName, Shape},
-    template::{Compiler, Expr, Group, JsonPath, Template},
+    template::{Expr, Group, JsonPath, Template},
 };
 use serde_json::Value;
 
@@ -88,7 +88,9 @@ impl Builder {
         let at = at.join("metadata");
         for key in ["name", "namespace"] {
             // Compiled once more on their own, since they may never be random.
-            let uses = Compiler::default().template(&object["metadata"][key], &at.join(key)).uses;
+            let reported = self.compiler.findings.len();
+            let uses = self.compiler.template(&object["metadata"][key], &at.join(key)).uses;
+            self.compiler.findings.truncate(reported);
             self.record(uses, false);
         }
         let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
@@ -120,13 +122,14 @@ impl Builder {
         Some((path, when))
     }
 
-    /// Checks a child's keys against each other and against the other children.
+    /// Checks a child's keys against each other and against the other children. `earlier` has the id of the
+    /// first child for each object that is always there.
     pub(super) fn check_relations(
         &mut self,
         child: &written::Child,
         at: &FieldPath,
         before_delete: bool,
-        earlier: &[(&written::Child, FieldPath, bool)],
+        earlier: &mut BTreeMap<[String; 4], String>,
         spec: &written::Spec,
     ) {
         let peers = if before_delete { &spec.before_delete } else { &spec.children };
@@ -159,14 +162,15 @@ impl Builder {
             Some(parts.map(|part| part.to_string().replace(' ', "")))
                 .filter(|_| child.ownership != Some(Ownership::Patch))
         };
-        if let Some((twin, ..)) =
-            identity(child).and_then(|own| earlier.iter().find(|(other, ..)| identity(other).as_ref() == Some(&own)))
-        {
+        let Some(own) = identity(child) else { return };
+        if let Some(twin) = earlier.get(&own) {
             let finding = Finding::error(
                 &at.join("object").join("metadata").join("name"),
-                format!("the child `{}` is the same object", twin.id),
+                format!("the child `{twin}` is the same object"),
             );
             self.report(finding.hint("give one of them another name"));
+        } else {
+            earlier.insert(own, child.id.clone());
         }
     }
 }

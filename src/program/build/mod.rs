@@ -6,7 +6,7 @@ mod parent;
 mod status;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
@@ -140,9 +140,9 @@ impl Builder {
         let ordinary = self.limited(&spec.children, &at.join("children")).map(|(child, at)| (child, at, false));
         let hooks = self.limited(&spec.before_delete, &at.join("beforeDelete")).map(|(child, at)| (child, at, true));
         let entries: Vec<_> = ordinary.chain(hooks).collect();
-        let mut children = vec![];
+        let (mut children, mut objects) = (vec![], BTreeMap::new());
         for (position, (child, at, before_delete)) in entries.iter().enumerate() {
-            self.check_relations(child, at, *before_delete, &entries[..position], spec);
+            self.check_relations(child, at, *before_delete, &mut objects, spec);
             let built = self.child(child, at, &parent.kind, parent_kind.as_deref());
             children.push(Child { position, before_delete: *before_delete, ..built });
         }
@@ -176,13 +176,14 @@ impl Builder {
             child.inputs = reach.inputs.into_iter().collect();
             child.reads = reach.children.into_keys().collect();
         }
-        for index in 0..program.children.len() {
-            program.children[index].rests_on = with_their_reads(program, program.children[index].reads.clone());
-        }
-        program.parent.rests_on = with_their_reads(program, analysis.reach_of_expiry().children.into_keys().collect());
+        let reads: BTreeMap<_, _> =
+            program.children.iter().map(|child| (child.id.clone(), child.reads.clone())).collect();
+        program.children.iter_mut().for_each(|child| child.rests_on = with_their_reads(&reads, &child.reads));
+        let expiry: Vec<_> = analysis.reach_of_expiry().children.into_keys().collect();
+        program.parent.rests_on = with_their_reads(&reads, &expiry);
         let graph: Vec<_> = program.children.iter().map(|child| (child.id.clone(), child.depends_on.clone())).collect();
         let order = analysis.order(&graph, place);
-        program.children.sort_by_key(|child| order.iter().position(|position| *position == child.position));
+        program.children.sort_by_cached_key(|child| order.iter().position(|position| *position == child.position));
         self.compiler.findings.extend(analysis.findings);
 
         let mut reads = self.sites.iter().flat_map(|site| &site.uses.reads).filter(|read| read.root == "parent");
@@ -205,11 +206,13 @@ impl Builder {
             self.report(finding.hint("for example `apiVersion: apps/v1` and `kind: Deployment`"));
             return None;
         }
-        let found = self.catalog.find(name);
+        if let Some(found) = self.catalog.find(name) {
+            return Some(found);
+        }
         let group_of = |api_version: &str| KindName::new(api_version, "").id.group;
         let siblings: Vec<_> =
             builtin::names().filter(|(api, _)| group_of(api) == name.id.group).map(|(_, kind)| kind).collect();
-        if found.is_none() && (!siblings.is_empty() || !name.id.group.contains('.')) {
+        if !siblings.is_empty() || !name.id.group.contains('.') {
             let finding = Finding::error(&at.join("kind"), format!("Kubernetes has no {name}")).level(Level::Suspect);
             match builtin::names().find(|(_, kind)| *kind == name.id.kind) {
                 Some((api_version, _)) => {
@@ -221,7 +224,7 @@ impl Builder {
                 None => {}
             }
         }
-        found
+        None
     }
 
     fn check_namespace(&mut self, kind: Option<&Kind>, has_namespace: bool, parent: Option<&Kind>, at: &FieldPath) {
@@ -244,12 +247,10 @@ impl Builder {
 }
 
 /// These children, and all that they read, however indirectly.
-fn with_their_reads(program: &Program, mut ids: Vec<String>) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
-    while let Some(id) = ids.pop() {
-        if let Some(child) = program.child(&id).filter(|_| found.insert(id.clone())) {
-            ids.extend(child.reads.iter().cloned());
-        }
+fn with_their_reads(reads: &BTreeMap<String, Vec<String>>, ids: &[String]) -> BTreeSet<String> {
+    let (mut found, mut left) = (HashSet::new(), Vec::from_iter(ids));
+    while let Some(id) = left.pop() {
+        left.extend(reads.get(id).filter(|_| found.insert(id)).into_iter().flatten());
     }
-    found
+    found.into_iter().cloned().collect()
 }

@@ -2,7 +2,7 @@
 
 use super::Answer;
 use crate::model::names;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 /// A namespace and a name, sorting in that order.
@@ -36,7 +36,30 @@ struct Header<'a> {
     resource_version: Cow<'a, str>,
     labels: Option<BTreeMap<String, String>>,
     finalizers: Option<Vec<String>>,
-    deletion_timestamp: Option<serde::de::IgnoredAny>,
+    deletion_timestamp: Option<IgnoredAny>,
+    #[serde(borrow)]
+    managed_fields: Option<Vec<Writer<'a>>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Writer<'a> {
+    #[serde(borrow)]
+    manager: Cow<'a, str>,
+    fields_v1: Option<Written>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Written {
+    #[serde(rename = "f:status")]
+    status: Option<IgnoredAny>,
+}
+
+impl Writer<'_> {
+    fn is_of_our_status(&self) -> bool {
+        self.fields_v1.as_ref().is_some_and(|written| written.status.is_some())
+            && names::Slug::of_manager(&self.manager).is_some()
+    }
 }
 
 #[derive(Deserialize)]
@@ -52,7 +75,8 @@ pub struct Arrival {
     pub resource_version: String,
     pub uid: u64,
     pub labels: BTreeMap<String, String>,
-    pub has_finalizer: bool,
+    /// It has a definition's finalizer or status, which must be seen to even when it is no longer selected.
+    pub is_marked: bool,
     pub is_held: bool,
     /// It is being deleted with `--cascade=orphan`.
     pub is_orphaning: bool,
@@ -76,7 +100,8 @@ impl Arrival {
             resource_version: header.resource_version.into_owned(),
             uid: short_uid(&header.uid),
             labels: header.labels.unwrap_or_default(),
-            has_finalizer: finalizers.iter().any(|name| name.starts_with(names::PREFIX)),
+            is_marked: finalizers.iter().any(|name| name.starts_with(names::PREFIX))
+                || header.managed_fields.iter().flatten().any(Writer::is_of_our_status),
             is_held: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == names::ONCE_FINALIZER),
             is_orphaning: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == "orphan"),
             json,

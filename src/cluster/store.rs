@@ -34,7 +34,7 @@ const MAX_URGENT_READERS: usize = 20;
 pub enum Scope {
     /// The engine's own, indexed by their parent.
     Children(Selector),
-    /// Selected here and not by the server, so that one which stops matching can still be relieved of our finalizer.
+    /// Selected here and not by the server, so that one which stops matching still loses our finalizer and status.
     Parents(Selector, Shard),
     Labelled(Selector),
     Named(String),
@@ -55,7 +55,7 @@ struct Entry {
     /// The other parents that wait to adopt it.
     claimants: Box<[Digest]>,
     labels: PackedLabels,
-    has_finalizer: bool,
+    is_marked: bool,
     is_held: bool,
 }
 
@@ -209,7 +209,7 @@ impl Store {
     pub fn keys(&self, selector: &Selector) -> Vec<Key> {
         self.entries
             .iter()
-            .filter(|(_, entry)| entry.has_finalizer || selector.matches(&entry.labels))
+            .filter(|(_, entry)| entry.is_marked || selector.matches(&entry.labels))
             .map(|(key, _)| key.clone())
             .collect()
     }
@@ -227,7 +227,7 @@ impl Store {
         match &self.scope {
             Scope::Children(selector) | Scope::Labelled(selector) => selector.matches(&arrival.labels),
             Scope::Parents(selector, shard) => {
-                (arrival.has_finalizer || selector.matches(&arrival.labels))
+                (arrival.is_marked || selector.matches(&arrival.labels))
                     && shard.holds(arrival.key.namespace(), arrival.key.name())
             }
             Scope::Named(name) => arrival.key.name() == name,
@@ -255,7 +255,7 @@ impl Store {
             parent: arrival.labels.get(names::PARENT_LABEL).filter(|_| is_child).and_then(|id| Digest::parse(id)),
             claimants: arrival.labels.keys().filter(|_| is_child).filter_map(|key| names::claimant(key)).collect(),
             labels: if is_child { PackedLabels::default() } else { PackedLabels::of(&arrival.labels) },
-            has_finalizer: arrival.has_finalizer,
+            is_marked: arrival.is_marked,
             is_held: arrival.is_held && is_child,
         })
     }
@@ -293,7 +293,7 @@ impl Store {
         let [was, is] = [&old, &new].map(|entry| entry.as_ref().filter(|entry| entry.packed.is_some()));
         let (change, woken) = (self.change(key, is), self.concerned(key, was, is));
         for (selector, audience) in &self.readers.every {
-            if was.into_iter().chain(is).any(|entry| entry.has_finalizer || selector.matches(&entry.labels)) {
+            if was.into_iter().chain(is).any(|entry| entry.is_marked || selector.matches(&entry.labels)) {
                 let wake = |reader| Wake::Object { reader, key: key.clone(), urgent, writer, change };
                 self.wakes.extend(audience.all().map(wake));
             }
@@ -376,7 +376,7 @@ impl Store {
             parent: None,
             claimants: Box::default(),
             labels: PackedLabels::default(),
-            has_finalizer: false,
+            is_marked: false,
             is_held: false,
             uid: entry.uid,
         };

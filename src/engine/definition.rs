@@ -24,6 +24,7 @@ pub struct Definition {
     pub writable: bool,
     selector: Selector,
     pub parents: Vec<Interest>,
+    /// One for each namespace and each version that the definition uses, since an object reads differently in each.
     pub children: HashMap<GroupKind, Vec<Arc<Watch>>>,
 }
 
@@ -54,9 +55,10 @@ impl Running {
                 let open = |namespace: &Option<String>| {
                     shared.watches.open(api, kind, namespace.as_deref(), Scope::Children(shard.children()))
                 };
-                children
-                    .entry(name.id.clone())
-                    .or_insert_with(|| revision.namespaces_of(kind).iter().map(open).collect());
+                let watches: &mut Vec<Arc<Watch>> = children.entry(name.id.clone()).or_default();
+                if watches.iter().all(|watch| watch.kind.version != kind.version) {
+                    watches.extend(revision.namespaces_of(kind).iter().map(open));
+                }
             }
         }
         let definition = Definition { reader, former_kinds, writable, selector, parents, children };

@@ -43,6 +43,8 @@ pub struct Change {
     pub after: Option<Object>,
     /// It is deleted and made again.
     pub replaced: bool,
+    /// The server still has what stands in the way of an apply.
+    is_repaired: bool,
     /// Why it is deleted, handed over, or rid of a patch.
     pub reason: Option<String>,
 }
@@ -73,7 +75,7 @@ impl Preview {
         let Some(op) = op.filter(|_| may_write) else { return Ok(None) };
         let after =
             perform::write(&api, &kind, &object, &program.slug.manager(), &op).await?.map(|answer| answer.object);
-        Ok(Some(Change { object, before, after, replaced: false, reason: None }))
+        Ok(Some(Change { object, before, after, replaced: false, is_repaired: false, reason: None }))
     }
 
     /// `None` if the parents' kind is not served. `crd` stands in for the one in the cluster.
@@ -191,9 +193,17 @@ async fn simulate(
         Ok(_) if action.is_trial() => return Ok(()),
         Ok(after) => {
             let (object, before) = (target.object.clone(), target.live.clone());
-            let new = Change { object: object.clone(), before, after: None, replaced: false, reason: None };
+            let new = Change {
+                object: object.clone(),
+                before,
+                after: None,
+                replaced: false,
+                is_repaired: false,
+                reason: None,
+            };
             let change = changes.entry(object).or_insert(new);
             change.replaced |= action.removal().is_some_and(|removal| matches!(removal.method(), Method::Replace(..)));
+            change.is_repaired |= matches!(action.request(), Request::Write(Op::Repair(_)));
             change.reason = change.reason.take().or_else(|| Some(action.removal()?.reason().to_string()));
             change.after = after;
             return Ok(());
@@ -227,11 +237,20 @@ async fn dry_run(api: &Api, action: &Action, earlier: Option<&Change>) -> Result
     let Request::Write(op) = action.request() else { return predicted() };
     let is_on_server =
         |change: &Change| change.before.is_some() && !change.replaced && matches!(op, Op::Apply(_) | Op::Trial(_));
+    if let Some(live) = target.live.as_ref().filter(|_| earlier.is_some_and(|change| change.is_repaired)) {
+        // The repair has left only the metadata to do, and knew more about lists than a prediction does.
+        return Ok(predict(action, Some(live)).map(|predicted| {
+            let mut after = live.to_value();
+            after["metadata"] = predicted["metadata"].clone();
+            after.into()
+        }));
+    }
     if !earlier.is_none_or(is_on_server) {
         return predicted();
     }
     let answer = match perform(&api.dry(), action).await {
         Err(failure) if matches!(failure.cause, Cause::NamespaceMissing | Cause::NotServed) => return predicted(),
+        Err(failure) if failure.detail == Detail::RetiredVersion => return predicted(),
         other => other?.map(|answer| answer.object),
     };
     Ok(answer.map(|answer| match (op, &target.live, earlier) {

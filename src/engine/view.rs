@@ -113,8 +113,10 @@ impl<'a> View<'a> {
     }
 
     fn children_watches(&self, kind: &Arc<Kind>) -> Vec<Arc<Watch>> {
-        self.running.definition.children.get(&kind.id).cloned().unwrap_or_else(|| {
-            // A definition that has not started opens them only for a parent that is being deleted.
+        let of_kind = self.running.definition.children.get(&kind.id).into_iter().flatten();
+        let watches: Vec<_> = of_kind.filter(|watch| watch.kind.version == kind.version).cloned().collect();
+        Some(watches).filter(|watches| !watches.is_empty()).unwrap_or_else(|| {
+            // A definition that has not started, or whose version is no longer served, opens them only when it must.
             let (revision, scope) = (&self.running.revision, Scope::Children(self.shared.settings.shard.children()));
             let open = |namespace: &Option<String>| {
                 self.shared.watches.open(&revision.api, kind, namespace.as_deref(), scope.clone())

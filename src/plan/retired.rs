@@ -10,19 +10,22 @@ use super::{
     fields,
     write::{Lane, Op, Target, Write},
 };
+use crate::model::{Kind, Object};
 
-/// The write that files every entry under the version in use, if one is retired or the server `has_refused` one. It
-/// leaves no other version, since the server names only the first, and one that stayed would cost all the entries.
-pub fn migration(target: &Target, has_refused: bool) -> Option<Write> {
-    let is_retired =
-        |version: &str| target.kind.has_retired(version) || has_refused && version != target.kind.api_version();
-    let is_stale = |entry: &Value| entry["apiVersion"].as_str().is_some_and(is_retired);
-    let live = target.live.as_ref().filter(|live| fields::entries(live).iter().any(is_stale))?;
+/// Whether an entry names a retired version. Once the server `has_refused` a write for that, any other version may be.
+pub fn is_stale(kind: &Kind, live: &Object, has_refused: bool) -> bool {
+    let is_retired = |version: &str| kind.has_retired(version) || has_refused && version != kind.api_version();
+    let names_one = |entry: &Value| entry["apiVersion"].as_str().is_some_and(is_retired);
+    (has_refused || !kind.versions.is_empty()) && fields::entries(&live.open()).iter().any(names_one)
+}
+
+/// The write that files every entry under the version in use. It leaves no other version, since the server names only
+/// the first that is retired, and one that stayed would cost all the entries.
+pub fn migration(target: Target, live: &Object) -> Write {
     let mut shares = Shares::default();
-    Shares::of(live)
-        .0
-        .into_iter()
-        .for_each(|share| shares.add(Share { api_version: target.kind.api_version(), ..share }));
+    for share in Shares::of(&live.open()).0 {
+        shares.add(Share { api_version: target.kind.api_version(), ..share });
+    }
     let amend = Op::amend(live, json!({"managedFields": shares.into_managed_fields()}));
-    Some(Write::new(target.clone(), amend).in_lane(Lane::Migration))
+    Write::new(target, amend).in_lane(Lane::Migration)
 }

@@ -10,7 +10,7 @@ use super::{
     problem::{Class, Problem},
     status::{
         conditions::{self, Wish},
-        status_op,
+        farewell, status_op,
     },
     stored::hash::Hash,
     write::Op,
@@ -44,6 +44,14 @@ pub fn crd(desired: &Value, slug: &names::Slug, kind: &Kind, live: Option<&Objec
     }
     body["metadata"]["annotations"][names::HASH] = hash.text().into();
     Some(Op::apply(body, live))
+}
+
+/// The write after which the parent of a removed definition no longer says that it is ready.
+pub fn released_status(parent: &Object, slug: &names::Slug, now: Timestamp) -> Option<Op> {
+    // The rules are gone, so the built-in conditions must show that they wrote a `Ready`.
+    let is_builtin = |condition: &Value| condition["type"] == "Reconciled" || conditions::is_all_clear(condition);
+    let has_builtins = items(&parent["status"]["conditions"]).iter().any(is_builtin);
+    farewell(parent, slug, |_| has_builtins, now).map(|patch| status_op(parent, patch))
 }
 
 /// The write that makes a `Reconciler` object tell how its definition is doing, if it does not already.

@@ -78,7 +78,8 @@ impl Needs {
             program.orders_deletion() || children.iter().any(|(child, kind)| may_mark_parent(child, kind, &parent));
         grant_engine(&mut self.engine, program, &parent, marks_parent);
         self.release.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "patch"]);
-        self.release.grant_kind(&parent, if marks_parent { &["list", "patch"] } else { &["list"] });
+        self.release.grant_kind(&parent, &["list"]);
+        grant_parent_writes(&mut self.release, program, &parent, marks_parent);
         for (_, kind) in children.iter().filter(|(child, _)| child.ownership == Ownership::Once) {
             self.release.grant_kind(kind, &["list", "patch"]);
         }
@@ -144,12 +145,7 @@ fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_par
     engine.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "create", "patch"]);
     engine.grant("", "events", &["get", "create"]);
     engine.grant_kind(parent, &READ);
-    if marks_parent || program.status.is_some() && !parent.status_subresource {
-        engine.grant_kind(parent, &["patch"]);
-    }
-    if program.status.is_some() && parent.status_subresource {
-        engine.grant(&parent.id.group, &format!("{}/status", parent.plural), &["patch"]);
-    }
+    grant_parent_writes(engine, program, parent, marks_parent);
     if program.parent.delete_when.is_some() {
         engine.grant_kind(parent, &["delete"]);
     }
@@ -158,5 +154,14 @@ fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_par
         if parent.namespaced {
             engine.grant("", "namespaces", &READ);
         }
+    }
+}
+
+fn grant_parent_writes(rights: &mut Rights, program: &Program, parent: &Kind, marks_parent: bool) {
+    if marks_parent || program.status.is_some() && !parent.status_subresource {
+        rights.grant_kind(parent, &["patch"]);
+    }
+    if program.status.is_some() && parent.status_subresource {
+        rights.grant(&parent.id.group, &format!("{}/status", parent.plural), &["patch"]);
     }
 }

@@ -54,7 +54,7 @@ async fn the_chart_installs_runs_upgrades_and_uninstalls() {
     let engine = run_as_pod(&world, "Deployment/evenkeel").await;
     world.wait("CustomResourceDefinition/reconcilers.evenkeel.dev", |crd| has_condition(crd, "Established")).await;
     world.apply(&definition).await;
-    world.is("Reconciler/webapp", "Stalled=True/Forbidden").await;
+    world.is("Reconciler/webapp", "Ready=False/Forbidden").await;
     world.apply(&run(&["rbac", "examples/webapp"]).await.exits(0).stdout).await;
     world.is("Reconciler/webapp", "Ready").await;
     world.apply(&sample).await;

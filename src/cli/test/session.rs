@@ -18,7 +18,7 @@ use crate::{
     definition::{Finding, TestStep},
     engine::{Engine, Settings, Shared, source::Source},
     model::{FieldPath, time},
-    plan::Class,
+    plan::{Class, Problem, Reason},
     sandbox::faults::Proxy,
 };
 
@@ -99,9 +99,9 @@ async fn start_engine(
         .await
         .map_err(|_| "the definitions did not start")??;
     for (name, report) in reports.borrow().clone().into_iter().flatten() {
-        if let Some(problem) =
-            report.and_then(|report| report.state.err()).filter(|problem| problem.class == Class::Stalled)
-        {
+        // No step can grant a right.
+        let is_lasting = |problem: &Problem| problem.class == Class::Stalled || problem.reason == Reason::Forbidden;
+        if let Some(problem) = report.and_then(|report| report.state.err()).filter(is_lasting) {
             return Err(plain(format!("{name}: {}", problem.message)).into());
         }
     }

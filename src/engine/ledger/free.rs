@@ -1,4 +1,4 @@
-//! Takes a definition's finalizers off. It deletes nothing.
+//! Takes a definition's finalizers off, and its `Ready` back. It deletes nothing.
 
 use std::sync::Arc;
 
@@ -8,10 +8,10 @@ use crate::{
     cluster::{Api, Connection, Kinds},
     engine::{perform, shared::Shared},
     model::{
-        Cause, Failure, GroupKind, Object, ObjectRef, Selector, Shard,
+        Cause, Failure, GroupKind, Kind, Object, ObjectRef, Selector, Shard,
         names::{self, Slug},
     },
-    plan::{Op, Record},
+    plan::{Op, Record, standalone},
 };
 
 /// Where finalizers are looked for.
@@ -59,6 +59,7 @@ impl<'a> Reach<'a> {
         for kind in &record.parents {
             let op = |parent: &Object| {
                 Op::remove_finalizer(parent, &slug.finalizer())
+                    .or_else(|| standalone::released_status(parent, slug, jiff::Timestamp::now()))
                     .filter(|_| self.shard.holds(parent.namespace(), parent.name()))
             };
             freed.add(self.free_kind(own, slug, kind, &Selector::default(), op).await);
@@ -110,10 +111,8 @@ impl<'a> Reach<'a> {
                 Err(failure) => freed.add(failure.into()),
             }
         }
-        let (kind, manager) = (&kind, &slug.manager());
-        let writes: Vec<_> = held.iter().filter_map(|object| Some((object.reference(), op(object)?))).collect();
-        let writes = stream::iter(writes)
-            .map(|(object, op)| async move { perform::write(api, kind, &object, manager, &op).await.map(|_| object) });
+        let manager = slug.manager();
+        let writes = stream::iter(held).map(|object| free_object(api, &kind, &manager, object, &op));
         for outcome in writes.buffer_unordered(8).collect::<Vec<_>>().await {
             match outcome {
                 Ok(object) => freed.objects.push(object),
@@ -122,4 +121,27 @@ impl<'a> Reach<'a> {
         }
         freed
     }
+}
+
+/// An object needs at most two writes: one for its finalizer, and one for its status.
+async fn free_object(
+    api: &Api,
+    kind: &Kind,
+    manager: &str,
+    object: Object,
+    next: impl Fn(&Object) -> Option<Op>,
+) -> Result<ObjectRef, Failure> {
+    let (reference, mut live) = (object.reference(), Some(object));
+    for _ in 0..2 {
+        let Some(op) = live.as_ref().and_then(&next) else { break };
+        live = match perform::write(api, kind, &reference, manager, &op).await {
+            // A status holds nothing back, so one that may not be written does not hold the release either.
+            Err(failure) if failure.needs_a_person() && matches!(op, Op::Status(_)) => {
+                tracing::warn!(object = %reference, error = %failure, "cannot say in the status that it is released");
+                None
+            }
+            answer => answer?.map(|answer| answer.object),
+        };
+    }
+    Ok(reference)
 }

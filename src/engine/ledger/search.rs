@@ -9,7 +9,7 @@ use crate::{
         Cause, Failure, Object, Selector,
         names::{self, Slug},
     },
-    plan::{Marker, Record},
+    plan::{Marker, Record, standalone},
 };
 
 #[derive(Default)]
@@ -24,19 +24,23 @@ impl Reach<'_> {
         let (kinds, gaps) = self.kinds.all_with_finalizers().await?;
         let (finalizer, mut search) = (&slug.finalizer(), Search { record: Record::default(), gaps });
         let is_labelled = |object: &Object| object.label(names::DEFINITION_LABEL) == Some(slug.as_str());
+        let is_parent = |object: &Object| {
+            object.has_finalizer(finalizer)
+                || standalone::released_status(object, slug, jiff::Timestamp::now()).is_some()
+        };
         let places = kinds.iter().flat_map(|kind| {
             let chosen = self.namespaces.iter().map(String::as_str).filter(|_| kind.namespaced);
             Shared::namespaces(chosen).into_iter().map(move |namespace| (kind, namespace))
         });
         let lists = stream::iter(places).map(|(kind, namespace)| async move {
-            let is_ours = |object: &Object| object.has_finalizer(finalizer) || is_labelled(object);
+            let is_ours = |object: &Object| is_parent(object) || is_labelled(object);
             (kind, self.connection.api.list(kind, namespace.as_deref(), &Selector::default(), is_ours).await)
         });
         let mut lists = lists.buffered(4);
         while let Some((kind, listed)) = lists.next().await {
             let record = &mut search.record;
             for object in listed.iter().flatten() {
-                if object.has_finalizer(finalizer) {
+                if is_parent(object) {
                     record.parents.insert(kind.id.clone());
                 }
                 if is_labelled(object) && object.has_finalizer(names::ONCE_FINALIZER) {

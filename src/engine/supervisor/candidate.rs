@@ -192,8 +192,9 @@ impl Candidate {
 pub fn problem_of(Setback { step, failure }: &Setback) -> Problem {
     let message = format!("cannot {step}: {failure}");
     match failure.cause {
-        Cause::Forbidden => {
-            Problem::new(Class::Stalled, Reason::Forbidden, message + "; `evenkeel rbac` prints the role to grant")
+        // A role often arrives a moment after the definition that needs it.
+        Cause::Forbidden if !failure.is_final() => {
+            Problem::new(Class::Error, Reason::Forbidden, message + "; `evenkeel rbac` prints the role to grant")
         }
         _ if failure.needs_a_person() => Problem::new(Class::Stalled, Reason::Invalid, message),
         _ => Problem::new(Class::Error, Reason::Retrying, message),

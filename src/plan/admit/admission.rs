@@ -69,8 +69,9 @@ impl<'a> Admission<'a> {
         if !is_write || target.identity == Identity::Engine {
             return None;
         }
-        let refusal = self.history.refusal(target, aim);
-        let migration = retired::migration(target, refusal.is_some_and(|one| one.detail == Detail::RetiredVersion))?;
+        let has_refused = self.history.refusal(target, aim).is_some_and(|one| one.detail == Detail::RetiredVersion);
+        let live = target.live.as_ref().filter(|live| retired::is_stale(&target.kind, live, has_refused))?;
+        let migration = retired::migration(target.clone(), live);
         Some(self.submit(Action::Write(migration))).filter(|step| *step != Step::Unneeded)
     }
 

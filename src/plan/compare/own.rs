@@ -189,7 +189,8 @@ fn correct(
     let (subject, child) = (templates.observer.subject, compared.child);
     let (is_full, manager) = (child.ownership == Ownership::Full, subject.manager.as_str());
     // It does not wait for a change of the template, since anyone's next write would erase the proof of the marker.
-    if let Some(write) = retired::migration(&subject.child_target(&wanted.kind, &wanted.object, Some(live)), false) {
+    if retired::is_stale(&wanted.kind, live, false) {
+        let write = retired::migration(subject.child_target(&wanted.kind, &wanted.object, Some(live)), live);
         return Ok(Outcome::Write(Box::new(write.into())));
     }
     let claim = |absorbed: &dyn Fn(&Value) -> bool, extra| {

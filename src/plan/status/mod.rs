@@ -8,4 +8,5 @@ mod release;
 mod rules;
 mod write;
 
+pub use release::farewell;
 pub use write::{report, report_problems, report_release, status_op};

@@ -48,7 +48,7 @@ async fn an_edit_writes_only_what_changed_and_an_invalid_one_keeps_the_last_good
 
     fs::remove_file(world.directory.path().join("rules.yaml")).unwrap();
     world.field("Thing/a", "/metadata/finalizers", Value::Null).await;
-    assert_eq!(world.take_writes().await, ["PATCH things/a"]);
+    assert_eq!(world.take_writes().await, ["PATCH things/a", "PATCH things/a/status"]);
     engine.metric("evenkeel_watches", |count| count == 2.0).await;
 }
 
@@ -150,7 +150,7 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     assert!(world.is("Reconciler/webapp", "Ready=False/WaitingForCrds").await.contains("Route"));
     world.fail("serviceaccounts", Fault::Refuse(403), usize::MAX);
     world.apply(&definition.replace("kind: Service\n", "kind: ServiceAccount\n")).await;
-    assert!(world.is("Reconciler/webapp", "Stalled=True/Forbidden").await.contains("serviceaccounts"));
+    assert!(world.is("Reconciler/webapp", "Ready=False/Forbidden").await.contains("serviceaccounts"));
     world.apply(&definition).await;
     world.is("Reconciler/webapp", "Ready").await;
     world.is("WebApp/shop", "Reconciled").await;
@@ -183,7 +183,7 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     world.delete("Reconciler/webapp").await;
     engine.logs("the definition is removed").await;
     engine.metric("evenkeel_watches", |count| count == 0.0).await;
-    assert_eq!(world.take_writes().await, ["PATCH leases/evenkeel.reconcilers.register"]);
+    assert_eq!(world.take_writes().await, ["PATCH webapps/shop/status", "PATCH leases/evenkeel.reconcilers.register"]);
 }
 
 /// A world in a cluster that has the Reconciler CRD and no objects of it, for one test at a time.

@@ -221,6 +221,7 @@ async fn the_role_for_a_release_is_enough_to_free_what_a_removed_definition_hold
     for target in ["Thing/a", "ConfigMap/a"] {
         world.field(target, "/metadata/finalizers", Value::Null).await;
     }
+    world.is("Thing/a", "Ready=Unknown/Released").await;
 }
 
 #[tokio::test]

@@ -52,6 +52,9 @@ async fn swapped_members_of_unions_are_put_back_and_nothing_else_is_removed() {
     let swapped = spec("{type: RollingUpdate, rollingUpdate: {maxSurge: 3}}", "secret: {secretName: s}", handler, env);
     world.patch("Deployment/a", &format!("{{spec: {swapped}}}")).await;
     world.thing("a", "{a: two}").await;
+    let diff = world.command(&["diff", world.rules()]).await.exits(1).stdout;
+    let is_removed = |text: &str| diff.lines().any(|line| line.starts_with('-') && line.contains(text));
+    assert!(is_removed("valueFrom") && !is_removed("theirs"), "{diff}");
     let engine = world.start().await;
     world.is("Thing/a", "Ready").await;
 

@@ -65,3 +65,39 @@ async fn an_engine_that_may_not_read_crds_learns_of_a_retired_version_from_the_r
     let _engine = retire(&world).await;
     assert_updated(&world).await;
 }
+
+#[tokio::test]
+async fn two_versions_of_one_kind_each_keep_their_own_fields_and_are_no_leftovers_of_the_other() {
+    let metrics = "[{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}]";
+    let entry = |name: &str, version: &str, options: &str, more: &str| {
+        format!(
+            "  - {{id: {name}, readyWhen: true, {options} object: {{apiVersion: autoscaling/{version}, kind: HorizontalPodAutoscaler, \
+             metadata: {{name: {name}}}, spec: {{scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: x}}, {more} \
+             maxReplicas: '${{{{ parent.spec.max }}}}'}}}}}}\n"
+        )
+    };
+    let old = entry("old", "v1", "", "");
+    let new = |options: &str| entry("new", "v2", options, &format!("metrics: {metrics},"));
+    let world = World::with(&format!("\nchildren:\n{old}{}", new("ignore: [spec.metrics],"))).await;
+    let scalers = async || {
+        let list = parse(&world.kubectl("get hpa.v2.autoscaling -o json").await.exits(0).stdout);
+        let scalers = list["items"].as_array().unwrap().iter();
+        scalers.map(|one| (one["metadata"]["uid"].clone(), one["spec"]["metrics"].clone())).collect::<Vec<_>>()
+    };
+    let engine = world.start_with_thing("{max: 3}").await;
+    let made = scalers().await;
+    assert_eq!((made.len(), &made[0].1), (2, &parse(metrics)));
+    let _engine = world.restart_quietly(engine, 1).await;
+    world.thing("a", "{max: 4}").await;
+    world.is("Thing/a", "Ready").await;
+    assert_eq!(scalers().await, made);
+
+    // An orphan is marked by an apply that repeats all that the engine owns of it, which only its own version can say.
+    world.take_writes().await;
+    world.define(&format!("\nchildren:\n{old}{}", new("when: false, onDelete: Orphan,")));
+    world
+        .requests_until(|requests| requests.iter().any(|one| describe(one) == "PATCH horizontalpodautoscalers/new"))
+        .await;
+    world.quiet().await;
+    assert_eq!(scalers().await, made);
+}

@@ -1,9 +1,5 @@
 //! Behaviour of the API server that breaks naive operators.
 
-mod repairs;
-mod status;
-mod versions;
-
 use crate::support::*;
 
 /// A definition whose children are the objects in its parent's spec.

@@ -127,6 +127,57 @@ async fn a_parent_that_stops_matching_is_no_longer_ready_and_its_next_operator_i
 }
 
 #[tokio::test]
+async fn a_parent_without_a_finalizer_that_stops_matching_while_the_engine_is_down_is_no_longer_ready() {
+    let world = World::new().await;
+    world.write("services.yaml", &selecting("v1", "Service", "one", "{}"));
+    world.write("gadgets.yaml", &selecting("tests.io/v1", "Gadget", "two", "{}"));
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: a, labels: {by: one}}, spec: {ports: [{port: 1}]}}";
+    world.apply(service).await;
+    world.apply(&service.replace("name: a, labels: {by: one}", "name: stranger")).await;
+    world.apply("{apiVersion: tests.io/v1, kind: Gadget, metadata: {name: a, labels: {by: two}}}").await;
+    let ready = "{type: Ready, status: 'True', reason: Ready, message: every child is ready, lastTransitionTime: '2026-01-01T00:00:00Z'}";
+    let stranger = world.patch("Service/stranger", &format!("{{status: {{conditions: [{ready}]}}}}")).await;
+    let (engine, parents) = (world.start().await, ["Service/a", "Gadget/a"]);
+    for parent in parents {
+        world.is(parent, "Ready").await;
+    }
+    drop(engine);
+    for parent in parents {
+        world.patch(parent, "{metadata: {labels: null}}").await;
+    }
+    let engine = world.start().await;
+    for parent in parents {
+        world.is(parent, "Ready=Unknown/Released").await;
+    }
+    world.restart_quietly(engine, 0).await;
+    assert_eq!(world.get("Service/stranger").await, stranger);
+}
+
+#[tokio::test]
+async fn the_parents_of_a_removed_or_released_definition_are_no_longer_ready() {
+    let world = World::new().await;
+    let finalized = "{}\nchildren: [{id: far, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: $ID, namespace: default}}}]";
+    let definitions = [("removed", "Thing", finalized), ("released", "Gadget", "{}"), ("kept", "Thing", "{}")];
+    for (name, kind, rest) in definitions {
+        world.write(&format!("{name}.yaml"), &selecting("tests.io/v1", kind, name, rest));
+        let metadata = format!("{{name: {name}, labels: {{by: {name}}}}}");
+        world.apply(&format!("{{apiVersion: tests.io/v1, kind: {kind}, metadata: {metadata}}}")).await;
+    }
+    let engine = world.start().await;
+    for (name, kind, _) in definitions {
+        world.is(&format!("{kind}/{name}"), "Ready").await;
+    }
+    let kept = world.get("Thing/kept").await;
+    std::fs::remove_file(world.directory.path().join("removed.yaml")).unwrap();
+    world.is("Thing/removed", "Ready=Unknown/Released").await;
+    assert_eq!(world.get("Thing/removed").await["metadata"]["finalizers"], Value::Null);
+    drop(engine);
+    world.command(&["release", &world.localise("$ID-released")]).await.exits(0);
+    assert!(has_condition(&world.get("Gadget/released").await, "Ready=Unknown/Released"));
+    assert_eq!(world.get("Thing/kept").await, kept);
+}
+
+#[tokio::test]
 async fn a_parent_whose_when_can_no_longer_be_told_is_no_longer_ready() {
     let world = World::new().await;
     world.write(

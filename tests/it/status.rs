@@ -104,6 +104,26 @@ async fn a_parent_that_passes_to_another_definition_gets_that_ones_status_withou
 }
 
 #[tokio::test]
+async fn two_engines_with_one_definition_name_and_different_selectors_do_not_fight() {
+    let world = World::new().await;
+    let mut engines = vec![];
+    for by in ["one", "two"] {
+        let file = format!("{by}.yaml");
+        world.write(&file, &selecting("tests.io/v1", "Thing", by, "{}").replace(&format!("$ID-{by}"), "$ID"));
+        let engine = Engine::spawn(&world.proxy.kubeconfig, &world.id, &[&format!("{}/{file}", world.rules())]);
+        engine.ready().await;
+        engines.push(engine);
+    }
+    world.take_requests();
+    world.apply("{apiVersion: tests.io/v1, kind: Thing, metadata: {name: a, labels: {by: one}}}").await;
+    world
+        .requests_until(|requests| requests.iter().filter(|one| one.is_write() && one.code == Some(200)).count() >= 3)
+        .await;
+    world.quiet().await;
+    assert!(has_condition(&world.get("Thing/a").await, "Ready"));
+}
+
+#[tokio::test]
 async fn a_parent_that_stops_matching_is_no_longer_ready_and_its_next_operator_is_not_contradicted() {
     for kind in ["Thing", "Gadget"] {
         let (world, parent) = (World::new().await, format!("{kind}/a"));

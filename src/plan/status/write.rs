@@ -1,5 +1,6 @@
 //! The smallest write that gives the parent its status.
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
@@ -60,10 +61,15 @@ pub fn report_release(admission: &mut Admission<'_>, templates: &Templates<'_, '
     let writes = |name: &str| {
         has_own_rule(rules, name) || rules.builtin.iter().any(|part| conditions::type_of(*part) == Some(name))
     };
-    if let Some(patch) = farewell(parent, &subject.program.slug, writes, templates.run.now) {
+    let Some(patch) = farewell(parent, &subject.program.slug, writes, templates.run.now) else { return };
+    // Another engine may run a definition of this name with another selector, and its verdict looks just like ours. So
+    // it is said only once, and the timer keeps the history that knows it.
+    let aim = Digest::of(&Reason::Released.to_string());
+    templates.run.now.checked_add(SignedDuration::from_hours(1)).into_iter().for_each(|at| templates.run.wake_at(at));
+    if !admission.history.repeats_status(aim) {
         let (write, path) =
             (subject.write_parent(status_op(parent, patch)), FieldPath::keys(&["status", "conditions"]));
-        admission.send(Action::Write(write.aiming_at(Digest::default(), vec![path], &parent["status"])));
+        admission.send(Action::Write(write.aiming_at(aim, vec![path], &parent["status"])));
     }
 }
 

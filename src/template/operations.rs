@@ -84,7 +84,6 @@ const FROM_LIBRARY: &[(Role, &str, Price)] = &[
     (Role::Test, "iterable sameas", price::scan),
     (Role::Test, "lower upper", price::letters),
     (Role::Test, "endingwith startingwith", price::affix),
-    (Role::Test, "eq equalto ne == !=", price::equality),
     (Role::Test, "ge greaterthan gt le lessthan lt < <= > >=", price::ordering),
     (Role::Test, "in", price::contains),
     (Role::Method, "capitalize lower title upper", price::reword),
@@ -127,12 +126,17 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         Function "dict" => functions::dict, gather;
         Function "range" => functions::range, fixed;
         Test "defined" => tests::is_defined, fixed;
+        Test "eq" => tests::is_eq, equality;
+        Test "equalto" => tests::is_eq, equality;
+        Test "==" => tests::is_eq, equality;
+        Test "ne" => tests::is_ne, equality;
+        Test "!=" => tests::is_ne, equality;
         Test "filter" => tests::is_filter, fixed;
         Test "none" => tests::is_none, fixed;
         Test "test" => tests::is_test, fixed;
         Test "undefined" => tests::is_undefined, fixed;
-        Helper "b64decode" => helpers::b64decode, reword;
-        Helper "b64encode" => helpers::b64encode, reword;
+        Helper "b64decode" => helpers::b64decode, recode;
+        Helper "b64encode" => helpers::b64encode, recode;
         Helper "condition" => helpers::condition, metered;
         Helper "dnsname" => helpers::dnsname, words;
         Helper "elapsed" => helpers::elapsed, words;
@@ -216,7 +220,7 @@ impl Operation {
     pub fn call(&self, state: &mut State, arguments: &[Value]) -> Result<Value, Error> {
         let run = run(state)?;
         let _level = run.descend()?;
-        run.steps(if matches!(self.code, Code::Own(_)) { 2 } else { 5 } + arguments.len() / 2)?;
+        run.steps(if matches!(self.code, Code::Own(_)) { 1 } else { 5 } + arguments.len() / 2)?;
         let scratch = run.scratch();
         (self.price)(&Call { arguments, run: &run })?;
         // minijinja panics on a few arguments, such as items that have no order.

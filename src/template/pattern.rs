@@ -11,7 +11,7 @@ use regex_automata::{
 };
 use regex_syntax::{
     ast::{self, Ast, ClassPerlKind, ClassSetItem},
-    hir::{Hir, HirKind, translate::Translator},
+    hir::{Class, Hir, HirKind, translate::Translator},
 };
 
 use super::{Fault, Run};
@@ -41,6 +41,8 @@ pub struct Pattern {
     width: usize,
     longest_match: Option<usize>,
     may_be_empty: bool,
+    /// A bit for each ASCII character that a match can hold.
+    alphabet: u128,
     /// The charges for compiling it. A plan that finds it in the cache pays the same, and so ends the same.
     bill: Vec<usize>,
 }
@@ -137,6 +139,7 @@ impl Pattern {
             width: 1 + width(&meaning) + states / 256,
             longest_match: meaning.properties().maximum_len(),
             may_be_empty: meaning.properties().minimum_len() == Some(0),
+            alphabet: alphabet(&meaning),
             bill,
         }))
     }
@@ -152,7 +155,7 @@ impl Pattern {
     }
 
     pub fn replace(&self, text: &str, replacement: &str, run: &Run) -> Result<String, Fault> {
-        /// Reading on to the end of so short a text costs less than finding out whether a search did.
+        /// Reading so many bytes again costs less than finding out whether a search did.
         const SHORT: usize = 64;
         let groups = self.regex.captures_len();
         run.steps(self.search_price(text.len()).saturating_mul(1 + groups / 4))?;
@@ -162,7 +165,10 @@ impl Pattern {
         for found in self.regex.captures_iter(text) {
             let Some(whole) = found.get_match() else { continue };
             // What this search read past its match, the next reads again. That can add up to the square of the text.
-            let mut again = (text.len() - whole.end()).min(self.longest_match.unwrap_or(usize::MAX));
+            let ahead = text[whole.end()..].bytes().take(self.longest_match.unwrap_or(usize::MAX));
+            let may_read = |byte: &u8| !byte.is_ascii() || self.alphabet >> byte & 1 == 1;
+            let nearby = ahead.clone().take(SHORT + 1).take_while(may_read).count();
+            let mut again = if nearby > SHORT { ahead.len() } else { nearby };
             if let Some(scout) = self.scout.as_ref().filter(|_| again > SHORT) {
                 let cache = cache.get_or_insert_with(|| scout.create_cache());
                 // After an empty match, the search starts once more, a character later.
@@ -190,6 +196,19 @@ fn end_of_search(scout: &DFA, cache: &mut Cache, text: &str, start: usize) -> Op
         }
     }
     None
+}
+
+fn alphabet(pattern: &Hir) -> u128 {
+    let bits = |from: u32, to: u32| (from..=to.min(127)).fold(0, |bits, code| bits | 1 << code);
+    let union = |all: u128, more: u128| all | more;
+    match pattern.kind() {
+        HirKind::Literal(literal) => literal.0.iter().map(|byte| bits((*byte).into(), (*byte).into())).fold(0, union),
+        HirKind::Class(Class::Unicode(class)) => {
+            class.iter().map(|range| bits(range.start().into(), range.end().into())).fold(0, union)
+        }
+        HirKind::Class(Class::Bytes(_)) => u128::MAX,
+        other => other.subs().iter().map(alphabet).fold(0, union),
+    }
 }
 
 fn width(pattern: &Hir) -> usize {

@@ -97,7 +97,7 @@ impl Call<'_> {
         match attribute.as_str() {
             // Only an index can take longer than its name is long.
             Some(path) if self.spell(path).map(|()| !path.split('.').any(|key| key.parse::<usize>().is_ok()))? => {
-                self.run.steps(self.count(self.at(0))?.saturating_mul(1 + path.len() / 8))
+                self.run.steps(self.count(self.at(0))?.saturating_mul(1 + path.len() / 8) / 2)
             }
             _ if !is_given(attribute) => Ok(()),
             _ => self.each(self.at(0))?.try_for_each(|item| self.attribute(item, attribute).map(drop)),
@@ -214,6 +214,11 @@ pub fn letters(call: &Call<'_>) -> Paid {
 pub fn reword(call: &Call<'_>) -> Paid {
     let text = call.text(0)?;
     call.spell(&text).and_then(|()| call.make_text(text.len()))
+}
+
+/// As [`reword`], byte by byte.
+pub fn recode(call: &Call<'_>) -> Paid {
+    call.make_text(2 * call.string(0).len())
 }
 
 pub fn escape(call: &Call<'_>) -> Paid {

@@ -149,7 +149,10 @@ fn try_get(state: &State, base: &Value, keys: &[Value]) -> Result<Value, Error> 
 /// Passes a list on if none of its items is missing, or lacks the dotted path.
 fn require_each(state: &State, list: Value, path: Option<&str>) -> Result<Value, Error> {
     let run = run(state)?;
-    run.steps(path.map_or(0, str::len) / 2 + list.as_str().map_or_else(|| list.len().unwrap_or(0), str::len) / 2)?;
+    let count = list.as_str().map_or_else(|| list.len().unwrap_or(0), str::len);
+    // Reading a key is charged as it happens.
+    run.steps(path.map_or(count, str::len) / 2)?;
+    run.scan(count)?;
     let keys: Vec<_> = path.into_iter().flat_map(|path| path.split('.')).map(price::path_key).collect();
     for item in list.try_iter().into_iter().flatten() {
         follow("a list's item", &item, &keys, &run)?;

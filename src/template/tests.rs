@@ -323,6 +323,7 @@ fn work_that_grows_with_the_square_of_a_text_is_charged_as_such() {
     for (quadratic, linear) in [
         ("regex_replace('a' * N, '.*x|a', '')", "regex_replace('a ' * N, '[ ]+', '')"),
         ("regex_replace('ab' * N, 'b.*x|b|', '')", "regex_replace('ab' * N, 'b*', '')"),
+        (r"regex_replace('é ' * N, '\\b.*x|é', '')", r"regex_replace('é ' * N, '\\b\\S+\\b', '')"),
         ("('a' * N).strip('b' * N ~ 'a')", "('a' * N).strip('ba')"),
         ("(['a' * 100] * N) | sum(start='')", "([1] * N) | sum"),
         ("(['b' * N * 10] + ['a'] * N) | max", "(['b'] + ['a'] * N) | max"),

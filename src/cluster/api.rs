@@ -70,6 +70,9 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
 }
 
 impl Api {
+    /// How many objects of a usual size to ask for at once.
+    pub const PAGE: usize = 250;
+
     pub fn new(client: Client) -> Self {
         Self { client, identity: None, gate: Gate::default(), deadline: DEADLINE, dry_run: false }
     }
@@ -158,22 +161,38 @@ impl Api {
         selector: &Selector,
         keep: impl Fn(&Object) -> bool,
     ) -> Result<Vec<Object>, Failure> {
+        let mut objects = vec![];
+        self.each(kind, namespace, selector, Self::PAGE, |object| objects.extend(Some(object).filter(&keep))).await?;
+        objects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
+        Ok(objects)
+    }
+
+    /// Visits the objects of a list, and holds no more than one page of them.
+    pub async fn each(
+        &self,
+        kind: &Kind,
+        namespace: Option<&str>,
+        selector: &Selector,
+        per_page: usize,
+        mut visit: impl FnMut(Object),
+    ) -> Result<(), Failure> {
         #[derive(Deserialize)]
         struct Page {
             metadata: kube::core::ListMeta,
             items: Option<Vec<Value>>,
         }
-        let first =
-            format!("{}?limit=250&labelSelector={}", collection_path(kind, namespace), encoded(&selector.to_string()));
-        let (mut objects, mut uri) = (vec![], first.clone());
+        let first = format!(
+            "{}?limit={per_page}&labelSelector={}",
+            collection_path(kind, namespace),
+            encoded(&selector.to_string())
+        );
+        let mut uri = first.clone();
         loop {
             let page: Page = decode(&self.send(Method::GET, &uri, "application/json", vec![]).await?)?;
-            objects.extend(page.items.into_iter().flatten().map(|item| with_type(item, kind)).filter(&keep));
-            let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) else { break };
+            page.items.into_iter().flatten().for_each(|item| visit(with_type(item, kind)));
+            let Some(token) = page.metadata.continue_.filter(|token| !token.is_empty()) else { return Ok(()) };
             uri = format!("{first}&continue={}", encoded(&token));
         }
-        objects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
-        Ok(objects)
     }
 
     /// The kinds that kubectl would take this word for: a kind, a plural or a short name, with or without its group.

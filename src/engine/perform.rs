@@ -29,7 +29,7 @@ pub async fn write(
     op: &Op,
 ) -> Result<Option<Answer>, Failure> {
     let write = match op {
-        Op::Create(body) | Op::Apply(body) => Write::Apply(body),
+        Op::Create(body) | Op::Apply(body) => Write::Apply(&body.open()),
         Op::Post(body) => Write::Post(body),
         Op::Amend(patch) => Write::Patch(patch),
         Op::Status(patch) => Write::PatchStatus(patch),

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::{definition::Running, shared::Shared, view};
 use crate::{
+    cluster::{Api, Key},
     model::{
         Allowance, Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Selector, Serving, names,
     },
@@ -16,6 +17,7 @@ use crate::{
 /// For more children of one kind than this, one list costs less than a request for each. For fewer it may cost far
 /// more, since the server goes through the whole kind.
 const MANY_CHILDREN: usize = 16;
+const PAGE_BYTES: usize = 4 << 20;
 
 pub struct Reader<'a> {
     pub shared: &'a Shared,
@@ -51,8 +53,7 @@ impl Reader<'_> {
             }
         }
         for lookups in children.into_values() {
-            let listed =
-                if lookups.len() > MANY_CHILDREN { self.children(&lookups[0].kind).await } else { BTreeMap::new() };
+            let listed = if lookups.len() > MANY_CHILDREN { self.children(&lookups[0]).await } else { BTreeMap::new() };
             for lookup in lookups {
                 match listed.get(&lookup.object) {
                     Some(found) => {
@@ -73,14 +74,19 @@ impl Reader<'_> {
         reads
     }
 
-    /// Those that can be listed. Any other is then read by itself.
-    async fn children(&self, kind: &Kind) -> BTreeMap<ObjectRef, Object> {
+    /// Those of this one's kind that can be listed. Any other is then read by itself.
+    async fn children(&self, Lookup { kind, object, .. }: &Lookup) -> BTreeMap<ObjectRef, Object> {
         let (revision, ours) =
             (&self.running.revision, Selector::label(names::PARENT_LABEL, vec![self.id.to_string()]));
-        let mut found = BTreeMap::new();
+        // The server counts a page in objects, so one of them must tell how large they are.
+        let key = Key::new(object.namespace.as_deref(), &object.name);
+        let mut watches = self.running.definition.children.get(&kind.id).into_iter().flatten();
+        let sample = watches.find_map(|watch| watch.read(|store| store.get(&key)).ok()?.known().ok()?);
+        let per_page = sample.map_or(Api::PAGE, |one| (PAGE_BYTES / one.to_string().len()).clamp(1, Api::PAGE));
+        let (mut found, mut allowance) = (BTreeMap::new(), Allowance::default());
         for namespace in revision.namespaces_of(kind) {
-            let listed = revision.api.list(kind, namespace.as_deref(), &ours, |_| true).await;
-            found.extend(listed.into_iter().flatten().map(|child| (child.reference(), child)));
+            let keep = |child: Object| _ = found.insert(child.reference(), allowance.keep(child));
+            revision.api.each(kind, namespace.as_deref(), &ours, per_page, keep).await.ok();
         }
         found
     }

@@ -94,7 +94,13 @@ impl Shared {
     pub(super) fn setup(&self, is_dry: bool) -> Setup<'_> {
         let Settings { require_service_account, reconcile_timeout, .. } = self.settings;
         let deletes_parents_as = if require_service_account { Identity::Definition } else { Identity::Engine };
-        Setup { namespace: self.connection.namespace(), deletes_parents_as, timeout: reconcile_timeout, is_dry }
+        Setup {
+            namespace: self.connection.namespace(),
+            deletes_parents_as,
+            timeout: reconcile_timeout,
+            is_dry,
+            sees_all_namespaces: self.settings.watch_namespaces.is_empty(),
+        }
     }
 
     pub(super) fn clock(&self) -> Clock {

@@ -112,6 +112,23 @@ impl Object {
         self.clone()
     }
 
+    /// The same for all clones of a handle, and for no other while one of them exists.
+    pub fn address(&self) -> usize {
+        match &self.0 {
+            Form::Whole(value) => Arc::as_ptr(value).addr(),
+            Form::Folded(folded, _) => Arc::as_ptr(folded).addr(),
+        }
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.fact(Fact::Kind) == Some("Secret") && self.fact(Fact::ApiVersion) == Some("v1")
+    }
+
+    #[cfg(test)]
+    pub fn has_tree(&self) -> bool {
+        !matches!(&self.0, Form::Folded(_, tree) if tree.get().is_none())
+    }
+
     pub fn is_folded(&self) -> bool {
         self.folded().is_some()
     }
@@ -287,7 +304,7 @@ mod tests {
             folded.fold();
             assert_eq!(facts(&folded), facts(&whole));
             assert_eq!((&folded, folded.to_value()), (&whole, whole.to_value()));
-            assert!(matches!(&folded.0, Form::Folded(_, tree) if tree.get().is_none()));
+            assert!(!folded.has_tree());
             assert_eq!(*folded, *whole);
         }
     }

@@ -30,6 +30,7 @@ pub const SETUP: Setup<'static> = Setup {
     deletes_parents_as: Identity::Engine,
     timeout: Duration::from_secs(300),
     is_dry: false,
+    sees_all_namespaces: true,
 };
 
 #[derive(Clone)]
@@ -182,7 +183,7 @@ impl Cluster for Offline {
             return Ok(after);
         };
         // The stand-in becomes the child, and its values count until the next pass corrects them.
-        let mut body = body.clone();
+        let mut body = body.to_value();
         let unstored = [&["metadata", "annotations", names::HASH][..], &["metadata", "resourceVersion"]];
         FieldPath::remove_all(unstored.map(FieldPath::keys).to_vec(), &mut body);
         let mut object = body.clone();

@@ -10,7 +10,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::model::Object;
+use crate::model::{Allowance, Object};
 
 const MASK: &str = "***";
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -19,7 +19,10 @@ const SHORT: usize = 4;
 
 /// The Secrets that one plan has read or rendered, by address, since it may read one many times.
 #[derive(Default)]
-pub struct Secrets(RefCell<BTreeMap<usize, Object>>);
+pub struct Secrets {
+    noted: RefCell<BTreeMap<usize, Object>>,
+    for_copies: RefCell<Allowance>,
+}
 
 pub fn is_secret(object: &Value) -> bool {
     object["kind"] == "Secret" && object["apiVersion"] == "v1"
@@ -27,9 +30,13 @@ pub fn is_secret(object: &Value) -> bool {
 
 impl Secrets {
     pub fn note(&self, object: &Object) {
-        if is_secret(object) {
-            self.0.borrow_mut().insert(std::ptr::from_ref::<Value>(object).addr(), object.clone());
+        if object.is_secret() {
+            self.noted.borrow_mut().entry(object.address()).or_insert_with(|| object.clone()).close();
         }
+    }
+
+    pub fn note_copy(&self, secret: &Value) {
+        self.note(&self.for_copies.borrow_mut().keep(secret.clone().into()));
     }
 
     /// Masks each text, and only then cuts it to length, so that no cut leaves half a value.
@@ -49,15 +56,18 @@ impl Secrets {
 
     /// Each value as stored, decoded, and as a quoting server would escape it, if that takes at most `longest` bytes.
     fn spellings(&self, longest: usize) -> BTreeSet<String> {
-        let (secrets, mut spellings) = (self.0.borrow(), BTreeSet::new());
-        let values = secrets.values().filter_map(|secret| secret["data"].as_object()).flat_map(|data| data.values());
+        let (mut values, mut spellings) = (BTreeSet::new(), BTreeSet::new());
+        for secret in self.noted.borrow().values().map(Object::open) {
+            let data = secret["data"].as_object().into_iter().flatten();
+            values.extend(data.filter_map(|(_, value)| value.as_str()).map(str::to_owned));
+        }
         let mut add = |spelling: &str| {
             // A server's message is put on one line before it gets here.
             let one_line = spelling.split_whitespace().collect::<Vec<_>>().join(" ");
             let fitting = [spelling, &one_line].into_iter().filter(|text| (1..=longest).contains(&text.len()));
             spellings.extend(fitting.map(str::to_owned));
         };
-        for stored in values.filter_map(Value::as_str).collect::<BTreeSet<_>>() {
+        for stored in &values {
             add(stored);
             if let Some(plain) = BASE64_STANDARD.decode(stored).ok().and_then(|bytes| String::from_utf8(bytes).ok()) {
                 let quoted = Value::from(plain.trim()).to_string();

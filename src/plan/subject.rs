@@ -28,6 +28,8 @@ pub struct Setup<'a> {
     pub timeout: Duration,
     /// Nothing is stored, so no refused create would show a stranger's object, and no removal needs confirming.
     pub is_dry: bool,
+    /// A list of every namespace really covers them all.
+    pub sees_all_namespaces: bool,
 }
 
 /// One parent under one revision of a definition.

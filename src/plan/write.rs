@@ -19,10 +19,10 @@ pub enum Identity {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     /// A server-side apply that fails if the object exists.
-    Create(Value),
+    Create(Object),
     /// A plain create, for an object that is never changed. It needs no right to patch.
     Post(Value),
-    Apply(Value),
+    Apply(Object),
     /// A merge patch, nearly always of the metadata alone.
     Amend(Value),
     /// A merge patch of the status.
@@ -37,14 +37,14 @@ impl Op {
     pub fn create(mut body: Value) -> Self {
         // No stored object has this version, and an apply ignores the version when it creates.
         body["metadata"]["resourceVersion"] = json!("1");
-        Self::Create(body)
+        Self::Create(body.into())
     }
 
     pub fn apply(mut body: Value, live: &Object) -> Self {
         // The uid keeps the apply from creating the object again; the version keeps ignored fields current.
         body["metadata"]["uid"] = json!(live.uid());
         body["metadata"]["resourceVersion"] = json!(live.resource_version());
-        Self::Apply(body)
+        Self::Apply(body.into())
     }
 
     pub fn amend(live: &Object, mut metadata: Value) -> Self {
@@ -60,7 +60,8 @@ impl Op {
 
     pub fn body(&self) -> &Value {
         match self {
-            Self::Create(body) | Self::Post(body) | Self::Apply(body) | Self::Amend(body) | Self::Status(body) => body,
+            Self::Create(body) | Self::Apply(body) => body,
+            Self::Post(body) | Self::Amend(body) | Self::Status(body) => body,
             Self::ClaimStatus(body) | Self::Repair(Repair { body, .. }) | Self::Trial(Trial { body, .. }) => body,
         }
     }
@@ -200,6 +201,14 @@ impl Write {
     pub(super) fn aiming_at(mut self, wanted: Digest, paths: Vec<FieldPath>, found: &impl serde::Serialize) -> Self {
         (self.aim.wanted, self.aim.attempt, self.target.paths) = (wanted, Digest::of(&(wanted, found)), paths);
         self
+    }
+
+    /// For one of many, which must not all be in memory as trees until they are sent.
+    pub(super) fn fold(&mut self) {
+        self.target.live.iter_mut().for_each(Object::close);
+        if let Op::Create(body) | Op::Apply(body) = &mut self.op {
+            body.fold();
+        }
     }
 
     pub(super) fn against(mut self, rivals: Option<Vec<String>>) -> Self {

@@ -60,3 +60,21 @@ async fn patches_that_the_parent_cannot_name_are_withdrawn_after_a_restart() {
     assert_eq!(patched().await, 0);
     assert_eq!(world.get("ConfigMap/map-45").await["data"]["a"], "theirs");
 }
+
+/// Only the first few stay whole. Beyond 16, their existence is confirmed by a list.
+#[tokio::test]
+async fn folded_children_are_read_corrected_and_pruned_like_any_other() {
+    let status = "\n    status: {fields: {names: '${{ children.maps | map(attribute=\"metadata.name\") | list }}'}}";
+    let world = World::with(&numbered("'${{ inputs.source.data }}'", status)).await;
+    let bulk = "a".repeat(100_000);
+    world.config_map("source", &format!("{{bulk: {bulk}}}")).await;
+    let engine = world.start_with_thing("{count: 18}").await;
+    assert_eq!(world.get("Thing/a").await["status"]["names"][9], "map-9");
+    let _engine = world.restart_quietly(engine, 1).await;
+    world.patch("ConfigMap/map-9", "{data: {bulk: changed}}").await;
+    world.field("ConfigMap/map-9", "/data/bulk", bulk).await;
+    assert_eq!(world.take_writes().await, ["PATCH configmaps/map-9"]);
+    world.thing("a", "{count: 17}").await;
+    world.gone("ConfigMap/map-17").await;
+    assert_eq!(world.take_writes().await, ["DELETE configmaps/map-17", "PATCH things/a/status"]);
+}

@@ -151,7 +151,7 @@ impl<'a> Comparison<'a> {
             self.needs_finalizer = true;
         }
         if wanted.body.is_folded() || compared.live.as_ref().is_some_and(Object::is_folded) {
-            fold(&mut compared);
+            compared.fold();
         }
         compared
     }
@@ -259,17 +259,6 @@ impl<'a> Comparison<'a> {
         }
         ties::mark_shelters(templates, &mut self.leftovers);
         self.rescues.extend(self.leftovers.iter().filter_map(|leftover| ties::settle(subject, remembered, leftover)));
-    }
-}
-
-/// Gives up the trees of one of many objects, which must not all be in memory until the plan ends.
-fn fold(compared: &mut Compared<'_>) {
-    compared.live.iter_mut().for_each(Object::close);
-    compared.desired.iter_mut().for_each(Object::fold);
-    if let Outcome::Write(change) = &mut compared.outcome {
-        for write in change.beforehand.iter_mut().chain([&mut change.write]) {
-            write.target.live.iter_mut().for_each(Object::close);
-        }
     }
 }
 

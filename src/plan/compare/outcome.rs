@@ -95,6 +95,15 @@ impl<'a> Compared<'a> {
         Self { child, item, desired: None, live: None, has_run: false, outcome, readiness }
     }
 
+    /// Gives up the trees of one of many objects, which must not all be in memory until the plan ends.
+    pub(super) fn fold(&mut self) {
+        self.live.iter_mut().for_each(Object::close);
+        self.desired.iter_mut().for_each(Object::fold);
+        if let Outcome::Write(change) = &mut self.outcome {
+            change.beforehand.iter_mut().chain([&mut change.write]).for_each(Write::fold);
+        }
+    }
+
     pub fn object(&self) -> Option<&'a ObjectRef> {
         self.item?.object()
     }

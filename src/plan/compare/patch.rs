@@ -60,7 +60,8 @@ pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Comp
         let target = Target { manager, ..subject.child_target(&wanted.kind, object, Some(&live)) };
         return Ok(Outcome::Write(Box::new(Write::new(target, amend).into())));
     };
-    if let Op::Apply(body) = &mut change.write.op {
+    if let Op::Apply(sent) = &mut change.write.op {
+        let body = &mut sent.to_value();
         owed.inspect(|owed| _ = fields::add_missing(body, owed, &owners));
         let is_kin = |other: &str| {
             names::is_patch_manager(other) && names::Slug::of_manager(other).as_ref() == Some(&subject.program.slug)
@@ -68,6 +69,7 @@ pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Comp
         let mut undo = undo.for_apply(body, &live, &manager, is_kin);
         undo.orphan = child.on_delete == OnDelete::Orphan;
         undo.write_into(body, &manager);
+        *sent = body.take().into();
         change.beforehand = emptied::empty_beforehand(&change.write);
     }
     Ok(Outcome::Write(Box::new(change)))
@@ -219,7 +221,8 @@ impl<'a> Survey<'a> {
     ) -> Targets {
         to_patch.append(&mut self.unfinished);
         let (program, bytes) = (subject.program, || memory::list_bytes(memory::room(subject)));
-        let sees_all_namespaces = program.service_account.is_none() || program.parent.namespaces.is_empty();
+        let sees_all_namespaces = subject.setup.sees_all_namespaces
+            && (program.service_account.is_none() || program.parent.namespaces.is_empty());
         remembered.patched.updated(
             to_patch,
             std::mem::take(&mut self.rendered),

@@ -136,7 +136,7 @@ impl<'p> Render<'p> {
         self.expires.inspect(|moment| templates.run.wake_at(*moment));
         for item in self.items.iter().filter(|_| self.kind.id.is_secret()) {
             if let Intent::Want(wanted) = &item.intent {
-                templates.observer.secrets.note(&wanted.body.open());
+                templates.observer.secrets.note(&wanted.body);
             }
         }
         Ok(self.items.clone())

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::copied::{self, SERVER_METADATA};
 use crate::{
-    model::{FieldPath, Kind, Object, ObjectRef, Shape, names},
+    model::{FieldPath, Kind, ObjectRef, Shape, names},
     plan::{observe::Observer, secrets, subject::Subject},
     program::Child,
     template::{Fault, Scope, Template},
@@ -31,7 +31,7 @@ pub fn object<'a>(
     copied::drop_ties(observer.subject.program, child, scope, &mut body)?;
     normalise(&mut body, kind, &reference)?;
     if kind.id.is_secret() {
-        observer.secrets.note(&Object::from(body.clone()));
+        observer.secrets.note_copy(&body);
     }
     if is_too_large(&body) {
         return Err(Fault::Invalid(format!("{reference} exceeds the limit of {} MiB", MAX_OBJECT_BYTES >> 20)));

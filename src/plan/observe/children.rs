@@ -111,12 +111,11 @@ impl<'a> Children<'a> {
         let belongs = |object: &Object| self.has_our_labels(object) || claim::is_claimed_by(subject, object);
         let list = observer.world.labelled(&kind).and_then(|list| observer.answers.overlay(&kind, list, 0, belongs));
         for object in observer.require(kind.resource(), list)?.iter() {
-            let opened = object.open();
-            observer.secrets.note(&opened);
+            observer.secrets.note(object);
             if claim::is_claimed_by(subject, object) {
                 labelled.claimed.push((kind.clone(), object.clone()));
             }
-            if let Some(marker) = Marker::proved(&opened).filter(|marker| marker.is_of(subject)) {
+            if let Some(marker) = Marker::proved(&object.open()).filter(|marker| marker.is_of(subject)) {
                 let reference = kind.object(object.namespace(), object.name());
                 labelled.owned.push(Rc::new(Owned { kind: kind.clone(), reference, object: object.clone(), marker }));
             }
@@ -173,9 +172,7 @@ impl<'a> Children<'a> {
         });
         let found = observer.require(object, seen.known())?;
         if let Some(found) = &found {
-            if kind.id.is_secret() {
-                observer.secrets.note(found);
-            }
+            observer.secrets.note(found);
             // No event of a stranger's object would wake this parent, unless it reads that object by name.
             if !self.has_our_labels(found) && self.strangers.borrow_mut().insert(object.clone()) {
                 observer.world.get(kind, object, identity);

@@ -1,4 +1,4 @@
-//! The memory of parents with more `Once` children, or more patches, than an annotation can name.
+//! Parents with more `Once` children or patches than an annotation can name, and with large children.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -104,6 +104,32 @@ fn patch_and_withdraw(count: usize) {
     cluster.put(&parent, Some(deleted.into()));
     cluster.converge(&program, &parent, clock(0), |_| {});
     assert_eq!((cluster.object(&parent), patched(&cluster)), (None, 0));
+}
+
+#[test]
+fn a_plan_for_large_children_holds_the_trees_of_only_a_few() {
+    const FEW: usize = 10;
+    let names = names(3 * FEW);
+    let (mut cluster, parent) = offline_with_parent(&names);
+    for letter in ["a", "b"] {
+        let spec = json!({"bulk": format!("${{{{ '{letter}' * 100000 }}}}")});
+        let child = json!({"id": "parts", "forEach": "parent.spec.names", "object": "Part/${{ item }}", "spec": spec});
+        let (mut writes, mut trees) = (0, 0);
+        let plan = cluster.converge(&program(expand(json!({"children": [child]}))), &parent, clock(0), |action| {
+            let Request::Write(Op::Create(body) | Op::Apply(body)) = action.request() else { panic!("{action:?}") };
+            writes += 1;
+            trees += usize::from(body.has_tree() || action.target().live.as_ref().is_some_and(Object::has_tree));
+        });
+        assert!(plan.is_ready() && writes == names.len() && trees <= FEW, "{trees} of {writes}");
+        assert!(plan.children.iter().filter(|child| child.desired.as_ref().unwrap().has_tree()).count() <= FEW);
+        for object in names.iter().map(|name| part(name)) {
+            let mut stored = cluster.object(&object).unwrap().clone();
+            assert_eq!(stored["spec"]["bulk"], letter.repeat(100_000));
+            // As a cache hands them out.
+            stored.fold();
+            cluster.put(&object, Some(stored));
+        }
+    }
 }
 
 /// The scene as it is after each number of the writes that the next convergence sends, as if the engine died there.

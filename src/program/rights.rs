@@ -80,6 +80,10 @@ impl Needs {
         self.release.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "patch"]);
         self.release.grant_kind(&parent, &["list"]);
         grant_parent_writes(&mut self.release, program, &parent, marks_parent);
+        if program.status.is_some() {
+            let status = if parent.status_subresource { "/status" } else { "" };
+            self.release.grant(&parent.id.group, &format!("{}{status}", parent.plural), &["patch"]);
+        }
         for (_, kind) in children.iter().filter(|(child, _)| child.ownership == Ownership::Once) {
             self.release.grant_kind(kind, &["list", "patch"]);
         }

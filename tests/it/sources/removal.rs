@@ -218,6 +218,7 @@ async fn the_role_for_a_release_is_enough_to_free_what_a_removed_definition_hold
         async || world.kubectl("auth can-i watch configmaps --as=system:serviceaccount:$ID:engine").await.code;
     eventually("the Role is gone", async || (can_watch().await == Some(1)).then_some(())).await;
     std::fs::remove_file(world.directory.path().join("rules.yaml")).unwrap();
+    world.is("Thing/a", "Ready=Unknown/Released").await;
     for target in ["Thing/a", "ConfigMap/a"] {
         world.field(target, "/metadata/finalizers", Value::Null).await;
     }

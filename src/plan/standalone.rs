@@ -17,6 +17,9 @@ use super::{
 };
 use crate::model::{FieldPath, Kind, Object, items, names};
 
+/// The field of a `Reconciler`'s status that holds its last good spec.
+pub const LAST_GOOD: &str = "lastGoodSpec";
+
 /// The definition that made this CRD.
 pub fn crd_maker(live: &Object) -> Option<names::Slug> {
     let slug = names::Slug::new(live.label(names::DEFINITION_LABEL)?);
@@ -59,6 +62,7 @@ pub fn reconciler_status(
     live: &Object,
     generation: i64,
     state: &Result<String, Problem>,
+    last_good: Option<&str>,
     now: Timestamp,
 ) -> Option<Op> {
     let mut list = items(&live["status"]["conditions"]).to_vec();
@@ -75,7 +79,10 @@ pub fn reconciler_status(
             _ => list.retain(|condition| condition["type"] != name),
         }
     }
-    let status = json!({"observedGeneration": generation, "conditions": list});
+    let mut status = json!({"observedGeneration": generation, "conditions": list});
+    if let Some(spec) = last_good {
+        status[LAST_GOOD] = spec.into();
+    }
     (status != live["status"])
         .then(|| status_op(live, merge_patch(&live["status"], &status, &FieldPath::default(), &mut vec![])))
 }

@@ -11,14 +11,14 @@ use tokio::sync::{mpsc, watch};
 
 use super::{
     Definitions, Written,
-    status::{self, Entries, Entry, LAST_GOOD},
+    status::{self, Entries, Entry},
 };
 use crate::{
     cluster,
     definition::{Level, schema},
     engine::shared::Shared,
     model::{Kind, KindName, Object, Seen, names},
-    plan,
+    plan::{self, standalone::LAST_GOOD},
     program::{self, Program},
 };
 

@@ -4,18 +4,19 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::json;
 use tokio::sync::watch;
 
 use super::Written;
 use crate::{
     engine::{perform::write, retry, shared::Shared},
     model::{Failure, Kind, Object, names},
-    plan::{Class, Op, Problem, Reason, standalone},
+    plan::{
+        Class, Op, Problem, Reason,
+        standalone::{self, LAST_GOOD},
+    },
     program::Program,
 };
 
-pub const LAST_GOOD: &str = "lastGoodSpec";
 /// With a larger copy in its status, the object might leave no room for the next edit.
 const MAX_LAST_GOOD: usize = 256 << 10;
 
@@ -117,15 +118,6 @@ impl Writer<'_> {
         let generation = entry.object.generation().filter(|generation| live.generation() == Some(*generation))?;
         // An older version must not stay in the place of one that is too large.
         let last_good = last_good.filter(|_| !is_too_large && self.old_crd.is_none());
-        let mut rest = live.to_value();
-        rest["status"].as_object_mut().and_then(|status| status.remove(LAST_GOOD));
-        let op = standalone::reconciler_status(&rest.into(), generation, &state, jiff::Timestamp::now());
-        if last_good == stored {
-            return op;
-        }
-        let mut patch = op
-            .map_or_else(|| json!({"metadata": {"resourceVersion": live.resource_version()}}), |op| op.body().clone());
-        patch["status"][LAST_GOOD] = last_good.into();
-        Some(Op::Status(patch))
+        standalone::reconciler_status(live, generation, &state, last_good, jiff::Timestamp::now())
     }
 }

@@ -85,6 +85,13 @@ impl<'a> Observer<'a> {
         })
     }
 
+    /// Rules out every removal while a kind that the definition has dropped may hide children.
+    pub fn doubt_of_former_kinds(&self) -> Option<Fault> {
+        let message =
+            format!("{}, which the definition has dropped, cannot be read yet", self.world.unread_kinds().first()?);
+        Some(self.doubt(Fault::Unreadable { message, is_forbidden: false }))
+    }
+
     pub fn is_pending(&self) -> bool {
         self.notes.borrow().gaps.is_pending
     }

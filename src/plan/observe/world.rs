@@ -35,6 +35,11 @@ pub trait World {
     /// The kinds that earlier revisions of the definition made.
     fn former_kinds(&self) -> &[KindName];
 
+    /// More of those, whose server has not answered so far.
+    fn unread_kinds(&self) -> &[KindName] {
+        &[]
+    }
+
     /// Set while the definition's last good version runs in the place of a newer one.
     fn successor(&self) -> Option<Successor> {
         None

@@ -19,6 +19,12 @@ use crate::{
 /// No entry is rendered at this point, so every child is a leftover.
 pub fn tear_down(remover: &mut Remover<'_, '_>, memory: &Memory) {
     let subject = remover.templates.observer.subject;
+    // A living parent can prune later. This is the last chance for one that is deleted.
+    if let Some(fault) = remover.templates.observer.doubt_of_former_kinds() {
+        remover.found.problems.push(Problem::of_fault("cleaning up", &fault, true));
+        remover.found.is_waiting = true;
+        return;
+    }
     let (taken, leaving): (Vec<_>, Vec<_>) = remover
         .comparison
         .leftovers

@@ -94,10 +94,53 @@ async fn two_versions_of_one_kind_each_keep_their_own_fields_and_are_no_leftover
 
     // An orphan is marked by an apply that repeats all that the engine owns of it, which only its own version can say.
     world.take_writes().await;
-    world.define(&format!("\nchildren:\n{old}{}", new("when: false, onDelete: Orphan,")));
+    let status = "status: {fields: {metrics: '${{ children.new.spec.metrics }}'}}";
+    world.define(&format!("\nchildren:\n{old}{}{status}", new("when: false, onDelete: Orphan,")));
     world
         .requests_until(|requests| requests.iter().any(|one| describe(one) == "PATCH horizontalpodautoscalers/new"))
         .await;
     world.quiet().await;
     assert_eq!(scalers().await, made);
+    assert_eq!(world.get("Thing/a").await["status"]["metrics"], parse(metrics));
+}
+
+#[tokio::test]
+async fn a_patch_is_withdrawn_through_the_version_that_applied_it() {
+    let world = World::with(
+        "
+        children:
+          - id: old
+            ownership: Patch
+            readyWhen: true
+            object: {apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: 9}}
+          - id: new
+            ownership: Patch
+            readyWhen: true
+            when: parent.spec.wanted
+            object:
+              apiVersion: autoscaling/v2
+              kind: HorizontalPodAutoscaler
+              metadata: {name: b}
+              spec: {behavior: {scaleDown: {stabilizationWindowSeconds: 7}}}",
+    )
+    .await;
+    for name in ["a", "b"] {
+        let spec = "{scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: x}, maxReplicas: 3, \
+            behavior: {scaleDown: {stabilizationWindowSeconds: 60}}}";
+        let scaler = format!(
+            "{{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{name: {name}}}, spec: {spec}}}"
+        );
+        world.write(".scaler", &parse(&scaler).to_string());
+        world.kubectl(&format!("create -f {}/.scaler", world.rules())).await.exits(0);
+    }
+    let window = async || {
+        let get = "get hpa.v2.autoscaling b -o jsonpath={.spec.behavior.scaleDown.stabilizationWindowSeconds}";
+        world.kubectl(get).await.exits(0).stdout
+    };
+    let engine = world.start_with_thing("{wanted: true}").await;
+    assert_eq!(window().await, "7");
+    world.thing("a", "{wanted: false}").await;
+    world.is("Thing/a", "Ready").await;
+    world.restart_quietly(engine, 1).await;
+    assert_eq!(window().await, "60");
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     emptied,
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     definition::{OnDelete, Ownership},
-    model::{Digest, GroupKind, Kind, Object, ObjectRef, names, record::Damage},
+    model::{Digest, GroupKind, Kind, KindName, Object, ObjectRef, names, record::Damage},
     plan::{
         desire::{Intent, Templates, Wanted},
         fields::{self, Owners},
@@ -211,6 +211,25 @@ fn read(observer: &Observer<'_>, object: &ObjectRef) -> Result<Option<(Arc<Kind>
     Ok(observer.get(&kind, object)?.map(|live| (kind, live)))
 }
 
+/// The target in the version that a patch was applied through, whose fields its entry speaks of, if that is another
+/// one and is still served.
+fn in_version_of(
+    entry: &Value,
+    observer: &Observer<'_>,
+    kind: &Kind,
+    live: &Object,
+) -> Result<Option<(Arc<Kind>, Object)>, Problem> {
+    let Some(version) = entry["apiVersion"].as_str().filter(|version| *version != kind.api_version()) else {
+        return Ok(None);
+    };
+    let (object, unreadable) = (live.reference(), |fault| Problem::of_fault("a patch", &fault, true));
+    let Some(kind) = observer.kind(&KindName::new(version, &kind.id.kind)).map_err(unreadable)? else {
+        return Ok(None);
+    };
+    let found = observer.get(&kind, &object).map_err(unreadable)?;
+    Ok(Some((kind, found.ok_or_else(|| Problem::waiting(format!("{object} is not seen in {version} yet")))?)))
+}
+
 impl<'a> Survey<'a> {
     /// What the parent must remember before these objects are patched.
     pub fn targets(
@@ -241,8 +260,17 @@ impl<'a> Survey<'a> {
     ) {
         let (subject, opened) = (census.templates.observer.subject, &live.open());
         let applies = fields::entries(opened).iter().filter(|entry| entry["operation"] == "Apply");
-        for manager in applies.map(fields::manager).filter(|name| subject.is_own_patch(name)) {
-            let child = subject.entry_of_patch(manager);
+        for entry in applies.filter(|entry| subject.is_own_patch(fields::manager(entry))) {
+            let (manager, child) = (fields::manager(entry), subject.entry_of_patch(fields::manager(entry)));
+            let other_view = match in_version_of(entry, census.templates.observer, kind, live) {
+                Ok(view) => view,
+                Err(problem) => {
+                    self.problems.push(problem);
+                    continue;
+                }
+            };
+            let (kind, live, opened) =
+                other_view.as_ref().map_or((kind, live, opened), |(kind, live)| (kind, live, live));
             match Undo::read(opened, manager) {
                 Ok(undo) => self.applied.push(Applied {
                     kind: kind.clone(),

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     rc::Rc,
     sync::Arc,
 };
@@ -10,7 +10,7 @@ use std::{
 use super::{observer::Observer, world::Query};
 use crate::{
     definition::Builtin,
-    model::{self, GroupKind, Kind, KindName, Object, ObjectRef, Seen, Selector, names},
+    model::{self, Kind, KindName, Object, ObjectRef, Seen, Selector, names},
     plan::{
         fields,
         problem::Reason,
@@ -45,6 +45,27 @@ impl Labelled {
     pub fn find(&self, object: &ObjectRef) -> Option<&Rc<Owned>> {
         self.owned.get(self.owned.binary_search_by(|one| one.reference.cmp(object)).ok()?)
     }
+
+    /// Adds each object once, though there is a view of it for each version. The one in which it was applied is
+    /// preferred, since `managedFields` speak of that one's fields.
+    fn add_kind(&mut self, views: &[Rc<Self>], manager: &str) {
+        let mut owned: Vec<_> = views.iter().flat_map(|view| &view.owned).cloned().collect();
+        let mut claimed: Vec<_> = views.iter().flat_map(|view| &view.claimed).cloned().collect();
+        if views.len() > 1 {
+            let is_as_applied = |one: &Owned| {
+                let is_it = |entry: &serde_json::Value| {
+                    fields::is_apply_of(entry, manager) && entry["apiVersion"] == one.kind.api_version()
+                };
+                fields::entries(&one.object.open()).iter().any(is_it)
+            };
+            owned.sort_by_cached_key(|one| (one.reference.clone(), !is_as_applied(one)));
+            owned.dedup_by(|one, other| one.reference == other.reference);
+            claimed.sort_by_cached_key(|(_, object)| object.reference());
+            claimed.dedup_by_key(|(_, object)| object.reference());
+        }
+        self.owned.append(&mut owned);
+        self.claimed.append(&mut claimed);
+    }
 }
 
 /// Whose an existing object is.
@@ -64,7 +85,7 @@ pub struct Children<'a> {
     looks_first: bool,
     known_strangers: &'a BTreeSet<ObjectRef>,
     strangers: RefCell<BTreeSet<ObjectRef>>,
-    by_kind: RefCell<HashMap<GroupKind, Result<Rc<Labelled>, Fault>>>,
+    by_kind: RefCell<HashMap<KindName, Result<Rc<Labelled>, Fault>>>,
 }
 
 impl<'a> Children<'a> {
@@ -92,11 +113,11 @@ impl<'a> Children<'a> {
 
     /// A kind that is not served has none.
     pub fn of_kind(&self, name: &KindName) -> Result<Rc<Labelled>, Fault> {
-        if let Some(known) = self.by_kind.borrow().get(&name.id) {
+        if let Some(known) = self.by_kind.borrow().get(name) {
             return known.clone();
         }
         let found = self.read_kind(name).map(Rc::new);
-        self.by_kind.borrow_mut().insert(name.id.clone(), found.clone());
+        self.by_kind.borrow_mut().insert(name.clone(), found.clone());
         found
     }
 
@@ -126,16 +147,14 @@ impl<'a> Children<'a> {
     /// Those of every kind that the definition makes or made, and the faults that hide others.
     pub fn all(&self) -> (Labelled, Vec<Fault>) {
         let observer = self.observer;
-        let kinds = observer.subject.program.owned_kinds().into_iter().chain(observer.world.former_kinds());
-        let (mut seen, mut all, mut faults) = (HashSet::new(), Labelled::default(), vec![]);
-        for name in kinds.filter(|name| seen.insert(&name.id)) {
-            match self.of_kind(name) {
-                Ok(found) => {
-                    all.owned.extend(found.owned.iter().cloned());
-                    all.claimed.extend(found.claimed.iter().cloned());
-                }
-                Err(fault) => faults.push(fault),
-            }
+        let current = observer.subject.program.owned_kinds();
+        let former =
+            observer.world.former_kinds().iter().filter(|former| current.iter().all(|name| name.id != former.id));
+        let kinds = current.iter().copied().chain(former);
+        let (names, mut all, mut faults) = (Vec::from_iter(kinds), Labelled::default(), vec![]);
+        for versions in names.chunk_by(|one, other| one.id == other.id) {
+            let views = versions.iter().filter_map(|name| self.of_kind(name).map_err(|fault| faults.push(fault)).ok());
+            all.add_kind(&views.collect::<Vec<_>>(), &observer.subject.manager);
         }
         (all, faults)
     }
@@ -184,7 +203,7 @@ impl<'a> Children<'a> {
     pub fn holder(&self, kind: &Kind, object: &ObjectRef, live: &Object) -> Holder {
         let subject = self.observer.subject;
         // Proving a marker takes a parse, which the list of this kind may have done already.
-        let listed = self.by_kind.borrow().get(&kind.id).and_then(|list| list.as_ref().ok()?.find(object).cloned());
+        let listed = self.by_kind.borrow().get(&kind.name()).and_then(|list| list.as_ref().ok()?.find(object).cloned());
         let marker =
             listed.filter(|one| one.object == *live).map(|one| one.marker.clone()).or_else(|| Marker::proved(live));
         match marker {

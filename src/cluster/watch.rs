@@ -196,7 +196,6 @@ pub struct Interest {
 
 impl Interest {
     /// From now on, an object that stays in the reader's sight wakes it only if one of these fields changes.
-    #[expect(dead_code, reason = "templates do not report their reads yet")]
     pub fn narrow(&mut self, footprint: Arc<Footprint>) {
         let before = self.fields.replace(footprint);
         self.watch.with(|store| {

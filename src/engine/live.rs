@@ -91,6 +91,7 @@ struct Driver<'a> {
     read_failures: Vec<Failure>,
     /// Whether it sent, or tried to send, anything.
     asked: bool,
+    has_listed: bool,
     throttled: Option<Duration>,
 }
 
@@ -128,6 +129,7 @@ pub async fn run(
         has_failed_to_read_before: state.retries.read_failures > 0,
         read_failures: vec![],
         asked: false,
+        has_listed: false,
         throttled: None,
     };
     let backoff = match state.retries.at {
@@ -146,6 +148,10 @@ pub async fn run(
     }
     let (ending, now) = (pass.end(&view), Instant::now());
 
+    // A list from the server may be ahead of the caches, whose next change would then not be measured against it.
+    if ending.complete().is_some() && !driver.has_listed {
+        view.narrow_interests();
+    }
     let mut interests = view.interests.into_inner();
     if ending.plan.as_ref().is_none_or(|plan| plan.pending) {
         interests.keep(std::mem::take(&mut state.interests));
@@ -237,6 +243,7 @@ impl Driver<'_> {
         let deadline = Some(self.deadline.max(Instant::now() + Duration::from_secs(1)));
         let reader =
             Reader { shared: self.shared, running: self.running, id: self.step.parent, is_confirming, deadline };
+        self.has_listed |= questions.iter().any(|question| matches!(question, Question::List(..)));
         let parallel = self.parallel(questions.len());
         for mut read in reader.read_all(questions, parallel).await {
             self.asked = true;

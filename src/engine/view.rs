@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, sync::Arc};
 use super::{definition::Running, shared::Shared};
 use crate::{
     cluster::{self, Api, Interest, Key, Scope, Store, Watch},
-    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, names},
+    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Tracker, names},
     plan::{Identity, Listed, Query, World},
     program::Successor,
 };
@@ -25,7 +25,9 @@ pub struct Interests {
 impl Interests {
     /// Keeps the earlier ones too, after a pass that did not get as far as reading them again.
     pub fn keep(&mut self, earlier: Self) {
-        self.subscriptions.extend(earlier.subscriptions);
+        for (reading, interest) in earlier.subscriptions {
+            self.subscriptions.entry(reading).or_insert(interest);
+        }
         self.asked_about_definitions |= earlier.asked_about_definitions;
     }
 }
@@ -36,6 +38,8 @@ pub struct View<'a> {
     id: Digest,
     home: Option<&'a str>,
     pub interests: RefCell<Interests>,
+    /// By the bare name of a kind. Two groups that share one only wake the parent more often.
+    trackers: RefCell<HashMap<String, Tracker>>,
     snapshot: RefCell<HashMap<Reading, Arc<[Object]>>>,
 }
 
@@ -64,7 +68,31 @@ pub fn api<'a>(shared: &'a Shared, running: &'a Running, identity: Identity) -> 
 
 impl<'a> View<'a> {
     pub fn new(shared: &'a Shared, running: &'a Running, parent: &'a ObjectRef, id: Digest) -> Self {
-        Self { shared, running, id, home: parent.home(), interests: RefCell::default(), snapshot: RefCell::default() }
+        Self {
+            shared,
+            running,
+            id,
+            home: parent.home(),
+            interests: RefCell::default(),
+            trackers: RefCell::default(),
+            snapshot: RefCell::default(),
+        }
+    }
+
+    fn tracker_of(&self, kind: &str) -> Tracker {
+        let mut trackers = self.trackers.borrow_mut();
+        trackers.get(kind).cloned().unwrap_or_else(|| trackers.entry(kind.to_owned()).or_default().clone())
+    }
+
+    /// From now on, only the fields of inputs that this pass has read wake the parent.
+    pub fn narrow_interests(&mut self) {
+        let trackers = self.trackers.get_mut().iter();
+        let footprints: HashMap<_, _> = trackers.map(|(kind, tracker)| (kind, Arc::new(tracker.footprint()))).collect();
+        for interest in self.interests.get_mut().subscriptions.values_mut() {
+            if let Some(footprint) = footprints.get(&interest.watch.kind.id.kind) {
+                interest.narrow(footprint.clone());
+            }
+        }
     }
 
     fn subscribe(&self, watch: &Arc<Watch>, query: cluster::Query) {
@@ -130,6 +158,18 @@ impl<'a> View<'a> {
         self.read_once(watch, None, |store| store.of_parent(self.id))
     }
 
+    fn by_name(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Option<Seen<Object>> {
+        // Roles cannot grant a cluster-scoped object.
+        if identity == Identity::Engine && !kind.namespaced && !self.shared.settings.watch_namespaces.is_empty() {
+            let failure = Failure::new(Cause::Forbidden, "only some namespaces are watched");
+            return Some(Seen::Unknown(Doubt::Failed(failure)));
+        }
+        let (key, wide) = (key_of(object), self.widest(object.namespace.as_deref(), identity));
+        let watch = self.shared.watches.open_named(api(self.shared, self.running, identity), kind, object, wide);
+        self.subscribe(&watch, cluster::Query::Name(key.clone()));
+        (self.read(&watch, |store| store.knows(&key)) != Ok(false)).then(|| self.read_name(&watch, object))
+    }
+
     fn parent_watches(&self) -> impl Iterator<Item = &Arc<Watch>> {
         self.running.definition.parents.iter().map(|interest| &interest.watch)
     }
@@ -185,15 +225,16 @@ impl World for View<'_> {
     }
 
     fn get(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Option<Seen<Object>> {
-        // Roles cannot grant a cluster-scoped object.
-        if identity == Identity::Engine && !kind.namespaced && !self.shared.settings.watch_namespaces.is_empty() {
-            let failure = Failure::new(Cause::Forbidden, "only some namespaces are watched");
-            return Some(Seen::Unknown(Doubt::Failed(failure)));
-        }
-        let (key, wide) = (key_of(object), self.widest(object.namespace.as_deref(), identity));
-        let watch = self.shared.watches.open_named(api(self.shared, self.running, identity), kind, object, wide);
-        self.subscribe(&watch, cluster::Query::Name(key.clone()));
-        (self.read(&watch, |store| store.knows(&key)) != Ok(false)).then(|| self.read_name(&watch, object))
+        self.tracker_of(&kind.id.kind).read_whole();
+        self.by_name(kind, object, identity)
+    }
+
+    fn input(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Option<Seen<Object>> {
+        self.by_name(kind, object, Identity::Definition)
+    }
+
+    fn tracker(&self, input: &Object) -> Option<Tracker> {
+        Some(self.tracker_of(input["kind"].as_str()?))
     }
 
     fn list(&self, kind: &Arc<Kind>, query: &Query) -> Listed {

@@ -1,8 +1,6 @@
 //! The fields that a parent's templates have read of the objects of one kind. A change elsewhere cannot alter what they
 //! render.
 
-#![allow(dead_code, reason = "templates do not report their reads yet")]
-
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
@@ -13,18 +11,17 @@ const MAX_KEYS: usize = 64;
 
 type Keys<T> = BTreeMap<Box<str>, T>;
 
-/// One place in an object. Unless it is read whole, it stands for being a map, being empty or not, and these keys.
+/// One place in an object. Unless it is read whole, it stands for being a map, and for these keys.
 #[derive(Debug)]
 pub struct Footprint(Option<Vec<(Box<str>, Footprint)>>);
 
 impl Footprint {
     pub fn tells_apart(&self, old: &Value, new: &Value) -> bool {
         let (Some(keys), Value::Object(old), Value::Object(new)) = (&self.0, old, new) else { return old != new };
-        old.is_empty() != new.is_empty()
-            || keys.iter().any(|(key, inner)| match (old.get(&**key), new.get(&**key)) {
-                (Some(old), Some(new)) => inner.tells_apart(old, new),
-                (old, new) => old.is_some() != new.is_some(),
-            })
+        keys.iter().any(|(key, inner)| match (old.get(&**key), new.get(&**key)) {
+            (Some(old), Some(new)) => inner.tells_apart(old, new),
+            (old, new) => old.is_some() != new.is_some(),
+        })
     }
 }
 

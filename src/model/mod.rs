@@ -28,9 +28,7 @@ pub use contents::Contents;
 pub use crd::Crd;
 pub use digest::Digest;
 pub use failure::{Cause, Detail, Doubt, Failure, FieldError, Flaw, Seen};
-pub use footprint::Footprint;
-#[cfg(test)]
-pub use footprint::Tracker;
+pub use footprint::{Footprint, Tracker};
 pub use identity::{GroupKind, KindName, ObjectRef};
 pub use kind::{Kind, Serving, guess_plural};
 pub use object::{Object, Propagation, WeakObject, condition, condition_status, is_reason, items};

@@ -3,7 +3,7 @@
 use minijinja::{Value, value::ValueKind};
 use serde_json::Value as Json;
 
-use super::{Fault, Run, work::KEPT_BYTES_PER_STEP};
+use super::{Fault, Run, tracked::untracked, work::KEPT_BYTES_PER_STEP};
 use crate::definition::yaml;
 
 /// In bytes, with 16 for each node and 128 more for each map.
@@ -140,7 +140,7 @@ impl<'a> Scale<'a> {
     }
 
     fn weigh(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
-        let Some(object) = value.as_object() else { return self.add(value.as_str().map_or(0, str::len), depth) };
+        let Some(object) = untracked(value) else { return self.add(value.as_str().map_or(0, str::len), depth) };
         if value.kind() != ValueKind::Map {
             self.add(0, depth)?;
             return object.try_iter().into_iter().flatten().try_for_each(|item| self.weigh(&item, depth + 1));

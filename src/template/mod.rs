@@ -19,6 +19,7 @@ mod runtime;
 mod scope;
 mod search;
 mod text;
+mod tracked;
 mod tree;
 mod work;
 
@@ -37,5 +38,6 @@ pub use minijinja::Value as Dynamic;
 #[cfg(any(test, feature = "sandbox"))]
 pub use scope::NoMembers;
 pub use scope::{Group, MAX_OBJECTS, Names, Scope, loop_items};
+pub use tracked::tracked;
 pub use tree::Template;
 pub use work::Run;

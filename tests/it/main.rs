@@ -8,6 +8,7 @@ mod commands;
 mod docs;
 mod examples;
 mod finalizing;
+mod growth;
 mod handovers;
 mod identity;
 mod isolation;

@@ -1,5 +1,5 @@
 use crate::{
-    model::Object,
+    model::{Object, Tracker},
     template::{self, Dynamic},
 };
 
@@ -13,11 +13,11 @@ pub enum Found {
 }
 
 impl Found {
-    pub fn to_dynamic(&self) -> Dynamic {
+    pub fn to_dynamic(&self, tracker: &dyn Fn(&Object) -> Option<Tracker>) -> Dynamic {
         match self {
-            Self::One(object) => template::from_object(object),
+            Self::One(object) => template::tracked(template::from_object(object), tracker(object)),
             Self::Nothing => Dynamic::from(()),
-            Self::Many(parts) => parts.iter().map(Self::to_dynamic).collect(),
+            Self::Many(parts) => parts.iter().map(|part| part.to_dynamic(tracker)).collect(),
         }
     }
 }

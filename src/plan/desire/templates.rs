@@ -175,7 +175,9 @@ impl Names for Templates<'_, '_> {
             return memo.value.clone();
         }
         let of_objects = |reuse, found: Result<Found, Fault>| {
-            let value = found.as_ref().map(Found::to_dynamic).map_err(Fault::clone);
+            // The planner itself reads all of a child.
+            let tracker = |object: &Object| (group == Group::Inputs).then(|| self.observer.tracker(object)).flatten();
+            let value = found.as_ref().map(|found| found.to_dynamic(&tracker)).map_err(Fault::clone);
             Memo { reuse, found: Some(found), value }
         };
         // Inputs and children see none of the names of the place that reads them.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, builtin,
+        Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, Tracker, builtin,
         names::{self, Slug},
     },
     plan::{secrets::Secrets, stored::ledger, subject::Subject, write::Identity},
@@ -178,32 +178,56 @@ impl<'a> Observer<'a> {
     }
 
     pub(super) fn see(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Seen<Object> {
-        // The cache is read even where there is an answer, since that is what wakes the parent when the object changes.
-        let cached = self.world.get(kind, object, identity);
+        self.newest(kind, object, identity, self.world.get(kind, object, identity))
+    }
+
+    /// The cache is read even where there is an answer, since that is what wakes the parent when the object changes.
+    fn newest(
+        &self,
+        kind: &Arc<Kind>,
+        object: &ObjectRef,
+        identity: Identity,
+        cached: Option<Seen<Object>>,
+    ) -> Seen<Object> {
         self.answers.object(kind, object, identity).or(cached).unwrap_or_else(|| self.ask(kind, object, identity))
     }
 
     /// Any object that the definition names, such as the target of a `Patch`.
     pub fn get(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
+        self.find(kind, object, || self.world.get(kind, object, Identity::Definition))
+    }
+
+    fn find(
+        &self,
+        kind: &Arc<Kind>,
+        object: &ObjectRef,
+        cached: impl FnOnce() -> Option<Seen<Object>>,
+    ) -> Result<Option<Object>, Fault> {
         if object == self.subject.reference && kind.version == self.subject.kind.version {
             return Ok(Some(self.subject.parent.clone()));
         }
-        let found = self.require(object, self.see(kind, object, Identity::Definition).known())?;
+        let found = self.require(object, self.newest(kind, object, Identity::Definition, cached()).known())?;
         Ok(found.inspect(|found| self.secrets.note(found)))
     }
 
     /// An object that a template reads.
     pub fn get_and_rely(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
-        let found = self.get(kind, object)?;
+        self.get(kind, object).inspect(|found| self.rely_on_named(kind, object, found.as_ref()))
+    }
+
+    fn rely_on_named(&self, kind: &Arc<Kind>, object: &ObjectRef, found: Option<&Object>) {
         let identity = if object == self.subject.reference { Identity::Engine } else { Identity::Definition };
-        self.rely_on(kind, object, identity, found.as_ref());
-        Ok(found)
+        self.rely_on(kind, object, identity, found);
     }
 
     pub fn named_input(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
-        Ok(self
-            .get_and_rely(kind, object)?
-            .inspect(|_| _ = self.notes.borrow_mut().named_inputs.insert(object.clone())))
+        let found = self.find(kind, object, || self.world.input(kind, object))?;
+        self.rely_on_named(kind, object, found.as_ref());
+        Ok(found.inspect(|_| _ = self.notes.borrow_mut().named_inputs.insert(object.clone())))
+    }
+
+    pub fn tracker(&self, input: &Object) -> Option<Tracker> {
+        self.world.tracker(input)
     }
 
     pub fn listed_input(&self, kind: &Arc<Kind>, query: &Query) -> Result<Arc<[Object]>, Fault> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    model::{Doubt, Kind, KindName, Object, ObjectRef, Seen, Selector, names::Slug},
+    model::{Doubt, Kind, KindName, Object, ObjectRef, Seen, Selector, Tracker, names::Slug},
     plan::write::Identity,
     program::Successor,
 };
@@ -58,6 +58,16 @@ pub trait World {
 
     /// Any object. `None` if only the server can tell.
     fn get(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Option<Seen<Object>>;
+
+    /// The same for an object that only templates read, through the [`Self::tracker`] of its kind.
+    fn input(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Option<Seen<Object>> {
+        self.get(kind, object, Identity::Definition)
+    }
+
+    /// Where to note what templates read of an input, if the driver wakes by field.
+    fn tracker(&self, _input: &Object) -> Option<Tracker> {
+        None
+    }
 
     fn list(&self, kind: &Arc<Kind>, query: &Query) -> Listed;
 

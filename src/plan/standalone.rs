@@ -35,7 +35,7 @@ pub fn crd_maker(live: &Object) -> Option<names::Slug> {
 pub fn crd(desired: &Value, slug: &names::Slug, kind: &Kind, live: Option<&Object>) -> Option<Op> {
     let mut body = desired.clone();
     body["metadata"]["labels"][names::DEFINITION_LABEL] = slug.as_str().into();
-    let hash = Hash::of(&body, kind, &[]);
+    let hash = Hash::of(&body, kind);
     let Some(live) = live else {
         body["metadata"]["annotations"][names::HASH] = hash.text().into();
         return Some(Op::create(body));

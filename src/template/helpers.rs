@@ -17,7 +17,6 @@ use super::{
     convert::{MAP_BYTES, to_json},
     from_json, loop_items, merge_json,
     pattern::Pattern,
-    price::SLOT_BYTES,
     scalar_text,
     work::run,
 };
@@ -60,20 +59,6 @@ fn charge_print(json: &Json, indent: usize, speed: usize, run: &Run) -> Result<(
     }
     let bytes = size(json, 0, indent);
     run.hold(2 * bytes).and_then(|()| run.steps(bytes / speed))
-}
-
-/// Charges for making values of JSON, which may be a large part of it many times over.
-fn charge_values(json: &Json, run: &Run) -> Result<(), Fault> {
-    run.charge(1)?;
-    match json {
-        Json::Array(list) => list.iter().try_for_each(|item| charge_values(item, run))?,
-        Json::Object(map) => {
-            run.hold(MAP_BYTES)?;
-            map.iter().try_for_each(|(key, value)| run.hold(key.len()).and_then(|()| charge_values(value, run)))?;
-        }
-        _ => {}
-    }
-    run.hold(SLOT_BYTES + json.as_str().map_or(0, str::len))
 }
 
 /// minijinja's own `string` and `join` print `True` and `None`, and its `bool` reads the string "false" as true.
@@ -179,9 +164,7 @@ pub fn jsonpath(state: &State, value: &Value, path: &str) -> Outcome {
     run.steps(JsonPath::price(path))?;
     let path = JsonPath::parse(path).map_err(|error| invalid(format!("jsonpath: {}", error.message)))?;
     let value = json(state, value)?;
-    let found = path.search(&value, &run)?;
-    found.iter().try_for_each(|node| charge_values(node, &run))?;
-    Ok(found.into_iter().map(from_json).collect())
+    Ok(path.select_in_expression(&value, &run)?.into_iter().map(from_json).collect())
 }
 
 fn regex(pattern: &str, run: &Run) -> Outcome<Arc<Pattern>> {

@@ -6,7 +6,7 @@ use jsonpath_rust::parser::{
 };
 use serde_json::Value;
 
-use super::{Fault, Run, search::Search};
+use super::{Fault, Run, convert::MAP_BYTES, price::SLOT_BYTES, search::Search};
 use crate::model::{FieldPath, Step};
 
 const MAX_LENGTH: usize = 1000;
@@ -47,34 +47,33 @@ impl JsonPath {
         20 + written.len() / 16 + 4 * written.len().min(MAX_LENGTH) * 3usize.pow(calls.min(MAX_NESTING) as u32) / 3
     }
 
-    pub fn search<'a>(&self, root: &'a Value, run: &Run) -> Result<Vec<&'a Value>, Fault> {
+    fn search<'a>(&self, root: &'a Value, run: &Run) -> Result<Vec<&'a Value>, Fault> {
         Search { root, run }.follow(root, &self.query.segments)
     }
 
-    pub fn select<'a>(&self, root: &'a Value) -> Vec<&'a Value> {
-        self.search(root, &Run::with_limit(jiff::Timestamp::UNIX_EPOCH, u64::MAX)).unwrap_or_default()
+    /// The matches, with a copy of each paid for.
+    pub(super) fn select_in_expression<'a>(&self, root: &'a Value, run: &Run) -> Result<Vec<&'a Value>, Fault> {
+        let found = self.search(root, run)?;
+        found.iter().try_for_each(|node| charge_copy(node, run)).map(|()| found)
+    }
+
+    pub fn select<'a>(&self, root: &'a Value, run: &Run) -> Result<Vec<&'a Value>, Fault> {
+        self.on_its_own(run, || self.select_in_expression(root, run))
     }
 
     /// Where the matches are.
-    pub fn locate(&self, root: &Value) -> Vec<FieldPath> {
-        fn search(node: &Value, wanted: &HashSet<*const Value>, at: &mut FieldPath, found: &mut Vec<FieldPath>) {
-            if wanted.contains(&std::ptr::from_ref(node)) {
-                return found.push(at.clone());
-            }
-            let keys = node.as_object().into_iter().flatten().map(|(key, inner)| (Step::from(key), inner));
-            let items = crate::model::items(node).iter().enumerate().map(|(index, inner)| (Step::from(index), inner));
-            for (step, inner) in keys.chain(items) {
-                at.0.push(step);
-                search(inner, wanted, at, found);
-                at.0.pop();
-            }
-        }
-        let (wanted, mut found): (HashSet<_>, _) =
-            (self.select(root).into_iter().map(std::ptr::from_ref).collect(), vec![]);
-        if !wanted.is_empty() {
-            search(root, &wanted, &mut FieldPath::default(), &mut found);
-        }
-        found
+    pub fn locate(&self, root: &Value, run: &Run) -> Result<Vec<FieldPath>, Fault> {
+        self.on_its_own(run, || {
+            let wanted = self.search(root, run)?.into_iter().map(std::ptr::from_ref).collect();
+            let mut walk = Walk { wanted, at: FieldPath::default(), found: vec![], run };
+            walk.visit(root, 0).map(|()| walk.found)
+        })
+    }
+
+    /// Outside an expression, a path has the limits of one.
+    fn on_its_own<T>(&self, run: &Run, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        let _scratch = run.scratch();
+        run.as_one_expression(work).map_err(|fault| Fault::Invalid(format!("the path `{self}`: {fault}")))
     }
 
     /// The leading steps, with `None` for one that may match several keys or items. It ends at a `..`.
@@ -97,6 +96,49 @@ impl fmt::Display for JsonPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }
+}
+
+/// Looks for some nodes of a tree by their addresses.
+struct Walk<'a> {
+    wanted: HashSet<*const Value>,
+    at: FieldPath,
+    found: Vec<FieldPath>,
+    run: &'a Run,
+}
+
+impl Walk<'_> {
+    /// A copy of the current path takes `bytes`.
+    fn visit(&mut self, node: &Value, bytes: usize) -> Result<(), Fault> {
+        if self.wanted.remove(&std::ptr::from_ref(node)) {
+            return self.run.hold(bytes).map(|()| self.found.push(self.at.clone()));
+        }
+        let keys = node.as_object().into_iter().flatten().map(|(key, inner)| (Step::from(key), key.len(), inner));
+        let items = crate::model::items(node).iter().enumerate().map(|(index, inner)| (Step::from(index), 0, inner));
+        for (step, length, inner) in keys.chain(items) {
+            if self.wanted.is_empty() {
+                break;
+            }
+            self.run.steps(1 + length / 64)?;
+            self.at.0.push(step);
+            self.visit(inner, bytes + SLOT_BYTES + length)?;
+            self.at.0.pop();
+        }
+        Ok(())
+    }
+}
+
+/// Matches may hold a large part of the whole many times over.
+fn charge_copy(json: &Value, run: &Run) -> Result<(), Fault> {
+    run.charge(1)?;
+    match json {
+        Value::Array(list) => list.iter().try_for_each(|item| charge_copy(item, run))?,
+        Value::Object(map) => {
+            run.hold(MAP_BYTES)?;
+            map.iter().try_for_each(|(key, value)| run.hold(key.len()).and_then(|()| charge_copy(value, run)))?;
+        }
+        _ => {}
+    }
+    run.hold(SLOT_BYTES + json.as_str().map_or(0, str::len))
 }
 
 fn check_cost(text: &str) -> Result<(), PathError> {

@@ -186,7 +186,9 @@ fn arbitrary_paths_never_panic_and_locate_what_they_select() {
     for _ in 0..20_000 {
         if let Ok(path) = JsonPath::parse(&jumble(&mut random, PIECES, 8)) {
             valid += 1;
-            assert!(path.locate(&root).iter().all(|place| path.select(&root).contains(&place.get(&root).unwrap())));
+            let run = Run::new(NOW.parse().unwrap());
+            let (places, selected) = (path.locate(&root, &run).unwrap(), path.select(&root, &run).unwrap());
+            assert!(places.iter().all(|place| selected.contains(&place.get(&root).unwrap())));
         }
     }
     assert!(valid > 100);
@@ -293,7 +295,7 @@ fn paths_select_what_the_parsers_crate_selects_in_the_same_order() {
         let text = format!("${}", jumble(&mut random, PIECES, 4));
         let theirs = jsonpath_rust::query::js_path_vals(&text, &root).unwrap();
         if let Ok(path) = JsonPath::parse(&text) {
-            assert_eq!(path.select(&root), theirs, "{text}");
+            assert_eq!(path.select(&root, &Run::new(NOW.parse().unwrap())).unwrap(), theirs, "{text}");
             found += theirs.len();
         }
     }

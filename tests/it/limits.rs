@@ -101,6 +101,11 @@ async fn definitions_past_a_limit_are_refused() {
             "limit of 256 levels",
         ),
         (chain(600, "1"), json!({}), "limit of 500 entries"),
+        (
+            json!({"x": "${{ range(50000) }}"}),
+            json!({"ignore": ["$.spec[?count($.spec[*]) > 0]"]}),
+            "exceeds the limit",
+        ),
         (json!({"x": 1}), json!({"forEach": "range(30000)"}), "limit of 20000 objects"),
         (json!({"x": 1}), json!({"ignore": [format!("$[?{}", "length(".repeat(12))]}), "nested more than 4 levels"),
         (json!({"x": 1}), json!({"ignore": [format!("${}", "..*".repeat(6))]}), "one `..`"),

@@ -102,8 +102,11 @@ impl<'a> Comparison<'a> {
                             Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
                             None if child.ownership != Ownership::Patch && census.is_shelter(wanted) => {
                                 self.shelters.insert(wanted.object.clone());
-                                let orphan = wanted.tied(templates.observer.subject, child, &child.id, Tie::Orphan);
-                                self.wanted(templates, child, item, &orphan)
+                                let subject = templates.observer.subject;
+                                match wanted.tied(subject, child, &child.id, Tie::Orphan, templates.run) {
+                                    Ok(orphan) => self.wanted(templates, child, item, &orphan),
+                                    Err(fault) => self.unknown(templates, child, item, &fault),
+                                }
                             }
                             None => self.wanted(templates, child, item, &wanted.open()),
                         },
@@ -131,7 +134,7 @@ impl<'a> Comparison<'a> {
         let is_once = child.ownership == Ownership::Once;
         let has_run = is_once && self.memory.once.get(object).is_some();
         let outcome = if child.ownership == Ownership::Patch {
-            patch::compare(templates.observer, wanted, &mut compared)
+            patch::compare(templates, wanted, &mut compared)
         } else {
             own::compare(templates, wanted, has_run, &mut compared, &mut self.upkeep)
         };

@@ -27,6 +27,7 @@ pub struct Drift<'a> {
     /// Compare what we own too, because the template is known to have changed.
     pub by_value: bool,
     /// Where the cluster's values were copied in.
+    /// Sorted.
     pub ignored: &'a [FieldPath],
 }
 
@@ -107,7 +108,8 @@ impl Walk<'_> {
             // An empty keyed list is neither stored nor owned.
             return !kind.custom && desired.as_array().is_some_and(Vec::is_empty) || self.is_zero_metadata(desired);
         }
-        let holds_ignored = ignored.iter().any(|path| path.starts_with(&self.at));
+        let holds_ignored =
+            ignored.get(ignored.partition_point(|path| *path < self.at)).is_some_and(|path| path.starts_with(&self.at));
         covers(desired, live, shape, !holds_ignored)
     }
 

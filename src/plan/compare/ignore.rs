@@ -1,5 +1,7 @@
 //! Ignored fields: the template's value at creation, and the cluster's from then on.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::{
@@ -8,7 +10,7 @@ use crate::{
         fields::{Owners, same_item},
         stored::hash::is_ignorable,
     },
-    template::JsonPath,
+    template::{Fault, JsonPath, Run},
 };
 
 /// What identifies an item where the server has no key for it, in the order of preference.
@@ -23,6 +25,8 @@ pub struct Ignored<'a> {
     pairs: Vec<(FieldPath, FieldPath)>,
     /// Places of the desired object where the live one has nothing.
     absent: Vec<FieldPath>,
+    /// All that the paths match in the live object.
+    pub in_live: HashSet<FieldPath>,
 }
 
 enum Counterpart {
@@ -32,17 +36,25 @@ enum Counterpart {
 }
 
 impl<'a> Ignored<'a> {
-    pub fn find(paths: &[&JsonPath], desired: &'a Value, live: &'a Value, owners: &'a Owners<'a>) -> Self {
-        let mut ignored = Self { desired, live, owners, pairs: vec![], absent: vec![] };
+    pub fn find(
+        paths: &[&JsonPath],
+        desired: &'a Value,
+        live: &'a Value,
+        owners: &'a Owners<'a>,
+        run: &Run,
+    ) -> Result<Self, Fault> {
+        let mut ignored = Self { desired, live, owners, pairs: vec![], absent: vec![], in_live: HashSet::new() };
         for path in paths {
-            for in_live in path.locate(live).into_iter().filter(is_ignorable) {
-                if let Counterpart::At(in_desired) = ignored.counterpart(&in_live, true) {
+            let matches = path.locate(live, run)?;
+            ignored.in_live.extend(matches.iter().cloned());
+            for in_live in matches.into_iter().filter(is_ignorable) {
+                if let Counterpart::At(in_desired) = ignored.counterpart(&in_live, true, run)? {
                     ignored.pairs.push((in_live, in_desired));
                 }
             }
             // A filter may match the template's value and not the cluster's.
-            for in_desired in path.locate(desired).into_iter().filter(is_ignorable) {
-                match ignored.counterpart(&in_desired, false) {
+            for in_desired in path.locate(desired, run)?.into_iter().filter(is_ignorable) {
+                match ignored.counterpart(&in_desired, false, run)? {
                     Counterpart::At(in_live) if in_live.get(live).is_some() => {
                         ignored.pairs.push((in_live, in_desired))
                     }
@@ -53,11 +65,11 @@ impl<'a> Ignored<'a> {
         }
         ignored.pairs.sort();
         ignored.pairs.dedup();
-        ignored
+        Ok(ignored)
     }
 
     /// The same place in the other object. List items match by key.
-    fn counterpart(&self, path: &FieldPath, from_live: bool) -> Counterpart {
+    fn counterpart(&self, path: &FieldPath, from_live: bool, run: &Run) -> Result<Counterpart, Fault> {
         let (mut from, mut to) = if from_live { (self.live, self.desired) } else { (self.desired, self.live) };
         let (mut owners, mut result) = (self.owners.clone(), FieldPath::default());
         for (depth, step) in path.0.iter().enumerate() {
@@ -68,6 +80,7 @@ impl<'a> Ignored<'a> {
                     step.clone()
                 }
                 Step::Index(index) => {
+                    run.charge((items(from).len() + items(to).len()) as u64)?;
                     let keys = owners.list_keys().or_else(|| likely_keys(items(from), items(to)));
                     let is_same = |keys: &[String], other| {
                         if from_live { same_item(keys, other, inner) } else { same_item(keys, inner, other) }
@@ -80,19 +93,22 @@ impl<'a> Ignored<'a> {
                     match found {
                         Some(position) => Step::Index(position),
                         None if depth + 1 == path.0.len() => Step::Index(usize::MAX),
-                        None => return Counterpart::InMissingItem,
+                        None => return Ok(Counterpart::InMissingItem),
                     }
                 }
             };
             (from, to) = (inner, step.get(to).unwrap_or(&Value::Null));
             result.0.push(step);
         }
-        Counterpart::At(result)
+        Ok(Counterpart::At(result))
     }
 
-    /// The ignored places of the desired object.
+    /// The ignored places of the desired object, sorted.
     pub fn places(&self) -> Vec<FieldPath> {
-        self.pairs.iter().map(|(_, in_desired)| in_desired).chain(&self.absent).cloned().collect()
+        let mut places: Vec<_> =
+            self.pairs.iter().map(|(_, in_desired)| in_desired).chain(&self.absent).cloned().collect();
+        places.sort();
+        places
     }
 
     fn rebuild(&self, value_at: impl Fn(&FieldPath, &Value) -> Option<Value>) -> Value {
@@ -135,7 +151,7 @@ impl<'a> Ignored<'a> {
 
 fn likely_keys(one: &[Value], other: &[Value]) -> Option<Vec<String>> {
     let identifies = |key: &str, list: &[Value]| {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         list.iter().all(|item| item[key].as_str().is_some_and(|value| seen.insert(value)))
     };
     LIKELY_KEYS.into_iter().find(|key| identifies(key, one) && identifies(key, other)).map(|key| vec![key.to_owned()])

@@ -214,7 +214,7 @@ fn correct(
     }
     let change = if is_full {
         let writer = Writer { manager, hash_annotation: names::HASH, is_patch: false };
-        let (change, desired) = update::change(templates.observer, wanted, live, &writer);
+        let (change, desired) = update::change(templates, compared.child, wanted, live, &writer);
         compared.desired = Some(desired);
         change?
     } else {

@@ -33,7 +33,12 @@ fn damaged(damage: Damage) -> Problem {
     Problem::stalled(Reason::DamagedRecord, damage.0)
 }
 
-pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Compared<'_>) -> Result<Outcome, Problem> {
+pub fn compare(
+    templates: &Templates<'_, '_>,
+    wanted: &Wanted<'_>,
+    compared: &mut Compared<'_>,
+) -> Result<Outcome, Problem> {
+    let observer = templates.observer;
     let (subject, child, object) = (observer.subject, compared.child, &wanted.object);
     let found = observer.get(&wanted.kind, object).map_err(|fault| of_fault(child, &fault))?;
     let live = found.ok_or_else(|| Problem::waiting(format!("child {}: {object} does not exist", child.id)))?;
@@ -45,7 +50,7 @@ pub fn compare(observer: &Observer<'_>, wanted: &Wanted<'_>, compared: &mut Comp
     let undo = Undo::read(&live, &manager).map_err(damaged)?;
     let hash_annotation = names::patch_key(names::PATCH_HASH_PREFIX, &manager);
     let writer = Writer { manager: &manager, hash_annotation: &hash_annotation, is_patch: true };
-    let (change, desired) = update::change(observer, wanted, &live, &writer);
+    let (change, desired) = update::change(templates, child, wanted, &live, &writer);
     compared.desired = Some(desired.clone());
     let (owed, owners) = (undo.owed(&live, &manager), Owners::of_apply(&live, &manager));
 

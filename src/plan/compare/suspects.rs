@@ -1,23 +1,24 @@
 //! Finds what another writer has put beside a field that is not as rendered. The server may refuse the two together.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::drift::Difference;
 use crate::{
     model::{FieldPath, Step, names::Slug},
     plan::fields::{Owners, same_item},
-    template::JsonPath,
 };
 
-/// Places of the live object. `desired` has the cluster's values at the `ignored` paths.
+/// Places of the live object. `desired` has the cluster's values at the `ignored` ones.
 pub fn find(
     desired: &Value,
     live: &Value,
     owners: &Owners<'_>,
     differences: &[Difference],
-    ignored: &[&JsonPath],
+    ignored: &HashSet<FieldPath>,
 ) -> Vec<FieldPath> {
-    let mut walk = Walk { ignored: ignored.iter().flat_map(|path| path.locate(live)).collect(), found: vec![] };
+    let mut walk = Walk { ignored, found: vec![] };
     let is_content = |path: &&[Step]| !is_reserved(path.first());
     let differing: Vec<_> = differences.iter().map(|difference| &difference.path.0[..]).filter(is_content).collect();
     walk.visit(desired, live, owners, &differing, &FieldPath::default());
@@ -34,12 +35,12 @@ fn is_foreign(owners: &Owners<'_>) -> bool {
     owners.is_shared() && owners.others().all(|manager| Slug::of_manager(manager).is_none())
 }
 
-struct Walk {
-    ignored: Vec<FieldPath>,
+struct Walk<'a> {
+    ignored: &'a HashSet<FieldPath>,
     found: Vec<FieldPath>,
 }
 
-impl Walk {
+impl Walk<'_> {
     /// `differing` leads from here into `desired`, and `at` from the top into the live object.
     fn visit(&mut self, desired: &Value, live: &Value, owners: &Owners<'_>, differing: &[&[Step]], at: &FieldPath) {
         let keys = owners.list_keys().unwrap_or_default();

@@ -5,19 +5,20 @@ use serde_json::{Map, Value};
 use super::{
     drift::{self, Difference, Drift},
     ignore::Ignored,
-    outcome::Change,
+    outcome::{Change, of_fault},
     suspects,
 };
 use crate::{
     model::{Digest, FieldPath, Object, ObjectRef, names},
     plan::{
-        desire::Wanted,
+        desire::{Templates, Wanted},
         fields::{self, Owners},
         observe::Observer,
         problem::{Problem, Reason},
         stored::undo,
         write::{Op, Target, Write},
     },
+    program::Child,
 };
 
 /// How an object's fields are written and recognised.
@@ -39,14 +40,18 @@ pub fn copy_stamp(from: &Value, to: &mut Value) {
 
 /// The change, if one is needed, and the object as it should then be.
 pub fn change(
-    observer: &Observer<'_>,
+    templates: &Templates<'_, '_>,
+    child: &Child,
     wanted: &Wanted<'_>,
     live: &Object,
     writer: &Writer<'_>,
 ) -> (Result<Option<Change>, Problem>, Object) {
-    let owners = Owners::of_apply(live, writer.manager);
+    let (observer, owners) = (templates.observer, Owners::of_apply(live, writer.manager));
     let active: Vec<_> = wanted.ignore.iter().filter(|rule| rule.active).map(|rule| rule.path).collect();
-    let ignored = Ignored::find(&active, &wanted.body, live, &owners);
+    let ignored = match Ignored::find(&active, &wanted.body, live, &owners, templates.run) {
+        Ok(ignored) => ignored,
+        Err(fault) => return (Err(of_fault(child, &fault)), live.clone()),
+    };
     // A wildcard may reach the engine's own labels.
     let stamped = |mut body: Value| {
         copy_stamp(&wanted.body, &mut body);
@@ -90,7 +95,7 @@ pub fn change(
     let write = write.aiming_at(digest, paths, &(stored, found)).against(rivals);
     // A patch could not give back what it had removed from someone else's object.
     let suspects =
-        if writer.is_patch { vec![] } else { suspects::find(&desired, live, &owners, &differences, &active) };
+        if writer.is_patch { vec![] } else { suspects::find(&desired, live, &owners, &differences, &ignored.in_live) };
     (Ok(Some(Change { write, beforehand: None, edited, drifted, suspects })), desired)
 }
 

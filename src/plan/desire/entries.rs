@@ -14,7 +14,7 @@ use crate::{
     definition::Ownership,
     model::{Allowance, Kind, Object},
     plan::stored::{
-        hash::Rule,
+        hash::{Hash, Rule},
         marker::{self, Tie},
         memory::Memory,
     },
@@ -181,5 +181,6 @@ fn intent<'p>(
         let tie = Tie::of(subject, memory, child, &object);
         marker::stamp(subject, &child.id, child.before_delete, tie, &object, &mut body);
     }
-    Ok(Intent::Want(Wanted::new(child, kind, object, body, ignore)))
+    let hash = Hash::ignoring(&body, kind, &ignore, scope.run)?;
+    Ok(Intent::Want(Wanted::new(child, kind, object, body, ignore, hash)))
 }

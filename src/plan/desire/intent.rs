@@ -16,7 +16,7 @@ use crate::{
         subject::Subject,
     },
     program::Child,
-    template::{Dynamic, Fault, Scope},
+    template::{Dynamic, Fault, Run, Scope},
 };
 
 /// One rendered object.
@@ -34,8 +34,14 @@ pub struct Wanted<'a> {
 }
 
 impl<'a> Wanted<'a> {
-    pub(super) fn new(child: &Child, kind: &Arc<Kind>, object: ObjectRef, body: Value, ignore: Vec<Rule<'a>>) -> Self {
-        let hash = Hash::of(&body, kind, &ignore);
+    pub(super) fn new(
+        child: &Child,
+        kind: &Arc<Kind>,
+        object: ObjectRef,
+        body: Value,
+        ignore: Vec<Rule<'a>>,
+        hash: Hash,
+    ) -> Self {
         let digest = match child.ownership {
             // Their bodies may be random.
             Ownership::CreateOnly | Ownership::Once => Digest::of(&object),
@@ -47,10 +53,18 @@ impl<'a> Wanted<'a> {
     }
 
     /// The same object under another tie to its parent.
-    pub(in crate::plan) fn tied(&self, subject: &Subject<'_>, child: &Child, id: &str, tie: Tie) -> Self {
+    pub(in crate::plan) fn tied(
+        &self,
+        subject: &Subject<'_>,
+        child: &Child,
+        id: &str,
+        tie: Tie,
+        run: &Run,
+    ) -> Result<Self, Fault> {
         let mut body = self.body.to_value();
         marker::stamp(subject, id, child.before_delete, tie, &self.object, &mut body);
-        Self::new(child, &self.kind, self.object.clone(), body, self.ignore.clone())
+        let hash = Hash::ignoring(&body, &self.kind, &self.ignore, run)?;
+        Ok(Self::new(child, &self.kind, self.object.clone(), body, self.ignore.clone(), hash))
     }
 
     /// Whether it holds more than its identity.

@@ -15,11 +15,10 @@ use crate::{
     plan::{
         carried::InHand,
         compare::{Change, Outcome, creation},
-        desire::{Intent, Wanted},
+        desire::{Intent, Templates, Wanted},
         history::History,
         observe::Owned,
         stored::marker::Tie,
-        subject::Subject,
         write::{Op, Target, Trial, Write},
     },
     program::Child,
@@ -90,7 +89,8 @@ fn replacement(
     if let Some(path) = change.drifted.iter().find(is_immutable) {
         return Err(format!("someone else has changed {path}"));
     }
-    let edited = change.edited.iter().find(is_immutable).filter(|_| has_template_changed(subject, child, wanted, one));
+    let edited =
+        change.edited.iter().find(is_immutable).filter(|_| has_template_changed(remover.templates, child, wanted, one));
     let reason = RemovalReason::ImmutableFieldChanged(edited.ok_or("no change of the template is at fault")?.clone());
     if observer.is_named_input(&wanted.object) {
         return Err(Why::IsInput.to_string());
@@ -117,9 +117,11 @@ fn replacement(
 
 /// Whether the stored hash is of another body than the one that is rendered now, whatever its tie was then. Without a
 /// hash the object was never written from this template, as after a change of `ownership`.
-fn has_template_changed(subject: &Subject<'_>, child: &Child, wanted: &Wanted<'_>, one: &Owned) -> bool {
+fn has_template_changed(templates: &Templates<'_, '_>, child: &Child, wanted: &Wanted<'_>, one: &Owned) -> bool {
     let Some(stored) = one.object.annotation(names::HASH) else { return false };
-    let is_stored = |tie| wanted.tied(subject, child, &one.marker.child, tie).hash.matches(stored);
+    let tied = |tie| wanted.tied(templates.observer.subject, child, &one.marker.child, tie, templates.run);
+    // A hash that cannot be worked out proves no change.
+    let is_stored = |tie| tied(tie).ok().is_none_or(|tied| tied.hash.matches(stored));
     let was_this_body = [Tie::Reference, Tie::Finalizer, Tie::Orphan].into_iter().any(is_stored);
     // The hash leaves a Secret's values out. One that we still own can differ only because the template's does.
     !was_this_body || wanted.kind.id.is_secret() && wanted.body["data"] != one.object["data"]

@@ -3,11 +3,13 @@
 //! The format is `1.<hash>`, then one part for each `ignore` with a `when`: the hash of the template's values at that
 //! path, or `-` if they were ignored. So switching a path to ignored causes no write.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::{
     model::{Digest, FieldPath, Kind, Step},
-    template::JsonPath,
+    template::{Fault, JsonPath, Run},
 };
 
 #[derive(Clone)]
@@ -26,29 +28,26 @@ pub struct Hash {
 }
 
 impl Hash {
-    pub fn of(desired: &Value, kind: &Kind, rules: &[Rule<'_>]) -> Self {
-        let mut desired = std::borrow::Cow::Borrowed(desired);
-        // A hash of a short password could be guessed at by anyone who may read the metadata.
-        if kind.id.is_secret() {
-            desired
-                .to_mut()
-                .get_mut("data")
-                .and_then(Value::as_object_mut)
-                .into_iter()
-                .flatten()
-                .for_each(|(_, value)| *value = Value::Null);
-        }
-        let whole = Digest::of(&desired);
+    pub fn of(desired: &Value, kind: &Kind) -> Self {
+        let whole = Digest::of(&hashed(desired, kind));
+        Self { main: whole, conditional: vec![], whole }
+    }
+
+    pub fn ignoring(desired: &Value, kind: &Kind, rules: &[Rule<'_>], run: &Run) -> Result<Self, Fault> {
         if rules.is_empty() {
-            return Self { main: whole, conditional: vec![], whole };
+            return Ok(Self::of(desired, kind));
         }
-        let part = |rule: &Rule<'_>| {
-            if rule.active { "-".to_owned() } else { Digest::of(&rule.path.select(&desired)).short(8) }
-        };
-        let conditional = rules.iter().filter(|rule| rule.conditional).map(part).collect();
-        let left_out = rules.iter().flat_map(|rule| rule.path.locate(&desired)).filter(is_ignorable).collect();
+        let mut desired = hashed(desired, kind);
+        let (whole, mut conditional, mut left_out) = (Digest::of(&desired), vec![], vec![]);
+        for rule in rules {
+            if rule.conditional {
+                let selected = (!rule.active).then(|| rule.path.select(&desired, run)).transpose()?;
+                conditional.push(selected.map_or_else(|| "-".to_owned(), |values| Digest::of(&values).short(8)));
+            }
+            left_out.extend(rule.path.locate(&desired, run)?.into_iter().filter(is_ignorable));
+        }
         FieldPath::remove_all(left_out, desired.to_mut());
-        Self { main: Digest::of(&desired), conditional, whole }
+        Ok(Self { main: Digest::of(&desired), conditional, whole })
     }
 
     pub fn text(&self) -> String {
@@ -63,6 +62,16 @@ impl Hash {
         Digest::parse(main)
             .is_some_and(|main| main == self.main && same_parts || main == self.whole && conditional.is_empty())
     }
+}
+
+/// A hash of a short password could be guessed at by anyone who may read the metadata.
+fn hashed<'a>(desired: &'a Value, kind: &Kind) -> Cow<'a, Value> {
+    let mut desired = Cow::Borrowed(desired);
+    if kind.id.is_secret() {
+        let data = desired.to_mut().get_mut("data").and_then(Value::as_object_mut);
+        data.into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
+    }
+    desired
 }
 
 /// A wildcard may reach the object's identity and what the server keeps.

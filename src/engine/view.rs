@@ -185,6 +185,10 @@ impl World for View<'_> {
         &self.running.definition.former_kinds.readable
     }
 
+    fn unread_kinds(&self) -> &[KindName] {
+        &self.running.definition.former_kinds.unread
+    }
+
     fn successor(&self) -> Option<Successor> {
         self.running.revision.successor
     }

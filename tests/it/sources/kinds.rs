@@ -86,7 +86,15 @@ async fn a_dropped_kind_that_cannot_be_read_blocks_no_start_and_is_pruned_later(
         world.is("Thing/a", "Ready").await;
         engine.logs("which it has dropped").await;
         assert!(world.get("Part/a").await.is_object());
+        // A server that is down usually comes back, and a right that has gone does not.
+        world.delete("Thing/b").await;
+        if code == 503 {
+            assert!(world.is("Thing/b", "Ready=False/ReadFailed").await.contains("cannot be read yet"));
+        } else {
+            world.gone("Thing/b").await;
+        }
         world.proxy.heal();
+        world.gone("Thing/b").await;
         world.gone("Part/a").await;
     };
     tokio::join!(run(503, false), run(503, true), run(403, false), run(403, true));

@@ -48,6 +48,11 @@ pub async fn caught<T>(work: impl Future<Output = T>) -> Option<T> {
     IS_CAUGHT.scope((), AssertUnwindSafe(work).catch_unwind()).await.ok()
 }
 
+/// The same for work that does not wait. Another thread takes over the other tasks meanwhile.
+pub fn caught_aside<T>(work: impl FnOnce() -> T) -> Option<T> {
+    tokio::task::block_in_place(|| IS_CAUGHT.sync_scope((), || std::panic::catch_unwind(AssertUnwindSafe(work)).ok()))
+}
+
 /// Runs the work to its end, and starts it anew after each panic.
 pub async fn restarting<F: Future<Output = ()>>(task: Task, stats: Stats, mut start: impl FnMut() -> F) {
     for panics in 1.. {

@@ -30,7 +30,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Another writer keeps changing a child of {{ $labels.definition }}.
+          summary: Another writer keeps changing a child of {{ $labels.definition }}, or its parents are in a loop.
       - alert: EvenkeelWatchFailing
         expr: max by (namespace, job) (evenkeel_watches{state="failing"}) > 0
         for: 5m
@@ -43,3 +43,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The engine is not keeping up.
+      - alert: EvenkeelPanics
+        expr: >-
+          sum by (namespace, job) (evenkeel_task_restarts_total
+          - (evenkeel_task_restarts_total offset 15m or 0 * evenkeel_task_restarts_total)) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A task panicked and was begun again. The log names the place; please report it.

@@ -11,8 +11,9 @@ use tokio::sync::mpsc;
 
 use super::shared::Shared;
 use crate::{
+    cluster::tasks::caught_aside,
     definition::{Finding, Snapshot},
-    model::{Digest, names},
+    model::{Digest, FieldPath, names},
     program::{Catalog, Program},
 };
 
@@ -43,7 +44,10 @@ impl Written {
 pub(super) fn compile(name: &str, spec: &Value) -> (Option<Arc<Program>>, Vec<Finding>) {
     let document =
         json!({"apiVersion": names::API_VERSION, "kind": "Reconciler", "metadata": {"name": name}, "spec": spec});
-    Program::compile(&document, &Catalog::default())
+    // A definition that ended the process would do so again at every start.
+    caught_aside(|| Program::compile(&document, &Catalog::default())).unwrap_or_else(|| {
+        (None, vec![Finding::error(&FieldPath::keys(&["spec"]), "the engine failed on it; please report this")])
+    })
 }
 
 pub enum Source {

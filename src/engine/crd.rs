@@ -1,5 +1,7 @@
 //! Makes the CRD of `parent.crd`, and keeps it up to date.
 
+use std::time::Duration;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::time::Instant;
 
@@ -10,7 +12,7 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    model::{Cause, Failure, Kind, Object, builtin},
+    model::{Cause, Failure, Kind, Object, builtin, names},
     plan::standalone,
     program::Program,
 };
@@ -21,12 +23,29 @@ pub struct Keeper {
     /// The revision of the CRD, as the watch last showed it and as we last left it, when it was checked.
     checked: Option<(Option<String>, Option<String>)>,
     pub written_at: Option<Instant>,
+    /// Since when another process is expected to write the CRD, and when to look again. CRDs may not be watched.
+    wait: Option<(Instant, Instant)>,
 }
 
 impl Keeper {
     /// Whether these facts are from before the schema that was just written.
     pub fn is_outdated(&self, kind: &Kind) -> bool {
         matches!(&self.checked, Some((_, Some(written))) if *written != kind.crd_revision && !kind.crd_revision.is_empty())
+    }
+
+    /// For a standby or a later shard, which learns only from the CRD itself whether the server accepts it. Gives how
+    /// long it has waited, if it must go on waiting.
+    pub async fn await_writer(&mut self, shared: &Shared, program: &Program) -> Result<Option<Duration>, Setback> {
+        let now = Instant::now();
+        let since = self.wait.take().map_or(now, |(since, _)| since);
+        let is_unwritten = is_unwritten(shared, program).await.map_err(during("read the CRD"))?;
+        let pause = (now - since).clamp(Duration::from_millis(200), Duration::from_secs(60));
+        self.wait = is_unwritten.then_some((since, now + pause));
+        Ok(is_unwritten.then_some(now - since))
+    }
+
+    pub fn next_look(&self) -> Option<Instant> {
+        self.wait.map(|(_, at)| at)
     }
 
     pub async fn keep(&mut self, shared: &Shared, program: &Program) -> Result<(), Setback> {
@@ -70,6 +89,22 @@ impl Keeper {
         self.checked = Some((seen, written));
         Ok(())
     }
+}
+
+/// Whether the CRD is the definition's to write, and was not last written from this version of it.
+async fn is_unwritten(shared: &Shared, program: &Program) -> Result<bool, Failure> {
+    let Some(desired) = &program.parent.crd else { return Ok(false) };
+    let (kind, reference) = (builtin::of::<CustomResourceDefinition>(), Object::from(desired.clone()).reference());
+    let live = match shared.connection.api.get(&kind, &reference).await {
+        Err(failure) if failure.cause == Cause::Forbidden => return Ok(false),
+        other => other?,
+    };
+    let served = shared.kinds.resolve(&program.parent.kind).await?;
+    let stored = live.as_ref().and_then(|live| live.annotation(names::HASH));
+    let write = standalone::crd(desired, &program.slug, &kind, live.as_ref());
+    Ok(write.is_some_and(|op| op.body()["metadata"]["annotations"][names::HASH].as_str() != stored)
+        && served.is_none_or(|kind| kind.resource() == reference.name)
+        && may_write(shared, program, live.as_ref()).await?)
 }
 
 /// A CRD is written only by the definition that made it, or once that one is known to be released.

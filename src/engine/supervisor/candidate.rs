@@ -103,7 +103,8 @@ impl Candidate {
     /// When time alone calls for another attempt.
     pub fn deadline(&self, shared: &Shared) -> Option<Instant> {
         let waits = self.missing_since.map(|since| [since + shared.settings.crd_timeout, self.next_recheck]);
-        self.retry_at.or_else(|| waits.into_iter().flatten().filter(|at| self.seen_at < *at).min())
+        let waits = waits.into_iter().flatten().chain(self.crd.next_look());
+        self.retry_at.or_else(|| waits.filter(|at| self.seen_at < *at).min())
     }
 
     pub fn identity(&mut self, shared: &Shared) -> Result<Api, Setback> {

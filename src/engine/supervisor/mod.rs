@@ -216,6 +216,12 @@ impl Supervisor {
         let keeps_crd = candidate.successor.is_none() || parent.is_none();
         if keeps_crd && is_leading && shared.settings.shard.is_first() {
             candidate.crd.keep(&shared, &program).await?;
+        } else if predecessor.is_some()
+            && let Some(waited) = candidate.crd.await_writer(&shared, &program).await?
+        {
+            let message = format!("waiting for the leader to write the CRD of {}", program.parent.kind);
+            let problem = Problem::new(Class::Blocked, Reason::WaitingForCrds, message);
+            return Ok((GRACE <= waited).then_some(State::Troubled(problem)));
         }
         let missing = candidate.missing(&named);
         let waiting = candidate.wait_for(&shared, &missing).map(State::Troubled);

@@ -137,3 +137,39 @@ async fn a_reconciler_crd_without_room_for_the_last_good_version_causes_no_loop(
     world.install_crd(&current).await;
     world.wait("Reconciler/$ID", |reconciler| reconciler["status"]["lastGoodSpec"].is_string()).await;
 }
+
+#[tokio::test]
+async fn a_crd_that_the_server_refuses_holds_the_edit_back_on_every_shard_and_standby() {
+    let world = World::new().await;
+    let define = |crd: &str, spec: &str| {
+        let parent = format!("example.com/v1, kind: Site, crd: {crd}");
+        world.write("rules.yaml", &things("$ID", spec).replace("tests.io/v1, kind: Thing", &parent));
+    };
+    define("{}", ONE_CHILD);
+    let mut leader = world.start_with(&["--shard=0/2"]).await;
+    leader.logs("reconciling").await;
+    let others = [world.start_with(&["--shard=0/2"]).await, world.start_with(&["--shard=1/2"]).await];
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    let assert_all_served = async |value: &str| {
+        for name in names {
+            let site = format!("apiVersion: example.com/v1, kind: Site, metadata: {{name: {name}}}");
+            world.apply(&format!("{{{site}, spec: {{value: {value}}}}}")).await;
+            world.field(&format!("ConfigMap/{name}"), "/data/value", value).await;
+        }
+    };
+    assert_all_served("first").await;
+
+    define("{scope: Cluster}", "\n    children: []");
+    for engine in &others {
+        engine.logs("waiting for the leader to write the CRD").await;
+    }
+    leader.signal("TERM");
+    leader.exit_code().await;
+    others[0].logs("field is immutable").await;
+    assert_all_served("second").await;
+
+    define("{shortNames: [$ID]}", "\n    children: []");
+    for name in names {
+        world.gone(&format!("ConfigMap/{name}")).await;
+    }
+}

@@ -15,6 +15,9 @@ const RETIRED_VERSION: &str = "request to convert CR to an invalid group/version
 /// How the server's validation words it. A claim's size, which may grow but not shrink, is not immutable.
 const IMMUTABLE: [&str; 6] =
     ["immutable", "may not change once set", "may not be changed", "cannot change", "updates to", "updates may not"];
+/// The reasons and the words for fields that exclude each other. A second port makes the name of the first required.
+const EXCLUDING_REASONS: [&str; 3] = ["FieldValueDuplicate", "FieldValueForbidden", "FieldValueRequired"];
+const EXCLUDING_WORDS: [&str; 3] = ["may not be specified when", "(oneOf)", "duplicate of key"];
 
 pub fn of_response(code: u16, retry_after: Option<u64>, body: &[u8]) -> Failure {
     // Proxies, priority and fairness, and unknown paths answer in plain text.
@@ -78,7 +81,7 @@ fn detail(status: &Status, causes: &[StatusCause]) -> Detail {
         403 if refusal.starts_with("violates PodSecurity") => Detail::Denied,
         403 if refusal.starts_with("ValidatingAdmissionPolicy") && !lacks_parameters(status) => Detail::Denied,
         500 if status.message.starts_with(DUPLICATE_NODE_PORT) => {
-            Detail::Fields(vec![FieldError { keys: vec!["spec".into(), "ports".into()], flaw: Flaw::Other }])
+            Detail::Fields(vec![FieldError { keys: vec!["spec".into(), "ports".into()], flaw: Flaw::Excluded }])
         }
         500 if status.message.starts_with(RETIRED_VERSION) => Detail::RetiredVersion,
         // A policy's cause has no reason.
@@ -109,6 +112,9 @@ fn field_error(cause: &StatusCause) -> FieldError {
     let flaw = match why {
         _ if why.contains("is already allocated") => Flaw::Allocated,
         _ if IMMUTABLE.iter().any(|words| why.contains(words)) || why.contains("self == oldSelf") => Flaw::Immutable,
+        _ if cause.reason == "FieldValueTooLong" => Flaw::TooLong,
+        _ if EXCLUDING_REASONS.contains(&&*cause.reason) => Flaw::Excluded,
+        _ if EXCLUDING_WORDS.iter().any(|words| cause.message.contains(words)) => Flaw::Excluded,
         _ => Flaw::Other,
     };
     let path = cause.field.split('[').next().unwrap_or_default();

@@ -59,6 +59,10 @@ pub enum Flaw {
     Immutable,
     /// A node port or an address that some Service holds.
     Allocated,
+    /// It cannot stand beside another field or item, whatever their values: a duplicate, or one of a union.
+    Excluded,
+    /// It takes too many bytes.
+    TooLong,
     Other,
 }
 

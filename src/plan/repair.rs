@@ -10,7 +10,7 @@ use super::{
     fields::{self, Owners, same_item},
     merge_patch::merge_patch,
 };
-use crate::model::{Cause, Failure, FieldPath, Object, Step};
+use crate::model::{Cause, Detail, Failure, FieldError, FieldPath, Flaw, Object, Step};
 
 /// Each field that is in the way costs about twice the logarithm of the number of suspects.
 const MAX_DRY_RUNS: usize = 100;
@@ -23,12 +23,25 @@ pub struct Repair {
     pub(super) live: Object,
     /// The places of the live object that may be in the way. Nothing else of another writer's is removed.
     pub(super) suspects: Vec<FieldPath>,
+    /// The server has accepted this very template before, so it is another writer who has made it invalid.
+    pub(super) is_drift: bool,
 }
 
 impl Repair {
     pub fn search(&self) -> Search<'_> {
         let guesses = vec![Guess::Spare(self.suspects.clone()), Guess::RemoveAll];
         Search { repair: self, removed: self.suspects.clone(), guesses, dry_runs: 0 }
+    }
+
+    /// Whether the refusal shows that a suspect has taken the place of something that is rendered. A changed template
+    /// may instead be at odds with a value that was there first, and nobody's data goes to make room for ours.
+    fn shows_a_usurper(&self, failure: &Failure) -> bool {
+        let shows_it = |error: &FieldError| match error.flaw {
+            Flaw::Excluded | Flaw::Allocated => true,
+            Flaw::Other => self.is_drift,
+            Flaw::TooLong | Flaw::Immutable => false,
+        };
+        failure.is_of_fields() && matches!(&failure.detail, Detail::Fields(errors) if errors.iter().any(shows_it))
     }
 
     /// The merge patch that does what the apply would, and removes these places too.
@@ -104,7 +117,7 @@ impl Search<'_> {
                 }
             }
             // Any other failure, such as a webhook's, does not show that a field is in the way.
-            (Err(failure), guess) if !failure.is_of_fields() || matches!(guess, Guess::RemoveAll) => {
+            (Err(failure), guess) if !self.repair.shows_a_usurper(&failure) || matches!(guess, Guess::RemoveAll) => {
                 return Err(failure);
             }
             (Err(_), Guess::Spare(mut group)) if group.len() > 1 => {
@@ -151,7 +164,6 @@ impl Search<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Detail;
 
     /// Of an object whose `spec` has the foreign keys `0` to `count - 1`.
     fn repair(count: usize) -> Repair {
@@ -161,11 +173,13 @@ mod tests {
             manager: "us".into(),
             live: json!({"metadata": {"uid": "u", "resourceVersion": "7"}, "spec": spec}).into(),
             suspects: (0..count).map(|key| FieldPath::keys(&["spec", &key.to_string()])).collect(),
+            is_drift: true,
         }
     }
 
     fn invalid() -> Failure {
-        Failure { detail: Detail::Fields(vec![]), ..Failure::new(Cause::Invalid, "no") }
+        let errors = vec![FieldError { keys: vec![], flaw: Flaw::Other }];
+        Failure { detail: Detail::Fields(errors), ..Failure::new(Cause::Invalid, "no") }
     }
 
     fn run(repair: &Repair, mut judge: impl FnMut(&Value) -> Result<(), Failure>) -> Result<Value, Failure> {

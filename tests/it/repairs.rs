@@ -129,3 +129,35 @@ async fn repairs_are_slowed_like_any_other_fight() {
     assert_eq!(ports(&world.get("Service/a").await), [81]);
     assert!(!has_condition(&world.get("Thing/a").await, "Stalled"));
 }
+
+#[tokio::test]
+async fn nothing_is_removed_to_make_room_in_an_object_that_would_be_too_large() {
+    let config = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {ours: '${{ parent.spec.text }}'}}";
+    let world = World::with(&one_child("", config)).await;
+    let _engine = world.start_with_thing("{text: x}").await;
+    let large = "x".repeat(600_000);
+    let before = world.patch("ConfigMap/a", &format!("{{data: {{theirs: {large}}}}}")).await;
+    world.thing("a", &format!("{{text: {large}}}")).await;
+    assert!(world.is("Thing/a", "Stalled=True/Invalid").await.contains("Too long"));
+    assert!(world.get("ConfigMap/a").await == before);
+}
+
+#[tokio::test]
+async fn a_rule_about_values_removes_what_displaced_ours_but_not_what_a_changed_template_is_at_odds_with() {
+    let crew =
+        "{apiVersion: example.com/v1, kind: Crew, metadata: {name: a}, spec: {seats: '${{ parent.spec.seats }}'}}";
+    let world = World::with(&one_child("", crew)).await;
+    let two_seats = "spec: {type: object, properties: {seats: {type: array, maxItems: 2, \
+        x-kubernetes-list-type: set, items: {type: string}}}}";
+    world.install_crd(&crd("example.com", "Crew", ANYTHING).replace(&format!("spec: {ANYTHING}"), two_seats)).await;
+    let _engine = world.start_with_thing("{seats: [a, b]}").await;
+    world.patch("Crew/a", "{spec: {seats: [a, theirs]}}").await;
+    world.field("Crew/a", "/spec/seats", json!(["a", "b"])).await;
+
+    world.thing("a", "{seats: [a]}").await;
+    world.field("Crew/a", "/spec/seats", json!(["a"])).await;
+    let before = world.patch("Crew/a", "{spec: {seats: [a, theirs]}}").await;
+    world.thing("a", "{seats: [a, c]}").await;
+    assert!(world.is("Thing/a", "Stalled=True/Invalid").await.contains("Too many"));
+    assert_eq!(world.get("Crew/a").await, before);
+}

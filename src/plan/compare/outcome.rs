@@ -49,7 +49,9 @@ impl Change {
         let live = target.live.clone().filter(|_| !self.suspects.is_empty())?;
         let (body, manager, suspects) = (op.body().clone(), target.manager.clone(), self.suspects.clone());
         let target = Target { manager: names::repair_manager(&manager), ..target.clone() };
-        let repair = Write::new(target, Op::Repair(Repair { body, manager, live, suspects }));
+        // An object without a hash has rivals too, though it may never have been as rendered.
+        let is_drift = aim.rivals.is_some() && live.annotation(names::HASH).is_some();
+        let repair = Write::new(target, Op::Repair(Repair { body, manager, live, suspects, is_drift }));
         Some(Write { aim: aim.clone(), ..repair }.in_lane(Lane::Repair))
     }
 }

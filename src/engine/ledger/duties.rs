@@ -59,7 +59,14 @@ pub async fn recall(shared: Arc<Shared>, tell: impl Fn(BTreeSet<String>)) {
 
 /// Frees all that a removed definition holds. `remembered` is what this process saw it use.
 pub async fn release(shared: Arc<Shared>, definition: String, remembered: Record) {
-    let attempt = || try_to_release(&shared, &definition, &remembered);
+    let was_standing_by = !*shared.leading.borrow();
+    let attempt = || async {
+        // The leader of that time has done it, and another engine may have run the definition since.
+        if was_standing_by && register::is_struck(&shared, &definition).await? {
+            return Ok(vec![]);
+        }
+        try_to_release(&shared, &definition, &remembered).await
+    };
     let freed = persist(&shared, Some(&definition), "free the parents of a removed definition", attempt).await;
     tracing::info!(definition, freed = freed.len(), "the definition is removed; its children stay");
 }

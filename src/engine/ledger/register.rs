@@ -49,15 +49,26 @@ fn read_entries(lease: Option<&Object>) -> impl Iterator<Item = Entry> {
     })
 }
 
-/// Those that this shard answers for, whatever the number of shards was when they were written.
-pub(super) async fn entries(shared: &Shared) -> Result<Vec<Entry>, Failure> {
-    let Some(reference) = reference(shared) else { return Ok(vec![]) };
+/// `None` if no register is kept.
+async fn load(shared: &Shared) -> Result<Option<Vec<Entry>>, Failure> {
+    let Some(reference) = reference(shared) else { return Ok(None) };
     let lease = match shared.connection.api.get(&builtin::of::<Lease>(), &reference).await {
         // Each definition has warned of that at its start.
         Err(failure) if failure.cause == Cause::Forbidden => None,
         other => other?,
     };
-    Ok(read_entries(lease.as_ref()).filter(|entry| entry.shard.overlaps(shared.settings.shard)).collect())
+    let is_ours = |entry: &Entry| entry.shard.overlaps(shared.settings.shard);
+    Ok(lease.map(|lease| read_entries(Some(&lease)).filter(is_ours).collect()))
+}
+
+/// Those that this shard answers for, whatever the number of shards was when they were written.
+pub(super) async fn entries(shared: &Shared) -> Result<Vec<Entry>, Failure> {
+    load(shared).await.map(Option::unwrap_or_default)
+}
+
+/// Whether a register is kept, and does not list the definition.
+pub(super) async fn is_struck(shared: &Shared, definition: &str) -> Result<bool, Failure> {
+    Ok(load(shared).await?.is_some_and(|entries| entries.iter().all(|entry| entry.definition != definition)))
 }
 
 /// Adds where the definition may leave finalizers to its entry, and returns all that the entry holds.

@@ -142,6 +142,28 @@ async fn a_start_releases_the_files_that_its_own_lease_ran_and_no_others() {
 }
 
 #[tokio::test]
+async fn a_standby_finishes_a_removal_only_if_its_leader_has_not() {
+    for is_done in [true, false] {
+        let world = World::with(HOLDS).await;
+        let mut leader = world.start_with(&["--leader-elect"]).await;
+        world.thing("a", "{}").await;
+        is_held(&world, "Thing/a").await;
+        let standby = world.start_with(&["--leader-elect"]).await;
+        world.fail("things", Fault::Refuse(403), if is_done { 0 } else { usize::MAX });
+        std::fs::remove_file(world.directory.path().join("rules.yaml")).unwrap();
+        leader.logs(if is_done { "the definition is removed" } else { "cannot free the parents" }).await;
+        standby.logs("the files changed").await;
+        // As another engine does, to which the definition has moved.
+        world.patch("Thing/a", "{metadata: {finalizers: [evenkeel.dev/$ID]}}").await;
+        leader.signal("TERM");
+        leader.exit_code().await;
+        world.proxy.heal();
+        standby.logs("the definition is removed").await;
+        assert_eq!(world.get("Thing/a").await["metadata"]["finalizers"].is_array(), is_done);
+    }
+}
+
+#[tokio::test]
 async fn what_parents_of_a_lost_or_former_kind_hold_is_freed() {
     let world = World::new().await;
     let over =

@@ -179,12 +179,17 @@ pub fn equal(one: &Value, other: &Value, run: &Run) -> Result<bool, Fault> {
         return Ok(true);
     }
     run.charge(1)?;
-    if one.is_tuple() != other.is_tuple() || is_list(one) != is_list(other) || one.len() != other.len() {
+    if one.is_tuple() != other.is_tuple() || is_list(one) != is_list(other) {
         return Ok(false);
     }
+    let is_as_long = one.len() == other.len();
+    // minijinja compares the items before the lengths, and this is also the price of its comparisons.
     if is_list(one) {
         let pairs = left.try_iter().into_iter().flatten().zip(right.try_iter().into_iter().flatten());
-        return all(pairs, |(one, other)| run.charge(1).and_then(|()| equal(&one, &other, run)));
+        return Ok(all(pairs, |(one, other)| run.charge(1).and_then(|()| equal(&one, &other, run)))? && is_as_long);
+    }
+    if !is_as_long {
+        return Ok(false);
     }
     all(left.try_iter_pairs().into_iter().flatten(), |(key, one)| {
         look_up(&key, run)?;

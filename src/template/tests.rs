@@ -341,6 +341,15 @@ fn work_that_grows_with_the_square_of_a_text_is_charged_as_such() {
 }
 
 #[test]
+fn lists_of_different_lengths_pay_for_the_items_that_are_compared() {
+    for shape in ["[X] is eq([X, 1])", "[X, 1] is ne([X])", "[X] in [[X, 1]]", "[[X]].count([X, 1])"] {
+        let source = format!("${{{{ {} }}}}", shape.replace('X', "[[[0] * 100] * 100] * 100"));
+        assert!(metered(&source, 100_000).0.unwrap_err().to_string().contains("limit of 100000 steps"), "{shape}");
+    }
+    assert_eq!(expression("[[1] == [1, 2], [1, 2] == [1], [1] == [1]]"), Ok(json!([false, false, true])));
+}
+
+#[test]
 fn an_expression_past_its_limit_leaves_the_budget_to_the_others() {
     for source in
         ["'x' * 10**10", "regex_match('a' * 10000000, '(a?){900}b')", "[range(100000)] | sum(start=[]) * 10**4"]

@@ -222,6 +222,8 @@ impl Dispatcher {
         }
         let is_new = !self.parents.contains_key(&id);
         let parent = self.parents.entry(id).or_insert_with(|| Parent::new(name.clone(), key));
+        // Neither the end of a parent nor a later one of its name has to wait for its family.
+        parent.not_before.take_if(|_| change.is_some_and(|change| change.version == Change::GONE));
         parent.brake.hear(change.and_then(|change| self.trails.origin(change, id)));
         // A new parent is someone's edit too, unless it comes in a crowd.
         let urgent = urgent && (!is_new || self.queue.urgent_depth(group) < self.shared.settings.concurrency);
@@ -231,7 +233,7 @@ impl Dispatcher {
         }
     }
 
-    /// Gives a new parent its pedigree. If it has to wait, the first of its family tells why.
+    /// Gives a new parent its pedigree.
     fn descend(&mut self, id: Digest, maker_id: Digest) -> Option<()> {
         let (now, definition) = (Instant::now(), self.parents.get(&id)?.definition.clone());
         let maker = self.parents.get_mut(&maker_id)?;
@@ -239,9 +241,15 @@ impl Dispatcher {
         let (pedigree, not_before) = line.offspring(&definition, now);
         let parent = self.parents.get_mut(&id)?;
         parent.not_before = not_before;
-        let pedigree = parent.pedigree.insert(pedigree.into());
-        let (until, founder, notice) = (not_before?, pedigree.founder, pedigree.describe());
-        if self.parents.get_mut(&founder)?.brake.tell(notice, now, until) {
+        parent.pedigree = Some(pedigree.into());
+        not_before.and_then(|_| self.tell_founder(id))
+    }
+
+    /// The first of a family tells why its new parents wait. One of them begins at least once a minute.
+    fn tell_founder(&mut self, held: Digest) -> Option<()> {
+        let pedigree = self.parents.get(&held)?.pedigree.as_ref()?;
+        let (founder, notice) = (pedigree.founder, pedigree.describe());
+        if self.parents.get_mut(&founder)?.brake.tell(notice, Instant::now()) {
             self.wake(Wake::Reader { id: founder, urgent: true });
         }
         Some(())
@@ -289,6 +297,9 @@ impl Dispatcher {
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
         let turn = live::Turn { share: definition.share.clone(), trails: self.trails.clone(), step, due };
         definition.passes += 1;
+        if parent.not_before.take().is_some() {
+            self.tell_founder(id);
+        }
         self.passes.spawn(async move {
             let pass = caught(live::run(&shared, &running, &reference, &turn, &mut state)).await;
             let outcome = pass.unwrap_or_else(|| {

@@ -48,6 +48,15 @@ async fn parents_that_feed_each_other_are_slowed_and_name_the_loop() {
 }
 
 #[tokio::test]
+async fn a_loop_is_slowed_though_the_garbage_collector_finishes_its_deletes() {
+    let replaced = "onImmutable: RecreateKeepingDependents\n        object:\n          immutable: true";
+    let world = World::with(&COUNTER.replace("object:", replaced)).await;
+    let _engine = world.start_with_thing("{other: b}").await;
+    world.thing("b", "{other: a}").await;
+    assert!(world.is("Thing/a", "Contested").await.contains("a loop"));
+}
+
+#[tokio::test]
 async fn parents_that_make_parents_are_slowed_only_if_there_is_no_end() {
     let world = World::with(TREE).await;
     let engine = world.start().await;

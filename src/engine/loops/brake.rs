@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::lineage::{Hop, Lineage, REPEAT};
+use super::lineage::{Lineage, REPEAT, Write};
 use crate::model::{Digest, ObjectRef};
 
 /// Ten rounds that write the same object, twenty that each replace one, or a hundred of any kind.
@@ -21,11 +21,20 @@ const PEACE: Duration = Duration::from_secs(15);
 pub enum Origin {
     Outside,
     Engine(Lineage),
+    /// An object that it deleted for this cause has gone. It goes on at once, or the replacement would be missing.
+    Resumed(Lineage),
 }
 
 impl Origin {
+    fn lineage(&self) -> Option<&Lineage> {
+        match self {
+            Self::Outside => None,
+            Self::Engine(lineage) | Self::Resumed(lineage) => Some(lineage),
+        }
+    }
+
     fn depth(&self) -> u32 {
-        if let Self::Engine(lineage) = self { lineage.depth } else { 0 }
+        self.lineage().map_or(0, |lineage| lineage.depth)
     }
 }
 
@@ -49,13 +58,14 @@ pub struct Step {
 }
 
 impl Step {
+    pub(super) fn cause(&self) -> Option<&Lineage> {
+        self.origin.as_ref()?.lineage()
+    }
+
     pub(super) fn writing(&self, object: &ObjectRef) -> Lineage {
         let (writer, definition, object) = (self.parent, self.definition.clone(), object.clone());
-        let hop = Hop { writer, definition, object, score: self.score };
-        match &self.origin {
-            Some(Origin::Engine(lineage)) => lineage.then(hop),
-            _ => Lineage::default().then(hop),
-        }
+        let write = Write { writer, definition, object };
+        self.cause().cloned().unwrap_or_default().then(write, self.score)
     }
 }
 
@@ -83,12 +93,14 @@ impl Brake {
         self.origin = self.origin.take().into_iter().chain(origin).min_by_key(Origin::depth);
     }
 
-    /// Has the parent tell of a loop that holds back another until then. Returns whether that is news.
-    pub fn tell(&mut self, notice: String, now: Instant, held_until: Instant) -> bool {
+    /// Has the parent tell of a loop that holds back others. Returns whether that is news.
+    ///
+    /// It lasts for one pause, however long they must wait, because they may be deleted meanwhile.
+    pub fn tell(&mut self, notice: String, now: Instant) -> bool {
         let is_news = self.slowed.is_none();
         let new = || Box::new(Slowed { notice: (None, notice), next_round: now, pause: FIRST_PAUSE, until: now });
         let slowed = self.slowed.get_or_insert_with(new);
-        slowed.until = slowed.until.max(held_until + PEACE);
+        slowed.until = slowed.until.max(now + MAX_PAUSE + PEACE);
         is_news
     }
 
@@ -97,12 +109,12 @@ impl Brake {
         self.slowed.take_if(|slowed| slowed.until <= now);
         // A change from outside does not give a known loop ten more rounds.
         let limit = if self.slowed.is_some() { REPEAT + 1 } else { LOOP_SCORE };
-        let mut is_looping = false;
+        let mut is_looping = matches!(self.origin, Some(Origin::Resumed(_)));
         if let Some(Origin::Engine(lineage)) = self.origin.as_ref().or(self.unfinished.as_ref())
-            && (lineage.depth >= MAX_DEPTH || lineage.last_of(parent).is_some_and(|own| own.score >= limit))
+            && (lineage.depth >= MAX_DEPTH || lineage.score_of(parent) >= limit)
         {
             let slowed = self.slowed.get_or_insert_with(|| {
-                let notice = (lineage.last_of(parent).map(|own| own.object.clone()), lineage.describe(parent));
+                let notice = (lineage.last_object_of(parent).cloned(), lineage.describe(parent));
                 Box::new(Slowed { notice, next_round: now + FIRST_PAUSE, pause: FIRST_PAUSE, until: now + PEACE })
             });
             if now < slowed.next_round {

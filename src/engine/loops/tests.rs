@@ -75,6 +75,41 @@ fn steps_that_each_write_something_new_get_far_more_rounds() {
     assert_eq!(Circle::of(300).run(0, WROTE, same), 1000);
 }
 
+/// For how many rounds a parent can hand the turn to a worker, always through one object, before it has to wait.
+fn rollout(worker: impl Fn(usize) -> usize) -> usize {
+    let (mut circle, mut rounds) = (Circle::of(1000), 0);
+    let kind = Kind::guessed(&KindName::new("v1", "ConfigMap"));
+    loop {
+        for (parent, next) in [(0, 1 + worker(rounds)), (1 + worker(rounds), 0)] {
+            let Ok(step) = circle.brakes[parent].begin(Digest::of(&parent), &"rules".into(), circle.now) else {
+                return rounds;
+            };
+            circle.brakes[next].hear(Some(Origin::Engine(step.writing(&kind.object(Some("a"), &same(parent, 0))))));
+            circle.brakes[parent].end(step, WROTE, true, circle.now);
+        }
+        rounds += 1;
+    }
+}
+
+#[test]
+fn a_rollout_is_no_circle_while_it_reaches_new_parents() {
+    assert_eq!(rollout(|round| round), 500);
+    assert_eq!(rollout(|round| round / 3), 500);
+    assert_eq!(rollout(|round| round.min(29)), 40);
+    assert_eq!(rollout(|round| round % 5), 15);
+}
+
+#[test]
+fn a_founder_tells_of_its_family_only_while_it_hears_of_it() {
+    let (mut brake, now) = (Brake::default(), Instant::now());
+    assert!(brake.tell("a loop".into(), now));
+    let mut tells = |seconds| {
+        let step = brake.begin(Digest::default(), &"rules".into(), now + Duration::from_secs(seconds));
+        step.unwrap().notice.is_some()
+    };
+    assert_eq!([tells(74), tells(75)], [true, false]);
+}
+
 /// How many parents get a pass at once, when each makes `width` more down to this level.
 fn family(definitions: &[&str], width: usize, levels: usize) -> usize {
     let (now, name) = (Instant::now(), |level: usize| Arc::<str>::from(definitions[level % definitions.len()]));

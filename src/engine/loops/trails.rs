@@ -16,7 +16,11 @@ const GENERATION: usize = 1024;
 struct Trail {
     writer: Digest,
     lineage: Lineage,
+    /// The writes that led to this one.
+    cause: Option<Lineage>,
     is_create: bool,
+    /// The write left the object terminating, so it accounts for its end too, whoever removes the last finalizer.
+    is_terminating: bool,
     /// The newest version that the write accounts for. Its event may come before its answer, so until then that is any.
     version: u64,
 }
@@ -27,7 +31,14 @@ pub struct Trails(Mutex<[HashMap<u64, Trail>; 2]>);
 
 impl Trails {
     pub fn sending(&self, step: &Step, object: &ObjectRef, is_create: bool) {
-        let trail = Trail { writer: step.parent, lineage: step.writing(object), is_create, version: u64::MAX };
+        let trail = Trail {
+            writer: step.parent,
+            lineage: step.writing(object),
+            cause: step.cause().cloned(),
+            is_create,
+            is_terminating: false,
+            version: u64::MAX,
+        };
         let [newer, older] = &mut *self.0.lock();
         if newer.len() >= GENERATION {
             std::mem::swap(newer, older);
@@ -41,7 +52,10 @@ impl Trails {
         let id = Change::id_of(object);
         for generation in &mut *self.0.lock() {
             match (answer, generation.get_mut(&id)) {
-                (Ok(Some(stored)), Some(trail)) => trail.version = stored.resource_version().parse().unwrap_or(0),
+                (Ok(Some(stored)), Some(trail)) => {
+                    trail.version = stored.resource_version().parse().unwrap_or(0);
+                    trail.is_terminating = stored.is_terminating();
+                }
                 (Ok(None), Some(trail)) => trail.version = Change::GONE,
                 _ => _ = generation.remove(&id),
             }
@@ -50,10 +64,14 @@ impl Trails {
 
     /// Where a change comes from, as this parent sees it. A parent's own history looks after what it does to itself.
     pub fn origin(&self, change: Change, parent: Digest) -> Option<Origin> {
-        match self.find(change, |trail| (trail.writer != parent).then(|| trail.lineage.clone())) {
-            Some(lineage) => lineage.map(Origin::Engine),
-            None => Some(Origin::Outside),
-        }
+        let origin = |trail: &Trail| {
+            if trail.writer != parent {
+                return Some(Origin::Engine(trail.lineage.clone()));
+            }
+            let has_gone = trail.is_terminating && change.version == Change::GONE;
+            has_gone.then(|| trail.cause.clone().map_or(Origin::Outside, Origin::Resumed))
+        };
+        self.find(change, origin).unwrap_or(Some(Origin::Outside))
     }
 
     /// The parent that made the object.
@@ -64,7 +82,7 @@ impl Trails {
     fn find<T>(&self, change: Change, read: impl FnOnce(&Trail) -> T) -> Option<T> {
         let accounts_for_it = |trail: &&Trail| match trail.version {
             Change::GONE => change.version == Change::GONE,
-            version => change.version <= version,
+            version => change.version <= version || trail.is_terminating && change.version == Change::GONE,
         };
         self.0.lock().iter().find_map(|generation| generation.get(&change.object)).filter(accounts_for_it).map(read)
     }

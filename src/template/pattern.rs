@@ -27,7 +27,7 @@ const KEPT_BY_THE_PROCESS: usize = 64;
 const STEPS_KEPT_BY_THE_PROCESS: usize = 2_000_000;
 const ALL_CHARACTERS: usize = 0x11_0000;
 
-pub type Patterns = BTreeMap<String, Arc<Pattern>>;
+type Patterns = BTreeMap<String, Arc<Pattern>>;
 
 /// Definitions use the same few patterns for every parent.
 static CACHE: Mutex<Patterns> = Mutex::new(BTreeMap::new());
@@ -60,8 +60,8 @@ impl Malformed {
 impl Pattern {
     pub fn new(text: &str, run: &Run) -> Result<Result<Arc<Self>, Malformed>, Fault> {
         run.steps(2 + text.len() / 16)?;
-        if let Some(paid) = run.patterns.lock().get(text) {
-            return Ok(Ok(paid.clone()));
+        if let Some(paid) = run.patterns.lock().get(text).and_then(|paid| paid.clone().downcast().ok()) {
+            return Ok(Ok(paid));
         }
         let cached = CACHE.lock().get(text).cloned();
         let pattern = match cached {

@@ -2,16 +2,20 @@
 //!
 //! A step stands for about a tenth of a microsecond. Time and memory are charged before they are used.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use jiff::Timestamp;
 use minijinja::{Error, ErrorKind, State};
 use parking_lot::Mutex;
 
-use super::{Fault, pattern::Patterns};
+use super::Fault;
 
 /// The steps that one parent's templates may take in one plan.
 const MAX_WORK: u64 = 20_000_000;
@@ -36,8 +40,8 @@ pub struct Run {
     expression_limit: AtomicU64,
     held: AtomicUsize,
     levels: AtomicUsize,
-    /// The regular expressions that this plan has paid for.
-    pub(super) patterns: Mutex<Patterns>,
+    /// The regular expressions that this plan has paid for. Their module builds on this one, so their type is hidden.
+    pub(super) patterns: Mutex<BTreeMap<String, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl minijinja::value::Object for Run {}

@@ -55,11 +55,13 @@ pub fn caught_aside<T>(work: impl FnOnce() -> T) -> Option<T> {
 
 /// Runs the work to its end, and starts it anew after each panic.
 pub async fn restarting<F: Future<Output = ()>>(task: Task, stats: Stats, mut start: impl FnMut() -> F) {
+    // An alert on an increase would miss the first panic if the series began with it.
+    let restarts = stats.restarts.get_or_create(&[("task", task.name())]).clone();
     for panics in 1.. {
         if caught(open_to_faults(task, start())).await.is_some() {
             return;
         }
-        stats.restarts.get_or_create(&[("task", task.name())]).inc();
+        restarts.inc();
         tokio::time::sleep(backoff(Duration::from_millis(200), Duration::from_secs(60), panics)).await;
     }
 }

@@ -44,9 +44,7 @@ groups:
         annotations:
           summary: The engine is not keeping up.
       - alert: EvenkeelPanics
-        expr: >-
-          sum by (namespace, job) (evenkeel_task_restarts_total
-          - (evenkeel_task_restarts_total offset 15m or 0 * evenkeel_task_restarts_total)) > 0
+        expr: sum by (namespace, job) (increase(evenkeel_task_restarts_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: A task panicked and was begun again. The log names the place; please report it.

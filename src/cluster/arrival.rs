@@ -56,9 +56,23 @@ struct Written {
 }
 
 impl Writer<'_> {
-    fn is_of_our_status(&self) -> bool {
-        self.fields_v1.as_ref().is_some_and(|written| written.status.is_some())
-            && names::Slug::of_manager(&self.manager).is_some()
+    /// The definition whose status this writer has written, if any.
+    fn status_author(&self) -> Option<names::Slug> {
+        self.fields_v1.as_ref()?.status.and_then(|_| names::Slug::of_manager(&self.manager))
+    }
+}
+
+/// The definitions whose finalizer or status an object has. Each must see to it even when it no longer selects it.
+#[derive(Clone, Debug, Default)]
+pub struct Marks(Box<[u64]>);
+
+impl Marks {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn include(&self, definition: &names::Slug) -> bool {
+        self.0.contains(&hash(definition.as_str()))
     }
 }
 
@@ -75,8 +89,7 @@ pub struct Arrival {
     pub resource_version: String,
     pub uid: u64,
     pub labels: BTreeMap<String, String>,
-    /// It has a definition's finalizer or status, which must be seen to even when it is no longer selected.
-    pub is_marked: bool,
+    pub marks: Marks,
     pub is_held: bool,
     /// It is being deleted with `--cascade=orphan`.
     pub is_orphaning: bool,
@@ -95,13 +108,15 @@ impl Arrival {
 
     fn new(header: Header<'_>, json: bytes::Bytes) -> Self {
         let finalizers = header.finalizers.unwrap_or_default();
+        let holders = finalizers.iter().filter_map(|name| name.strip_prefix(names::PREFIX)).map(hash);
+        let authors = header.managed_fields.iter().flatten().filter_map(Writer::status_author);
+        let marks = Marks(holders.chain(authors.map(|slug| hash(slug.as_str()))).collect());
         Self {
             key: Key::new(header.namespace.as_deref(), &header.name),
             resource_version: header.resource_version.into_owned(),
             uid: short_uid(&header.uid),
             labels: header.labels.unwrap_or_default(),
-            is_marked: finalizers.iter().any(|name| name.starts_with(names::PREFIX))
-                || header.managed_fields.iter().flatten().any(Writer::is_of_our_status),
+            marks,
             is_held: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == names::ONCE_FINALIZER),
             is_orphaning: header.deletion_timestamp.is_some() && finalizers.iter().any(|name| name == "orphan"),
             json,

@@ -6,7 +6,7 @@ use super::{
     arrival::{Key, hash},
     labels::PackedLabels,
 };
-use crate::model::{Digest, Footprint, Selector};
+use crate::model::{Digest, Footprint, Selector, names::Slug};
 
 /// What a reader wants to hear about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -15,8 +15,8 @@ pub enum Query {
     Synced,
     Name(Key),
     Select(Option<String>, Selector),
-    /// Each matching object by its key.
-    Every(Selector),
+    /// By its key, each object that matches or has this definition's marks.
+    Every((Selector, Slug)),
 }
 
 /// The fields that matter to one subscription. Without a footprint, all do.
@@ -57,7 +57,7 @@ pub struct Readers {
     pub synced: Audience,
     pub by_name: HashMap<Key, Audience>,
     /// There is one for each definition at most, so they need no index.
-    pub every: HashMap<Selector, Audience>,
+    pub every: HashMap<(Selector, Slug), Audience>,
     /// Each with its anchors.
     selections: HashMap<Arc<Selection>, (Audience, Vec<u64>)>,
     /// An anchor is a namespace with or without one label. Whatever a selection matches has one of its anchors.
@@ -73,7 +73,7 @@ impl Readers {
         let audience = match query {
             Query::Synced => &mut self.synced,
             Query::Name(key) => self.by_name.entry(key.clone()).or_default(),
-            Query::Every(selector) => self.every.entry(selector.clone()).or_default(),
+            Query::Every(parents) => self.every.entry(parents.clone()).or_default(),
             Query::Select(namespace, selector) => self.selection(Arc::new((namespace.clone(), selector.clone()))),
         };
         audience.0.entry(reader).or_default().push(fields);
@@ -100,7 +100,7 @@ impl Readers {
         match query {
             Query::Synced => _ = leave(Some(&mut self.synced)),
             Query::Name(key) if leave(self.by_name.get_mut(key)) => _ = self.by_name.remove(key),
-            Query::Every(selector) if leave(self.every.get_mut(selector)) => _ = self.every.remove(selector),
+            Query::Every(parents) if leave(self.every.get_mut(parents)) => _ = self.every.remove(parents),
             Query::Name(_) | Query::Every(_) => {}
             Query::Select(namespace, selector) => {
                 let selection = (namespace.clone(), selector.clone());

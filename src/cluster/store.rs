@@ -16,7 +16,7 @@ use std::{
 use super::{
     Change, Wake,
     api::with_type,
-    arrival::{Arrival, Key, short_uid},
+    arrival::{Arrival, Key, Marks, short_uid},
     flights::Flights,
     labels::{LabelIndex, PackedLabels},
     readers::{Audience, Fields, Query, Readers},
@@ -55,11 +55,15 @@ struct Entry {
     /// The other parents that wait to adopt it.
     claimants: Box<[Digest]>,
     labels: PackedLabels,
-    is_marked: bool,
+    marks: Marks,
     is_held: bool,
 }
 
 impl Entry {
+    fn concerns(&self, selector: &Selector, definition: &names::Slug) -> bool {
+        selector.matches(&self.labels) || self.marks.include(definition)
+    }
+
     fn parents(&self) -> impl Iterator<Item = Digest> {
         self.parent.into_iter().chain(self.claimants.iter().copied())
     }
@@ -206,10 +210,10 @@ impl Store {
     }
 
     /// What a reader of [`Query::Every`] would have heard of.
-    pub fn keys(&self, selector: &Selector) -> Vec<Key> {
+    pub fn keys(&self, selector: &Selector, definition: &names::Slug) -> Vec<Key> {
         self.entries
             .iter()
-            .filter(|(_, entry)| entry.is_marked || selector.matches(&entry.labels))
+            .filter(|(_, entry)| entry.concerns(selector, definition))
             .map(|(key, _)| key.clone())
             .collect()
     }
@@ -227,7 +231,7 @@ impl Store {
         match &self.scope {
             Scope::Children(selector) | Scope::Labelled(selector) => selector.matches(&arrival.labels),
             Scope::Parents(selector, shard) => {
-                (arrival.is_marked || selector.matches(&arrival.labels))
+                (!arrival.marks.is_empty() || selector.matches(&arrival.labels))
                     && shard.holds(arrival.key.namespace(), arrival.key.name())
             }
             Scope::Named(name) => arrival.key.name() == name,
@@ -255,7 +259,7 @@ impl Store {
             parent: arrival.labels.get(names::PARENT_LABEL).filter(|_| is_child).and_then(|id| Digest::parse(id)),
             claimants: arrival.labels.keys().filter(|_| is_child).filter_map(|key| names::claimant(key)).collect(),
             labels: if is_child { PackedLabels::default() } else { PackedLabels::of(&arrival.labels) },
-            is_marked: arrival.is_marked,
+            marks: arrival.marks.clone(),
             is_held: arrival.is_held && is_child,
         })
     }
@@ -292,8 +296,8 @@ impl Store {
         let old = self.entries.remove(key);
         let [was, is] = [&old, &new].map(|entry| entry.as_ref().filter(|entry| entry.packed.is_some()));
         let (change, woken) = (self.change(key, is), self.concerned(key, was, is));
-        for (selector, audience) in &self.readers.every {
-            if was.into_iter().chain(is).any(|entry| entry.is_marked || selector.matches(&entry.labels)) {
+        for ((selector, definition), audience) in &self.readers.every {
+            if was.into_iter().chain(is).any(|entry| entry.concerns(selector, definition)) {
                 let wake = |reader| Wake::Object { reader, key: key.clone(), urgent, writer, change };
                 self.wakes.extend(audience.all().map(wake));
             }
@@ -376,7 +380,7 @@ impl Store {
             parent: None,
             claimants: Box::default(),
             labels: PackedLabels::default(),
-            is_marked: false,
+            marks: Marks::default(),
             is_held: false,
             uid: entry.uid,
         };

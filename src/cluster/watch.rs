@@ -25,7 +25,7 @@ use super::{
     store::Store,
     tasks::{Task, restarting},
 };
-use crate::model::{Cause, Digest, Doubt, Failure, Footprint, Kind};
+use crate::model::{Cause, Digest, Doubt, Failure, Footprint, Kind, Selector, names::Slug};
 
 const PAGE_DEADLINE: Duration = Duration::from_secs(65);
 /// How long lists may fail before readers are told. Shorter trouble would only flap their status.
@@ -166,8 +166,8 @@ impl Watch {
     }
 
     /// Also during a relist, which will announce only what changed.
-    pub fn keys(&self, selector: &crate::model::Selector) -> Vec<super::Key> {
-        self.store.store.lock().keys(selector)
+    pub fn keys(&self, selector: &Selector, definition: &Slug) -> Vec<super::Key> {
+        self.store.store.lock().keys(selector, definition)
     }
 
     /// Also during a relist, which cannot show it any more.

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use super::{revision::Revision, shared::Shared};
 use crate::{
     cluster::{Interest, Key, Query, Scope, Watch},
-    model::{Digest, Doubt, Failure, GroupKind, Kind, KindName, Selector},
+    model::{Digest, Doubt, Failure, GroupKind, Kind, KindName, Selector, names::Slug},
 };
 
 /// From the ledger: the kinds that only earlier revisions made, and that may still have children.
@@ -23,6 +23,7 @@ pub struct Definition {
     /// False on a standby, which only keeps its caches warm.
     pub writable: bool,
     selector: Selector,
+    slug: Slug,
     pub parents: Vec<Interest>,
     /// One for each namespace and each version that the definition uses, since an object reads differently in each.
     pub children: HashMap<GroupKind, Vec<Arc<Watch>>>,
@@ -40,13 +41,13 @@ impl Running {
     pub fn open(shared: &Shared, revision: Revision, former_kinds: FormerKinds, writable: bool) -> Self {
         let Revision { program, kinds, api, .. } = &revision;
         let (reader, shard) = (Digest::of(&(&program.name, fastrand::u64(..))), shared.settings.shard);
-        let selector = program.parent.selector.clone();
+        let (selector, slug) = (program.parent.selector.clone(), program.slug.clone());
         // Custom objects exist to be parents, so definitions share them all. A cluster's Secrets and Pods do not.
         let scope = Scope::Parents(if kinds.parent.custom { Selector::default() } else { selector.clone() }, shard);
         let watched = shared.settings.watch_namespaces.iter().map(String::as_str).filter(|_| kinds.parent.namespaced);
         let parents = Shared::namespaces(watched).into_iter().map(|namespace| {
             let watch = shared.watches.open(&shared.connection.api, &kinds.parent, namespace.as_deref(), scope.clone());
-            watch.subscribe(Query::Every(selector.clone()), reader)
+            watch.subscribe(Query::Every((selector.clone(), slug.clone())), reader)
         });
         let (parents, mut children) = (parents.collect(), HashMap::new());
         for name in program.owned_kinds().into_iter().chain(&former_kinds.readable).filter(|_| !kinds.only_terminating)
@@ -61,14 +62,14 @@ impl Running {
                 }
             }
         }
-        let definition = Definition { reader, former_kinds, writable, selector, parents, children };
+        let definition = Definition { reader, former_kinds, writable, selector, slug, parents, children };
         Self { definition: Arc::new(definition), revision: Arc::new(revision) }
     }
 }
 
 impl Definition {
     pub fn parent_keys(&self) -> Vec<Key> {
-        self.parents.iter().flat_map(|interest| interest.watch.keys(&self.selector)).collect()
+        self.parents.iter().flat_map(|interest| interest.watch.keys(&self.selector, &self.slug)).collect()
     }
 
     /// Why the children of this kind cannot be watched in any namespace.

@@ -151,3 +151,20 @@ fn the_indexes_find_and_wake_exactly_what_a_scan_would() {
         }
     }
 }
+
+#[test]
+fn an_unselected_object_concerns_only_the_definitions_whose_marks_it_has() {
+    let (mut store, selector) = (store(), Selector::label("absent", vec![]));
+    let [holder, author, other] = ["holder", "author", "other"].map(names::Slug::new);
+    for slug in [&holder, &author, &other] {
+        store.subscribe(&Query::Every((selector.clone(), slug.clone())), Digest::of(&slug.as_str()), None);
+    }
+    let writers = [(&author, "f:status"), (&other, "f:spec")];
+    let writers = writers.map(|(slug, field)| json!({"manager": slug.manager(), "fieldsV1": {field: {}}}));
+    let object = json!({"metadata": {"name": "a", "finalizers": [holder.finalizer()], "managedFields": writers}});
+    store.observe(&Arrival::parse(object.to_string().into()).unwrap(), false);
+    for (slug, is_concerned) in [(holder, true), (author, true), (other, false)] {
+        let is_its = |wake: &Wake| matches!(wake, Wake::Object { reader, .. } if *reader == Digest::of(&slug.as_str()));
+        assert_eq!([store.wakes.iter().any(is_its), store.keys(&selector, &slug) == [key()]], [is_concerned; 2]);
+    }
+}

@@ -101,6 +101,7 @@ pub async fn run(args: Args) -> Outcome {
     };
     let settings = Settings {
         register,
+        default_brake: None,
         concurrency: args.concurrency.get(),
         crd_timeout: args.crd_timeout,
         exit_on_crd_timeout: args.exit_on_crd_timeout,

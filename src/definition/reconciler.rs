@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::safeguards::{Brake, Rollout};
+
 /// Describes one operator: the kind to watch, the children to own, and how to compute status.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -67,6 +69,10 @@ pub struct Spec {
     /// Stops reconciling every parent. For one parent, annotate it with `evenkeel.dev/paused: "true"`.
     #[serde(default)]
     pub suspend: bool,
+    /// Brings an edit of this spec to a few parents first, and stops if they fail.
+    pub rollout: Option<Rollout>,
+    /// Holds deletes back for an approval when there would be too many.
+    pub brake: Option<Brake>,
 }
 
 /// An expression such as `parent.spec.enabled`. `${{ }}` around it is accepted.

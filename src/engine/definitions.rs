@@ -12,6 +12,7 @@ use tokio::{
 };
 
 use super::{
+    approvals::Channel,
     definition::Running,
     ledger,
     share::Share,
@@ -102,6 +103,7 @@ impl Roster {
             }
             (slot.supervisor, slot.removed) = (None, true);
             known.insert(Slug::new(name), false);
+            self.shared.approvals.set(name, Channel::Annotation, None);
         }
         known.extend(definitions.keys().map(|name| (Slug::new(name), true)));
         drop(known);
@@ -112,6 +114,7 @@ impl Roster {
         });
         for (name, written) in definitions {
             self.releases.remove(name.as_str()).inspect(AbortHandle::abort);
+            self.shared.approvals.set(&name, Channel::Annotation, written.approval);
             let share = Arc::new(Share::of(&name));
             let new =
                 Slot { supervisor: None, used: Record::default(), running: None, share, passes: 0, removed: false };

@@ -1,5 +1,6 @@
 //! Runs definitions: joins the planner to the cluster through one queue.
 
+mod approvals;
 mod confirmations;
 mod crd;
 mod definition;
@@ -27,6 +28,7 @@ mod settings;
 mod share;
 mod shared;
 pub mod source;
+pub mod standing;
 mod supervisor;
 mod threads;
 mod view;

@@ -1,6 +1,6 @@
 use std::{net::SocketAddr, time::Duration};
 
-use crate::model::Shard;
+use crate::{model::Shard, program::Brake};
 
 #[derive(Clone, Debug)]
 pub struct Election {
@@ -17,6 +17,8 @@ pub struct Settings {
     /// If not empty, nothing outside these namespaces is watched.
     pub watch_namespaces: Vec<String>,
     pub require_service_account: bool,
+    /// For every definition that has none of its own.
+    pub default_brake: Option<Brake>,
     pub shard: Shard,
     pub election: Option<Election>,
     /// The Lease that lists its definitions. Without one, a definition that goes while it is down is not released.
@@ -34,6 +36,7 @@ impl Default for Settings {
             reconcile_timeout: Duration::from_secs(300),
             watch_namespaces: vec![],
             require_service_account: false,
+            default_brake: None,
             shard: Shard::WHOLE,
             election: None,
             register: None,

@@ -9,7 +9,15 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
-use super::{confirmations::Confirmations, metrics::Metrics, pulse::Pulse, settings::Settings, threads::Planners};
+use super::{
+    approvals::{Approvals, Pending},
+    confirmations::Confirmations,
+    metrics::Metrics,
+    pulse::Pulse,
+    settings::Settings,
+    standing::Standing,
+    threads::Planners,
+};
 use crate::{
     cluster::{Connection, Gate, Kinds, Waker, Watches},
     model::{Digest, names::Slug},
@@ -19,10 +27,22 @@ use crate::{
 /// How a revision of a definition is doing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
-    pub revision: Digest,
+    pub digest: Digest,
     pub state: Result<String, Problem>,
     /// The spec of the last version that ran, as JSON.
     pub last_good: Option<Arc<str>>,
+    /// What keeps it from running until someone approves.
+    pub pending: Option<Pending>,
+}
+
+/// How a definition's parents, its rollout and its brake are doing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outlook {
+    /// Of the version that this has taken into account.
+    pub digest: Digest,
+    pub standing: Standing,
+    /// Why the definition is not Ready, though it runs.
+    pub problem: Option<Problem>,
 }
 
 /// `None` until the definitions are loaded. Then each has an entry, which is `None` until it has a report.
@@ -51,6 +71,8 @@ pub struct Shared {
     pub(super) gate: Gate,
     pub(super) leading: watch::Sender<bool>,
     pub reports: watch::Sender<Reports>,
+    pub outlooks: watch::Sender<BTreeMap<String, Outlook>>,
+    pub(super) approvals: Approvals,
     /// The definitions of this process, running or not, and those that it has released.
     pub(super) known: Mutex<BTreeMap<Slug, bool>>,
     pub activity: Mutex<Activity>,
@@ -80,6 +102,8 @@ impl Shared {
             gate,
             leading: watch::Sender::new(settings.election.is_none()),
             reports: watch::Sender::new(None),
+            outlooks: watch::Sender::default(),
+            approvals: Approvals::default(),
             known: Mutex::default(),
             activity: Mutex::default(),
             has_backlog: AtomicBool::new(false),

@@ -20,6 +20,7 @@ pub mod record;
 mod selector;
 mod shape;
 mod shard;
+mod short_digest;
 mod syntax;
 pub mod time;
 
@@ -37,3 +38,4 @@ pub use path::{FieldPath, Step};
 pub use selector::{Labels, Selector};
 pub use shape::Shape;
 pub use shard::Shard;
+pub use short_digest::{ShortDigest, ShortDigests};

@@ -17,6 +17,8 @@ pub const PATCH_HASH_PREFIX: &str = "evenkeel.dev/patch.";
 pub const PATCH_UNDO_PREFIX: &str = "evenkeel.dev/undo.";
 /// Of a label and an annotation, each followed by the id of a parent that waits to adopt the object.
 pub const CLAIM_PREFIX: &str = "evenkeel.dev/wanted-by.";
+/// On a definition: the hash of what someone approves.
+pub const APPROVE: &str = "evenkeel.dev/approve";
 pub const PAUSED: &str = "evenkeel.dev/paused";
 pub const SKIP_BEFORE_DELETE: &str = "evenkeel.dev/skip-before-delete";
 
@@ -68,6 +70,16 @@ impl Slug {
 
     pub fn ledger(&self) -> String {
         format!("evenkeel.{}", self.0)
+    }
+
+    /// The ConfigMap that says which revision is stable, how far a rollout is, and what the brake has let through.
+    pub fn state(&self) -> String {
+        format!("evenkeel-state.{}", self.0)
+    }
+
+    /// The ConfigMap that holds the specs of the revisions.
+    pub fn revisions(&self) -> String {
+        format!("evenkeel-revisions.{}", self.0)
     }
 
     /// The Lease that shows how the parent with this uid was deleted.

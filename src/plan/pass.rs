@@ -33,7 +33,8 @@ pub struct Recall {
     carried: Carried,
     /// The objects whose cached state cannot be trusted until they are read again.
     doubts: BTreeMap<ObjectRef, Lookup>,
-    revision: Digest,
+    /// Of the program of the last pass.
+    digest: Digest,
     /// The fingerprints of the parent as the last complete pass left it, and as the last pass of any kind saw it.
     left: Option<Digest>,
     seen: Option<Digest>,
@@ -126,7 +127,7 @@ fn fingerprint(parent: &Value) -> Digest {
 
 impl<'a> Pass<'a> {
     pub fn new(subject: Subject<'a>, recall: &'a mut Recall, backoff: Backoff) -> Self {
-        if std::mem::replace(&mut recall.revision, subject.program.revision) != subject.program.revision {
+        if std::mem::replace(&mut recall.digest, subject.program.digest) != subject.program.digest {
             // What failed under another revision says nothing about this one.
             (recall.carried.history, recall.left, recall.seen) = (History::default(), None, None);
             recall.carried.already_failing.clear();

@@ -18,6 +18,8 @@ pub enum Class {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     ApplyFailed,
+    AwaitingApproval,
+    BrakeTripped,
     ChildFailed,
     Contested,
     CrdTimeout,
@@ -36,6 +38,10 @@ pub enum Reason {
     Released,
     RenderError,
     Retrying,
+    RolledBack,
+    RollingOut,
+    RolloutHalted,
+    RolloutRefused,
     ServiceAccountRequired,
     Terminating,
     Timeout,

@@ -7,14 +7,14 @@ use serde_json::Value;
 use super::{Catalog, Program, build::build, crd};
 use crate::{
     definition::{self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, schema},
-    model::{Digest, FieldPath, KindName},
+    model::{FieldPath, KindName},
 };
 
 impl Program {
     /// The program, unless one of the findings is an error.
     pub fn compile(document: &Value, catalog: &Catalog) -> (Option<Arc<Self>>, Vec<Finding>) {
         let mut typed = definition::typed::<Reconciler>(document, &schema::RECONCILER);
-        let built = typed.value.as_ref().map(|definition| build(definition, Digest::of(&document["spec"]), catalog));
+        let built = typed.value.as_ref().map(|definition| build(definition, &document["spec"], catalog));
         let (program, findings) = built.unzip();
         typed.extend(findings.unwrap_or_default());
         let is_sound = typed.findings.iter().all(|finding| finding.level < Level::Error);

@@ -7,6 +7,7 @@ mod fit;
 mod load;
 mod reads;
 pub mod rights;
+mod safeguards;
 pub mod scenario;
 mod shipped;
 
@@ -20,10 +21,11 @@ use serde_json::Value;
 pub use catalog::Catalog;
 pub use crd::{condition_list_schema, ready_column};
 pub use load::Rules;
+pub use safeguards::{Amount, Brake, Rollout, RolloutStep};
 
 use crate::{
     definition::{Builtin, OnDelete, OnImmutable, Ownership, ServiceAccount},
-    model::{Digest, KindName, Object, Selector, names::Slug},
+    model::{Digest, KindName, Object, Selector, ShortDigest, names::Slug},
     template::{Expr, JsonPath, Template},
 };
 
@@ -32,8 +34,10 @@ use crate::{
 pub struct Program {
     pub name: String,
     pub slug: Slug,
-    /// The digest of the spec. Equal revisions mean the same behaviour.
-    pub revision: Digest,
+    /// Of the whole spec. Equal digests mean the same behaviour.
+    pub digest: Digest,
+    /// Of the spec without `rollout`, `brake` and `suspend`, which say only when the rest takes effect.
+    pub revision: ShortDigest,
     pub parent: Parent,
     pub inputs: Vec<Input>,
     pub vars: BTreeMap<String, Var>,
@@ -45,6 +49,8 @@ pub struct Program {
     pub allow_namespaces: Vec<wildmatch::WildMatch>,
     pub service_account: Option<ServiceAccount>,
     pub suspend: bool,
+    pub rollout: Option<Rollout>,
+    pub brake: Option<Brake>,
     /// Whether writing status can change what the templates give.
     pub reads_own_status: bool,
 }
@@ -165,6 +171,15 @@ pub struct Case {
     pub status: Template,
     pub reason: Template,
     pub message: Template,
+}
+
+/// What a revision consists of.
+pub fn revision_spec(spec: &Value) -> Value {
+    let mut spec = spec.clone();
+    spec.as_object_mut()
+        .into_iter()
+        .for_each(|spec| spec.retain(|key, _| !matches!(&**key, "rollout" | "brake" | "suspend")));
+    spec
 }
 
 impl Program {

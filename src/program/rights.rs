@@ -78,6 +78,9 @@ impl Needs {
             program.orders_deletion() || children.iter().any(|(child, kind)| may_mark_parent(child, kind, &parent));
         grant_engine(&mut self.engine, program, &parent, marks_parent);
         self.release.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "patch"]);
+        for name in [program.slug.state(), program.slug.revisions()] {
+            self.release.grant_on("", "configmaps", Some(&name), &["get", "patch"]);
+        }
         self.release.grant_kind(&parent, &["list"]);
         grant_parent_writes(&mut self.release, program, &parent, marks_parent);
         if program.status.is_some() {
@@ -147,6 +150,9 @@ fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_par
     }
     // Server-side apply names the object, so even `create` can be limited to it.
     engine.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "create", "patch"]);
+    for name in [program.slug.state(), program.slug.revisions()] {
+        engine.grant_on("", "configmaps", Some(&name), &["get", "list", "watch", "create", "patch"]);
+    }
     engine.grant("", "events", &["get", "create"]);
     engine.grant_kind(parent, &READ);
     grant_parent_writes(engine, program, parent, marks_parent);

@@ -101,6 +101,21 @@ spec:
                   - object
                   type: object
                 type: array
+              brake:
+                description: Holds deletes back for an approval when there would be too many.
+                properties:
+                  atLeast:
+                    description: "With a percentage: fewer deletes than this never trip the brake."
+                    type: integer
+                  maxDeletes:
+                    description: "How many objects may go within `window`: a number, or a percentage of the definition's children."
+                    x-kubernetes-preserve-unknown-fields: true
+                  window:
+                    description: How long a delete counts. The default is `10m`.
+                    type: string
+                required:
+                - maxDeletes
+                type: object
               children:
                 description: The objects that each parent owns. Templates read the live ones as `children.<id>`.
                 items:
@@ -335,6 +350,68 @@ spec:
                   - require
                   type: object
                 type: array
+              rollout:
+                description: Brings an edit of this spec to a few parents first, and stops if they fail.
+                properties:
+                  deadline:
+                    description: How long a step's parents may take to become Ready. The default is `10m`.
+                    type: string
+                  maxFailed:
+                    description: "How many parents may fail: a number, or a percentage of those that have moved. The default is 0."
+                    x-kubernetes-preserve-unknown-fields: true
+                  onFailure:
+                    description: What happens when more fail. The default is `Halt`.
+                    enum:
+                    - Halt
+                    - Rollback
+                    type: string
+                  soak:
+                    description: How long a step's parents must stay Ready. The default is `1m`.
+                    type: string
+                  steps:
+                    description: Each step adds parents to those before it, and what is left follows the last. Only affected parents count.
+                    items:
+                      description: One of `selector`, `percent` and `approve`.
+                      properties:
+                        approve:
+                          description: Waits until someone approves the hash in `status.pendingApproval`.
+                          type: boolean
+                        percent:
+                          description: Moves affected parents until this share of them has moved, from 1 to 100.
+                          type: integer
+                        selector:
+                          description: Moves the affected parents that have these labels.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
+                              items:
+                                description: A label selector requirement is a selector that contains values, a key, and an operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: operator represents a key's relationship to a set of values. Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: values is an array of string values. If the operator is In or NotIn, the values array must be non-empty. If the operator is Exists or DoesNotExist, the values array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels map is equivalent to an element of matchExpressions, whose key field is "key", the operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                type: object
               serviceAccount:
                 description: Inputs and children are read and written as this account.
                 properties:

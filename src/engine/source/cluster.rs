@@ -140,7 +140,8 @@ async fn observe(
             (compiled, Arc::new(object["spec"].clone()))
         });
         let program = compiled.as_ref().ok().map(|(program, _)| program.clone());
-        let written = Written { spec, program, last_good: object["status"][LAST_GOOD].as_str().map(Arc::from) };
+        let (last_good, approval) = (object["status"][LAST_GOOD].as_str().map(Arc::from), super::approval(&object));
+        let written = Written { spec, program, last_good, approval };
         (object.name().to_owned(), Entry { object, compiled, written })
     };
     let (mut listed, mut sent) = (Entries::new(), None);
@@ -161,7 +162,8 @@ async fn observe(
         let entries = entries.borrow();
         let definitions: Definitions =
             entries.iter().map(|(name, entry)| (name.clone(), entry.written.clone())).collect();
-        let versions: Vec<_> = definitions.iter().map(|(name, written)| (name.clone(), written.revision())).collect();
+        let versions: Vec<_> =
+            definitions.iter().map(|(name, written)| (name.clone(), written.digest(), written.approval)).collect();
         shared
             .metrics
             .source_errors

@@ -59,7 +59,8 @@ fn definitions(rules: &Rules, homes: &mut BTreeMap<String, (String, Arc<Value>)>
     let mut definitions: Definitions = homes.iter().map(|(name, (_, spec))| (name.clone(), unusable(spec))).collect();
     for loaded in rules.definitions.iter().filter(|loaded| crate::model::names::is_subdomain(loaded.document.name())) {
         let (name, spec) = (loaded.document.name().to_owned(), Arc::new(loaded.document.value["spec"].clone()));
-        definitions.insert(name.clone(), Written { program: loaded.program.clone(), ..unusable(&spec) });
+        let approval = super::approval(&loaded.document.value);
+        definitions.insert(name.clone(), Written { program: loaded.program.clone(), approval, ..unusable(&spec) });
         homes.insert(name, (loaded.document.source.name.clone(), spec));
     }
     definitions

@@ -13,7 +13,7 @@ use super::shared::Shared;
 use crate::{
     cluster::tasks::caught_aside,
     definition::{Finding, Snapshot},
-    model::{Digest, FieldPath, names},
+    model::{Digest, FieldPath, ShortDigest, names},
     program::{Catalog, Program},
 };
 
@@ -28,17 +28,23 @@ pub struct Written {
     pub program: Option<Arc<Program>>,
     /// The spec of the last version that ran, as JSON, where the source keeps that.
     pub last_good: Option<Arc<str>>,
+    /// The hash in its annotation.
+    pub approval: Option<ShortDigest>,
 }
 
 impl Written {
-    pub fn revision(&self) -> Digest {
-        self.program.as_ref().map_or_else(|| Digest::of(&self.spec), |program| program.revision)
+    pub fn digest(&self) -> Digest {
+        self.program.as_ref().map_or_else(|| Digest::of(&self.spec), |program| program.digest)
     }
 
     /// Whether it calls for the same behaviour.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.program.is_some() == other.program.is_some() && self.revision() == other.revision()
+        self.program.is_some() == other.program.is_some() && self.digest() == other.digest()
     }
+}
+
+fn approval(document: &Value) -> Option<ShortDigest> {
+    document["metadata"]["annotations"][names::APPROVE].as_str()?.trim().parse().ok()
 }
 
 pub(super) fn compile(name: &str, spec: &Value) -> (Option<Arc<Program>>, Vec<Finding>) {

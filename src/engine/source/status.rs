@@ -101,7 +101,7 @@ impl Writer<'_> {
         let is_too_large = last_good.is_some_and(|spec| spec.len() > MAX_LAST_GOOD);
         let state = match (&entry.compiled, &report) {
             (Err(errors), _) => Err(Problem::new(Class::Stalled, Reason::InvalidDefinition, errors)),
-            (Ok((program, suspects)), Some(report)) if report.revision == program.revision => {
+            (Ok((program, suspects)), Some(report)) if report.digest == program.digest => {
                 report.state.clone().map(|mut message| {
                     if !suspects.is_empty() {
                         message += &format!("; but check {suspects}");

@@ -69,7 +69,7 @@ pub struct Candidate {
 impl Candidate {
     pub fn new(program: Arc<Program>) -> Self {
         Self {
-            recorded_as: program.revision,
+            recorded_as: program.digest,
             program,
             successor: None,
             crd: crd::Keeper::default(),

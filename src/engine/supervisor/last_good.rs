@@ -32,13 +32,13 @@ impl LastGood {
         Some(Self { spec, program: program? })
     }
 
-    pub fn revision(&self) -> Digest {
-        self.program.revision
+    pub fn digest(&self) -> Digest {
+        self.program.digest
     }
 
     /// `None` if it is the newest version itself.
     pub fn stand_in_for(&self, written: &Written) -> Option<Candidate> {
-        if written.program.as_ref().is_some_and(|newest| newest.revision == self.revision()) {
+        if written.program.as_ref().is_some_and(|newest| newest.digest == self.digest()) {
             return None;
         }
         let good: Value = serde_json::from_str(&self.spec).unwrap_or_default();
@@ -48,7 +48,7 @@ impl LastGood {
         let adds_before_delete =
             items(&written.spec["beforeDelete"]).iter().any(|entry| !has_id(&good, "beforeDelete", entry));
         candidate.successor = Some(Successor { adds_before_delete });
-        (candidate.recorded_as, candidate.has_started) = (self.revision(), true);
+        (candidate.recorded_as, candidate.has_started) = (self.digest(), true);
         Some(candidate)
     }
 }

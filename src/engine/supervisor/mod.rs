@@ -75,7 +75,7 @@ impl Supervisor {
     }
 
     async fn look_after(&mut self, written: &Written) {
-        let (shared, revision, end_of_grace) = (self.shared.clone(), written.revision(), Instant::now() + GRACE);
+        let (shared, digest, end_of_grace) = (self.shared.clone(), written.digest(), Instant::now() + GRACE);
         let (mut kinds, mut health, mut leading) =
             (shared.kinds.changed.subscribe(), shared.watches.health.subscribe(), shared.leading.subscribe());
         let mut newest = written.program.clone().map(Candidate::new);
@@ -91,7 +91,7 @@ impl Supervisor {
                 state = self.attempt(candidate, predecessor.as_deref(), is_leading).await;
                 if candidate.has_started && self.runs(candidate) {
                     stand_in = None;
-                    self.last_good.take_if(|good| good.revision() != revision);
+                    self.last_good.take_if(|good| good.digest() != digest);
                     self.last_good.get_or_insert_with(|| LastGood::new(&written.spec, &candidate.program));
                 }
             }
@@ -107,7 +107,7 @@ impl Supervisor {
                 let problem = Problem::new(Class::Stalled, Reason::InvalidDefinition, "the definition is invalid");
                 state = Some(State::Logged(problem));
             }
-            state.into_iter().for_each(|state| self.report(revision, state));
+            state.into_iter().for_each(|state| self.report(digest, state));
 
             let deadlines = newest.iter().chain(&stand_in).filter_map(|candidate| candidate.deadline(&shared));
             let deadline = deadlines.chain((!is_held && stand_in.is_some()).then_some(end_of_grace)).min();
@@ -147,14 +147,15 @@ impl Supervisor {
         })
     }
 
-    fn report(&self, revision: Digest, state: State) {
+    fn report(&self, digest: Digest, state: State) {
         let is_logged = matches!(state, State::Logged(_));
         let state = match state {
             State::Runs(message) => Ok(message),
             State::Troubled(problem) | State::Logged(problem) => Err(problem),
         };
         let last_good = self.last_good.as_ref().map(|good| good.spec.clone());
-        let (definition, report) = (self.name.as_str(), Some(Report { revision, state: state.clone(), last_good }));
+        let (definition, report) =
+            (self.name.as_str(), Some(Report { digest, state: state.clone(), last_good, pending: None }));
         let is_news = self.shared.reports.send_if_modified(|reports| {
             let entry = reports.as_mut().and_then(|reports| reports.get_mut(definition));
             entry.is_some_and(|entry| std::mem::replace(entry, report.clone()) != report)
@@ -230,7 +231,7 @@ impl Supervisor {
                 self.active = None;
                 (self.tell)(Event::Deactivated(program.clone()));
                 let chore = || ledger::free_remains(shared, program.clone()).boxed();
-                self.begin_chore((program.revision, false), is_leading, chore);
+                self.begin_chore((program.digest, false), is_leading, chore);
             }
             return Ok(waiting);
         };
@@ -258,7 +259,7 @@ impl Supervisor {
         let failing = self.active.insert(running).definition.failing_watches();
         let record = self.ledger.record().clone();
         let chore = || ledger::free_former_parents(shared.clone(), program.clone(), record, previous).boxed();
-        self.begin_chore((program.revision, true), is_leading, chore);
+        self.begin_chore((program.digest, true), is_leading, chore);
         // No CRD event tells of an aggregated API that went, or of anything where CRDs are not watched.
         for (kind, _) in failing.iter().flatten().filter(|(_, failure)| failure.cause == Cause::NotServed) {
             shared.kinds.recheck(&kind.id);

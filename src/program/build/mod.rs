@@ -3,6 +3,7 @@
 mod children;
 mod inputs;
 mod parent;
+mod safeguards;
 mod status;
 
 use std::{
@@ -15,10 +16,11 @@ use serde_json::Value;
 use crate::program::{
     Catalog, Child, Program, Reuse, Var,
     reads::{Analysis, Owner, Site, Subject},
+    revision_spec,
 };
 use crate::{
     definition::{self as written, Expression, Finding, Level, Place},
-    model::{Digest, FieldPath, Kind, KindName, builtin, names},
+    model::{Digest, FieldPath, Kind, KindName, ShortDigest, builtin, names},
     template::{Compiler, Expr, Group, Template, Uses},
 };
 
@@ -26,7 +28,7 @@ use crate::{
 const MAX_ENTRIES: usize = 500;
 
 /// The program is usable only if no finding is an error.
-pub fn build(definition: &written::Reconciler, digest: Digest, catalog: &Catalog) -> (Program, Vec<Finding>) {
+pub fn build(definition: &written::Reconciler, as_written: &Value, catalog: &Catalog) -> (Program, Vec<Finding>) {
     let mut builder = Builder {
         catalog: catalog.clone(),
         compiler: Compiler::default(),
@@ -35,7 +37,7 @@ pub fn build(definition: &written::Reconciler, digest: Digest, catalog: &Catalog
         owner: Owner::Other,
         names: vec![],
     };
-    let program = builder.program(definition, digest);
+    let program = builder.program(definition, as_written);
     (program, builder.compiler.findings)
 }
 
@@ -109,7 +111,7 @@ impl Builder {
         self.enter(Owner::Member(group, id.to_owned()), &[]);
     }
 
-    fn program(&mut self, definition: &written::Reconciler, digest: Digest) -> Program {
+    fn program(&mut self, definition: &written::Reconciler, as_written: &Value) -> Program {
         let (spec, at) = (&definition.spec, FieldPath::keys(&["spec"]));
         let name = definition.metadata.name.clone().unwrap_or_default();
         if !names::is_subdomain(&name) {
@@ -150,7 +152,8 @@ impl Builder {
         let mut program = Program {
             slug: names::Slug::new(&name),
             name,
-            revision: digest,
+            digest: Digest::of(as_written),
+            revision: ShortDigest::of(&revision_spec(as_written)),
             status: status.map(|status| self.status(&status, &at.join("status"), parent_kind.as_deref())),
             parent,
             inputs,
@@ -160,6 +163,8 @@ impl Builder {
             allow_namespaces: spec.allow_namespaces.iter().map(|glob| wildmatch::WildMatch::new(glob)).collect(),
             service_account: spec.service_account.clone(),
             suspend: spec.suspend,
+            rollout: spec.rollout.as_ref().map(|rollout| self.rollout(rollout, &at.join("rollout"))),
+            brake: spec.brake.as_ref().map(|brake| self.brake(brake, &at.join("brake"))),
             reads_own_status: false,
         };
         self.analyse(&mut program, parent_kind, |position| Place::value(&entries[position].1.join("id")));

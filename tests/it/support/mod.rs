@@ -213,12 +213,12 @@ impl World {
     }
 
     /// The attempted writes since the last call, once the engine is quiet, as in `PATCH configmaps/a`.
-    /// The ledger is written once for each definition, and is left out.
+    /// The engine's own records of a definition are left out.
     pub async fn take_writes(&self) -> Vec<String> {
         self.quiet().await;
         self.take_requests()
             .iter()
-            .filter(|request| request.is_write() && !request.path.contains("configmaps/evenkeel."))
+            .filter(|request| request.is_write() && !request.path.contains("configmaps/evenkeel"))
             .map(describe)
             .collect()
     }

@@ -26,7 +26,10 @@ async fn only_a_field_that_was_read_wakes_the_parent() {
         world.config_map(name, &format!("{{host: {name}}}")).await;
         world.patch(&format!("ConfigMap/{name}"), &format!("{{metadata: {{labels: {{role: {role}}}}}}}")).await;
     }
-    let engine = world.start_with_thing("{}").await;
+    // Other tests' Things would cost passes too.
+    let engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    world.thing("a", "{}").await;
+    world.is("Thing/a", "Ready").await;
     world.quiet().await;
     let passes = engine.metric("evenkeel_reconciles_total", |_| true).await;
     world.patch("ConfigMap/named", "{data: {z: unread}}").await;

@@ -17,6 +17,8 @@ definitions: {}
 # Watch only these namespaces, on Roles alone. Needs `definitions`.
 watchNamespaces: []
 requireServiceAccount: false
+# The brake of each definition that has none of its own, as in {maxDeletes: 30%, atLeast: 10, window: 10m}.
+defaultBrake: {}
 logFormat: json
 extraArgs: []
 

@@ -17,6 +17,7 @@ spec:
           storage: {type: string, default: 1Gi}
       columns:
         - {name: Version, type: string, jsonPath: .spec.version}
+  brake: {maxDeletes: 10%, atLeast: 3}
   vars:
     name: ${{ parent.metadata.name }}
     labels:

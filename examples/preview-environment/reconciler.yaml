@@ -20,6 +20,8 @@ spec:
         - {name: URL, type: string, jsonPath: .status.url}
         - {name: Expires, type: string, jsonPath: .status.expiresAt}
   allowNamespaces: [preview-*]
+  # An expired Preview counts as its three children, and many expire on an ordinary day.
+  brake: {maxDeletes: 50%, atLeast: 30}
   vars:
     start: ${{ parent.metadata.creationTimestamp }}
     namespace: ${{ dnsname('preview-' ~ parent.metadata.name) }}

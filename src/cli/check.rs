@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use super::{Outcome, exit_code, output, rules};
+use super::{Outcome, default_brake::DefaultBrake, exit_code, output, rules};
 use crate::{
     definition::{self, Format, Level, Role, Snapshot},
-    program::scenario,
+    program::{lack_of_brake, scenario},
 };
 
 #[derive(clap::Args)]
@@ -14,10 +14,17 @@ pub struct Args {
     /// How to print the findings
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    default: DefaultBrake,
 }
 
 pub fn run(args: &Args) -> Outcome {
     let mut rules = rules::inspect(&args.rules, &Snapshot::read(&args.rules));
+    // Going without a brake is a choice, so the other commands do not repeat this.
+    for loaded in rules.definitions.iter().filter(|_| args.default.brake.is_none()) {
+        let finding = loaded.program.as_ref().and_then(|program| lack_of_brake(program, &loaded.document.value));
+        rules.diagnostics.extend(finding.map(|finding| loaded.document.locate(finding)));
+    }
     rules.diagnostics.extend(rules.files.with_role(Role::Test).flat_map(|document| scenario::read(document).1));
     output::styled(&definition::report(&rules.diagnostics, args.format))?;
     let warnings = rules.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Warning).count();

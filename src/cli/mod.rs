@@ -1,6 +1,7 @@
 //! The commands. Data goes to stdout and logs to stderr; the exit code is 0, 1 for findings or failure, 2 for usage.
 
 mod check;
+mod default_brake;
 mod diff;
 mod explain;
 mod init;

@@ -2,7 +2,7 @@ use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use tracing::level_filters::LevelFilter;
 
-use super::{Outcome, exit_code, logging, rules, stop_signal};
+use super::{Outcome, default_brake::DefaultBrake, exit_code, logging, rules, stop_signal};
 use crate::{
     cluster::{Connection, Target, tasks},
     definition::{Level, Snapshot},
@@ -37,6 +37,8 @@ pub struct Args {
     /// Refuse definitions without spec.serviceAccount
     #[arg(long)]
     require_service_account: bool,
+    #[command(flatten)]
+    default: DefaultBrake,
     /// Write only while holding a Lease, so that other replicas can stand by
     #[arg(long)]
     leader_elect: bool,
@@ -101,7 +103,7 @@ pub async fn run(args: Args) -> Outcome {
     };
     let settings = Settings {
         register,
-        default_brake: None,
+        default_brake: args.default.brake,
         concurrency: args.concurrency.get(),
         crd_timeout: args.crd_timeout,
         exit_on_crd_timeout: args.exit_on_crd_timeout,

@@ -46,6 +46,7 @@ pub struct Connection {
     config: Config,
     pub api: Api,
     pub stats: Stats,
+    may_impersonate: bool,
 }
 
 impl Connection {
@@ -66,7 +67,7 @@ impl Connection {
             Err(failure) if matches!(failure.cause, Cause::Uncertain | Cause::Invalid) => {
                 Err(ConnectError::Unreachable { server, why: failure.message })
             }
-            _ => Ok(Self { config, api, stats }),
+            _ => Ok(Self { config, api, stats, may_impersonate: true }),
         }
     }
 
@@ -79,8 +80,16 @@ impl Connection {
         client(self.config.clone(), &self.stats)
     }
 
+    /// It uses the caller's own rights, even where a definition names a service account. That is only for reading.
+    pub fn only_as_itself(self) -> Self {
+        Self { may_impersonate: false, ..self }
+    }
+
     /// A client that acts as a service account.
     pub fn impersonate(&self, namespace: &str, name: &str) -> Result<Api, ConnectError> {
+        if !self.may_impersonate {
+            return Ok(self.api.clone());
+        }
         let (mut config, user) = (self.config.clone(), format!("system:serviceaccount:{namespace}:{name}"));
         (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(user.clone()), None);
         // A kubeconfig's credential plugin runs here, and may take its time.

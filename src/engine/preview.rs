@@ -1,4 +1,4 @@
-//! The driver of a pass that changes nothing: it has the caches of a run, and sends dry runs.
+//! The driver of a pass that changes nothing: it has the caches of a run, and sends dry runs or nothing.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -18,10 +18,11 @@ use super::{
 };
 use crate::{
     cluster::{Api, Connection, Wake},
-    model::{Cause, Crd, Detail, Doubt, Failure, FieldPath, Object, ObjectRef, Seen, builtin},
+    definition::OnImmutable,
+    model::{Cause, Crd, Detail, Doubt, Failure, FieldPath, Object, ObjectRef, Seen, ShortDigest, builtin},
     plan::{
-        self, Action, Backoff, Budget, Identity, Lookup, Method, Next, Op, Pass, Plan, Recall, Reply, Request, Subject,
-        World, predict, standalone,
+        self, Action, Backoff, Budget, Identity, Lookup, Marker, Method, Next, Op, Pass, Plan, Recall, Reply, Request,
+        Subject, World, predict, predict_write, standalone,
     },
     program::Program,
 };
@@ -36,17 +37,68 @@ pub struct Preview {
     interests: Interests,
 }
 
+/// How to find out what a write would do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Probe {
+    DryRun,
+    /// It needs no right to write, and knows nothing of what the server would refuse or add.
+    Prediction,
+}
+
+/// What cannot be taken back, though the object is there afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// It is deleted and made again.
+    Replaced,
+    /// A patch is taken off it.
+    Withdrawn,
+}
+
 #[derive(Clone, Debug)]
 pub struct Change {
     pub object: ObjectRef,
     pub before: Option<Object>,
     pub after: Option<Object>,
-    /// It is deleted and made again.
-    pub replaced: bool,
+    pub loss: Option<Loss>,
+    /// Its entry allows a Recreate, and the server was not asked whether it would take the update.
+    pub may_be_replaced: bool,
     /// The server still has what stands in the way of an apply.
     is_repaired: bool,
     /// Why it is deleted, handed over, or rid of a patch.
     pub reason: Option<String>,
+}
+
+impl Change {
+    pub fn new(object: ObjectRef, before: Option<Object>) -> Self {
+        Self { object, before, after: None, loss: None, may_be_replaced: false, is_repaired: false, reason: None }
+    }
+}
+
+/// What a run would do for one parent now, status aside.
+pub struct Simulation {
+    pub changes: Vec<Change>,
+    /// The plan that it would end with.
+    pub plan: Plan,
+    pub parent_uid: String,
+    /// How many children and patches the parent has beforehand.
+    pub children: u64,
+    /// How many removals a brake would count.
+    pub deletes: u64,
+}
+
+/// A simulation that is under way.
+struct Progress {
+    probe: Probe,
+    changes: BTreeMap<ObjectRef, Change>,
+    parent_uid: String,
+    children: u64,
+    deletes: u64,
+}
+
+/// Why the CRD guard would hold a change of `parent.crd` back.
+pub struct Objection {
+    pub message: String,
+    pub approval: ShortDigest,
 }
 
 /// A definition whose parents can be planned.
@@ -65,7 +117,7 @@ impl Preview {
     }
 
     /// What would become of the CRD of `parent.crd`.
-    pub async fn crd_change(&self, program: &Program) -> Result<Option<Change>, Failure> {
+    pub async fn crd_change(&self, program: &Program, probe: Probe) -> Result<Option<Change>, Failure> {
         let Some(desired) = &program.parent.crd else { return Ok(None) };
         let (api, kind) = (self.shared.connection.api.dry(), builtin::of::<CustomResourceDefinition>());
         let object = Object::from(desired.clone()).reference();
@@ -73,9 +125,17 @@ impl Preview {
         let op = standalone::crd(desired, &program.slug, &kind, before.as_ref());
         let may_write = crd::may_write(&self.shared, program, before.as_ref()).await?;
         let Some(op) = op.filter(|_| may_write) else { return Ok(None) };
-        let after =
-            perform::write(&api, &kind, &object, &program.slug.manager(), &op).await?.map(|answer| answer.object);
-        Ok(Some(Change { object, before, after, replaced: false, is_repaired: false, reason: None }))
+        let manager = program.slug.manager();
+        let after = match probe {
+            Probe::DryRun => perform::write(&api, &kind, &object, &manager, &op).await?.map(|answer| answer.object),
+            Probe::Prediction => predict_write(&op, &manager, before.as_ref()),
+        };
+        Ok(Some(Change { after, ..Change::new(object, before) }))
+    }
+
+    /// The guard's verdict on the change that [`Self::crd_change`] has found. It only reads.
+    pub async fn crd_objection(&self, _program: &Program) -> Result<Option<Objection>, Failure> {
+        Ok(None)
     }
 
     /// `None` if the parents' kind is not served. `crd` stands in for the one in the cluster.
@@ -114,23 +174,25 @@ impl Preview {
         self.drive(&prepared.0, reference, None).await
     }
 
-    /// What a run would do now, status aside, and the plan that it would end with.
     pub async fn simulate(
         &mut self,
         prepared: &Prepared,
         reference: &ObjectRef,
-    ) -> Result<(Vec<Change>, Plan), Failure> {
-        let mut changes = BTreeMap::new();
-        let plan = self.drive(&prepared.0, reference, Some(&mut changes)).await?;
-        Ok((changes.into_values().collect(), plan))
+        probe: Probe,
+    ) -> Result<Simulation, Failure> {
+        let mut progress =
+            Progress { probe, changes: BTreeMap::new(), parent_uid: String::new(), children: 0, deletes: 0 };
+        let plan = self.drive(&prepared.0, reference, Some(&mut progress)).await?;
+        let Progress { changes, parent_uid, children, deletes, .. } = progress;
+        Ok(Simulation { changes: changes.into_values().collect(), plan, parent_uid, children, deletes })
     }
 
-    /// Without `changes` it stops at the first writes.
+    /// Without `progress` it stops at the first writes.
     async fn drive(
         &mut self,
         running: &Running,
         reference: &ObjectRef,
-        mut changes: Option<&mut BTreeMap<ObjectRef, Change>>,
+        mut progress: Option<&mut Progress>,
     ) -> Result<Plan, Failure> {
         let (shared, Revision { program, kinds, .. }) = (&*self.shared, &*running.revision);
         let (id, mut recall) = (program.slug.parent_id(reference), Recall::default());
@@ -141,6 +203,7 @@ impl Preview {
         let subject = Subject::new(program, &kinds.parent, reference, shared.setup(true));
         let mut pass = Pass::new(subject, &mut recall, Backoff::None);
         if let Seen::Present(parent) = view.parent(reference) {
+            progress.iter_mut().for_each(|progress| parent.uid().clone_into(&mut progress.parent_uid));
             // A coming schema may add defaults.
             let mut parent = parent.to_value();
             kinds.parent.shape.apply_defaults(&mut parent);
@@ -149,14 +212,14 @@ impl Preview {
         }
         let actions = loop {
             let next = pass.next(&view, shared.clock(), Budget::Full);
-            match (next, pass.plan(), changes.as_deref_mut()) {
+            match (next, pass.plan(), progress.as_deref_mut()) {
                 (Next::Ask(questions) | Next::Confirm(questions), ..) => {
                     reader.read_all(questions, 1).await.into_iter().for_each(|read| pass.learn(read.reply))
                 }
-                (Next::Send(actions), _, Some(changes)) if !actions.iter().all(Action::is_status) => {
+                (Next::Send(actions), _, Some(progress)) if !actions.iter().all(Action::is_status) => {
                     for action in &actions {
                         let api = view::api(shared, running, action.target().identity);
-                        simulate(shared, api, &mut pass, action, changes).await?;
+                        simulate(shared, api, program, &mut pass, action, progress).await?;
                     }
                 }
                 (Next::Send(actions), ..) => break actions,
@@ -182,27 +245,29 @@ impl Preview {
 async fn simulate(
     shared: &Shared,
     api: &Api,
+    program: &Program,
     pass: &mut Pass<'_>,
     action: &Action,
-    changes: &mut BTreeMap<ObjectRef, Change>,
+    Progress { probe, changes, .. }: &mut Progress,
 ) -> Result<(), Failure> {
     let (target, now) = (action.target(), shared.clock().uptime);
-    let outcome = dry_run(api, action, changes.get(&target.object)).await;
+    let outcome = match probe {
+        Probe::DryRun => dry_run(api, action, changes.get(&target.object)).await,
+        Probe::Prediction => Ok(predict(action, target.live.as_ref())),
+    };
     pass.sent(action, outcome.as_ref().cloned(), now);
     let failure = match outcome {
         Ok(_) if action.is_trial() => return Ok(()),
         Ok(after) => {
-            let (object, before) = (target.object.clone(), target.live.clone());
-            let new = Change {
-                object: object.clone(),
-                before,
-                after: None,
-                replaced: false,
-                is_repaired: false,
-                reason: None,
+            let new = || Change::new(target.object.clone(), target.live.clone());
+            let change = changes.entry(target.object.clone()).or_insert_with(new);
+            change.loss = match action.removal().map(|removal| removal.method()) {
+                Some(Method::Replace(..)) => Some(Loss::Replaced),
+                Some(Method::Withdraw(_)) => change.loss.or(Some(Loss::Withdrawn)),
+                _ => change.loss,
             };
-            let change = changes.entry(object).or_insert(new);
-            change.replaced |= action.removal().is_some_and(|removal| matches!(removal.method(), Method::Replace(..)));
+            change.may_be_replaced |=
+                *probe == Probe::Prediction && change.before.is_some() && may_need_recreate(program, action);
             change.is_repaired |= matches!(action.request(), Request::Write(Op::Repair(_)));
             change.reason = change.reason.take().or_else(|| Some(action.removal()?.reason().to_string()));
             change.after = after;
@@ -230,13 +295,27 @@ async fn simulate(
     }
 }
 
+/// Whether it updates more than the metadata of a child that is replaced if the server refuses.
+fn may_need_recreate(program: &Program, action: &Action) -> bool {
+    let (Request::Write(Op::Apply(body)), Some(live)) = (action.request(), &action.target().live) else { return false };
+    let child = Marker::written(body).and_then(|marker| program.child(&marker.child));
+    let content = |object: &Object| {
+        let mut object = object.to_value();
+        FieldPath::keys(&["metadata"]).remove(&mut object);
+        object
+    };
+    child.is_some_and(|child| child.on_immutable != OnImmutable::Fail)
+        && predict(action, Some(live)).is_some_and(|after| content(&after) != content(live))
+}
+
 /// The server knows nothing of earlier steps of the simulation, so what builds on them is predicted.
 async fn dry_run(api: &Api, action: &Action, earlier: Option<&Change>) -> Result<Option<Object>, Failure> {
     let target = action.target();
     let predicted = || Ok(predict(action, target.live.as_ref()));
     let Request::Write(op) = action.request() else { return predicted() };
-    let is_on_server =
-        |change: &Change| change.before.is_some() && !change.replaced && matches!(op, Op::Apply(_) | Op::Trial(_));
+    let is_on_server = |change: &Change| {
+        change.before.is_some() && change.loss != Some(Loss::Replaced) && matches!(op, Op::Apply(_) | Op::Trial(_))
+    };
     if let Some(live) = target.live.as_ref().filter(|_| earlier.is_some_and(|change| change.is_repaired)) {
         // The repair has left only the metadata to do, and knew more about lists than a prediction does.
         return Ok(predict(action, Some(live)).map(|predicted| {

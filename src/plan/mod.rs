@@ -65,7 +65,7 @@ pub use desire::render::fold_string_data;
 pub use fields::withdrawn_by;
 pub use observe::{Listed, Lookup, Query, Question, Reply, World};
 pub use pass::{Backoff, Budget, Next, Pass, Recall};
-pub use predict::predict;
+pub use predict::{predict, predict_write};
 pub use problem::{Class, Problem, Reason, list};
 pub use remove::{Method, Removal};
 pub use repair::Repair;

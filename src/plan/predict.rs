@@ -1,22 +1,23 @@
 //! What a request does to an object, as far as that can be told without a server. There are no defaults, no
-//! validation and no controllers here, and every list is atomic.
+//! validation and no controllers here, and a list is atomic unless its owners show otherwise.
 
 use serde_json::{Value, json};
 
 use super::{
     admit::{Action, Request},
-    fields,
+    fields::{self, Owners},
     write::Op,
 };
-use crate::{
-    model::{FieldPath, Object},
-    template::merge_json,
-};
+use crate::model::{FieldPath, Object};
 
 /// The object afterwards, or `None` if it is gone.
 pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
     let Request::Write(op) = action.request() else { return None };
-    let (mut body, manager) = (op.body().clone(), &action.target().manager);
+    predict_write(op, &action.target().manager, before)
+}
+
+pub fn predict_write(op: &Op, manager: &str, before: Option<&Object>) -> Option<Object> {
+    let mut body = op.body().clone();
     FieldPath::remove_all(
         ["uid", "resourceVersion"].map(|key| FieldPath::keys(&["metadata", key])).to_vec(),
         &mut body,
@@ -28,13 +29,40 @@ pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
         Op::Repair(repair) => json_patch::merge(&mut object, &repair.patch(&repair.suspects)),
         Op::Create(_) | Op::Apply(_) => {
             FieldPath::remove_all(fields::withdrawn_by(&object, manager, &body), &mut object);
-            merge_json(&mut object, body.clone());
+            let owners = before.map(|before| Owners::of_apply(before, manager)).unwrap_or_default();
+            merge_applied(&mut object, &body, &owners);
             record_apply(&mut object, manager, &body, before);
         }
         Op::Amend(_) | Op::Status(_) => json_patch::merge(&mut object, &body),
     }
     let object = Object::from(object);
     (!object.is_terminating() || object.finalizers().next().is_some()).then_some(object)
+}
+
+/// An item of a keyed list keeps what the server and others have put in it, and the items of others stay.
+fn merge_applied(live: &mut Value, sent: &Value, owners: &Owners<'_>) {
+    match (live, sent, owners.list_keys()) {
+        (Value::Object(live), Value::Object(sent), _) => {
+            for (key, inner) in sent {
+                merge_applied(live.entry(key).or_insert(Value::Null), inner, &owners.field(key));
+            }
+        }
+        (Value::Array(live), Value::Array(sent), Some(keys)) => {
+            let mut next = 0;
+            for item in sent {
+                let position = live.iter().position(|one| fields::same_item(&keys, item, one));
+                match position {
+                    Some(position) => {
+                        let owners = owners.item(&keys, &live[position]);
+                        merge_applied(&mut live[position], item, &owners);
+                    }
+                    None => live.insert(next, item.clone()),
+                }
+                next = position.unwrap_or(next) + 1;
+            }
+        }
+        (live, sent, _) => sent.clone_into(live),
+    }
 }
 
 /// Gives the manager the fields of `body`, and takes from all others those that it changed.

@@ -10,6 +10,7 @@ pub mod rights;
 mod safeguards;
 pub mod scenario;
 mod shipped;
+mod unbraked;
 
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ pub use catalog::Catalog;
 pub use crd::{condition_list_schema, ready_column};
 pub use load::Rules;
 pub use safeguards::{Amount, Brake, Rollout, RolloutStep};
+pub use unbraked::lack_of_brake;
 
 use crate::{
     definition::{Builtin, OnDelete, OnImmutable, Ownership, ServiceAccount},

@@ -46,6 +46,14 @@ spec:
             {{- if .Values.requireServiceAccount }}
             - --require-service-account
             {{- end }}
+            {{- with .Values.defaultBrake }}
+            {{- /* Helm would print a large number with an exponent. */}}
+            {{- $parts := list }}
+            {{- range $key, $value := . }}
+            {{- $parts = append $parts (printf "%s=%v" $key (kindIs "string" $value | ternary $value (int64 $value))) }}
+            {{- end }}
+            - {{ printf "--default-brake=%s" (join "," $parts) | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}

@@ -29,3 +29,12 @@ spec:
   status:
     fields:
       configMap: ${{ children.config.metadata.name }}
+  # An edit of this file reaches a quarter of the parents at once, and the rest when those have stayed Ready.
+  rollout:
+    steps:
+      - percent: 25
+    soak: 5s # Give it minutes in production.
+  # More deletes than this wait for `evenkeel approve`.
+  brake:
+    maxDeletes: 30%
+    atLeast: 10

@@ -1,0 +1,93 @@
+//! Plans every parent of a definition, and adds what would happen to the report.
+
+use std::sync::Arc;
+
+use super::{
+    entry::{Entry, Parent},
+    report::{Note, Report},
+    verdict::{BrakeVerdict, GuardVerdict, Origin, Stored, Tally, Verdict, Verdicts},
+};
+use crate::{
+    engine::preview::{Prepared, Preview, Probe, Simulation},
+    model::{Failure, ObjectRef},
+    plan::{Class, Reason},
+    program::{Brake, Program},
+};
+
+pub struct Survey {
+    pub preview: Preview,
+    pub probe: Probe,
+    pub parents_in: Option<String>,
+    pub default_brake: Option<Brake>,
+    pub report: Report,
+}
+
+impl Survey {
+    pub async fn add(&mut self, program: &Arc<Program>) -> Result<(), Failure> {
+        let crd = self.preview.crd_change(program, self.probe).await?;
+        let prepared = self.preview.prepare(program, crd.as_ref().and_then(|change| change.after.as_ref())).await?;
+        if prepared.is_none() && crd.is_none() {
+            self.report
+                .note(format!("{}: {} is not served, so there are no parents", program.name, program.parent.kind));
+        }
+        let mut verdicts = Verdicts { name: program.name.clone(), brake: None, crd_guard: None };
+        if let Some(crd) = crd {
+            verdicts.crd_guard = Some(self.crd_guard(program).await);
+            self.report.entries.push(Entry::new(&program.name, None, crd));
+        }
+        if let Some(prepared) = prepared {
+            verdicts.brake = self.add_parents(program, &prepared).await?;
+        }
+        self.report.verdicts.push(verdicts);
+        Ok(())
+    }
+
+    async fn crd_guard(&self, program: &Program) -> GuardVerdict {
+        let (verdict, message, approval) = match self.preview.crd_objection(program).await {
+            Ok(None) => (Verdict::Passes, None, None),
+            Ok(Some(objection)) => (Verdict::Stops, Some(objection.message), Some(objection.approval.to_string())),
+            Err(failure) => (Verdict::Unknown, Some(failure.to_string()), None),
+        };
+        GuardVerdict { verdict, message, approval }
+    }
+
+    async fn add_parents(&mut self, program: &Program, prepared: &Prepared) -> Result<Option<BrakeVerdict>, Failure> {
+        let own = program.brake.map(|brake| (Origin::Definition, brake));
+        let written = own.or(self.default_brake.map(|brake| (Origin::Default, brake)));
+        let stored = Stored::Nothing;
+        let has_brake = written.is_some() || matches!(stored, Stored::InForce { .. });
+        let mut tally = Tally::default();
+        for parent in self.preview.parents(prepared) {
+            let is_wanted = self.parents_in.is_none() || parent.namespace == self.parents_in;
+            // The brake counts over all parents, also those that are not shown.
+            if !is_wanted && !has_brake {
+                continue;
+            }
+            let probe = if is_wanted { self.probe } else { Probe::Prediction };
+            let simulation = self.preview.simulate(prepared, &parent, probe).await?;
+            tally.children += simulation.children;
+            tally.deletes += simulation.deletes;
+            tally.possible_recreates +=
+                simulation.changes.iter().filter(|change| change.may_be_replaced).count() as u64;
+            if is_wanted {
+                self.add_parent(program, parent, simulation);
+            }
+        }
+        Ok(BrakeVerdict::judge(written, &stored, tally))
+    }
+
+    fn add_parent(&mut self, program: &Program, parent: ObjectRef, simulation: Simulation) {
+        let (report, Simulation { changes, plan, parent_uid, .. }) = (&mut self.report, simulation);
+        report.parents += usize::from(plan.is_selected);
+        plan.warnings.iter().for_each(|warning| report.note(format!("{parent}: {warning}")));
+        plan.kept.iter().for_each(|kept| report.note(format!("{parent}: {} is kept: {}", kept.object, kept.why)));
+        report.notes.extend(plan.problems.iter().map(|problem| Note {
+            text: format!("{parent}: {}: {}", problem.reason, problem.message),
+            is_error: problem.class != Class::Blocked && problem.reason != Reason::NotOwned,
+        }));
+        let parent = Parent { reference: parent, uid: parent_uid };
+        report
+            .entries
+            .extend(changes.into_iter().map(|change| Entry::new(&program.name, Some(parent.clone()), change)));
+    }
+}

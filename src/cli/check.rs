@@ -25,7 +25,8 @@ pub fn run(args: &Args) -> Outcome {
         let finding = loaded.program.as_ref().and_then(|program| lack_of_brake(program, &loaded.document.value));
         rules.diagnostics.extend(finding.map(|finding| loaded.document.locate(finding)));
     }
-    rules.diagnostics.extend(rules.files.with_role(Role::Test).flat_map(|document| scenario::read(document).1));
+    let of_tests = rules.files.with_role(Role::Test).flat_map(|document| scenario::read(document, &rules).1);
+    rules.diagnostics.extend(of_tests.collect::<Vec<_>>());
     output::styled(&definition::report(&rules.diagnostics, args.format))?;
     let warnings = rules.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Warning).count();
     if args.format == Format::Text {

@@ -40,6 +40,25 @@ pub enum OnFailure {
     Rollback,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    /// Every parent is being planned under both revisions.
+    #[default]
+    Planning,
+    /// A step's parents are on their way to Ready, or soak.
+    Progressing,
+    /// The step waits for `status.pendingApproval`.
+    AwaitingApproval,
+    /// It would break the rendering of too many parents, and has not started.
+    Refused,
+    /// Too many parents failed. Those that have moved stay.
+    Halted,
+    /// Every parent is back on the stable revision.
+    RolledBack,
+    /// The revision is the stable one.
+    Complete,
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Brake {

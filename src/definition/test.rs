@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{ApiVersion, Expression, Finding};
+use super::{ApiVersion, Expression, Finding, Phase};
 use crate::model::{FieldPath, time};
 
 /// Steps to run against the definitions beside it, on a real API server.
@@ -39,13 +39,17 @@ pub struct TestSpec {
     pub timeout: Option<String>,
 }
 
-/// Does `apply`, `patch`, `patchStatus`, `delete` and `advance` in that order, then waits for the expectations.
+/// Does `edit`, `apply`, `patch`, `patchStatus`, `delete`, `advance` and `approve` in that order, then waits for the
+/// expectations.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "without the sandbox, tests are only checked"))]
 pub struct TestStep {
     /// Shown when the step fails.
     pub name: Option<String>,
+    /// Edits of the definitions, which take effect together. The engine starts with those of the first step.
+    #[serde(default)]
+    pub edit: Vec<TestEdit>,
     /// Objects to create or update by server-side apply. The namespace defaults to `default`.
     #[serde(default)]
     pub apply: Vec<TestObject>,
@@ -65,12 +69,65 @@ pub struct TestStep {
     pub restart: bool,
     /// Moves the engine's clock forward, as in `2h`.
     pub advance: Option<String>,
+    /// Waits until a definition has something to approve, and approves that.
+    #[serde(default)]
+    pub approve: bool,
     /// Objects that must exist with at least these fields. Conditions match by type, and `null` means absent.
     #[serde(default)]
     pub expect: Vec<TestObject>,
     /// Objects that must not exist.
     #[serde(default)]
     pub expect_absent: Vec<TestObject>,
+    /// How definitions must stand.
+    #[serde(default)]
+    pub expect_definition: Vec<TestStanding>,
+}
+
+/// Does `restore`, `replace`, `patch` and `rename` in that order, to what earlier steps have left of a definition.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TestEdit {
+    /// The name that the definition has in the files. It is needed only among several.
+    pub definition: Option<String>,
+    /// Goes back to the definition as it is in the files.
+    #[serde(default)]
+    pub restore: bool,
+    /// A whole new `spec`.
+    pub replace: Option<Map<String, Value>>,
+    /// A merge patch of the `spec`. A map in the place of `inputs`, `children` or `beforeDelete` patches entries by id.
+    pub patch: Option<Map<String, Value>>,
+    /// A new `metadata.name`.
+    pub rename: Option<String>,
+}
+
+/// Only what is given is compared.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TestStanding {
+    /// The name that the definition has in the files. It is needed only among several.
+    pub definition: Option<String>,
+    /// Whether it is Ready.
+    pub ready: Option<bool>,
+    /// Why it is not Ready, as in `RolloutHalted`.
+    pub reason: Option<String>,
+    /// The phase of its rollout.
+    pub rollout: Option<Phase>,
+    /// How many of the affected parents run the new revision.
+    pub moved: Option<u64>,
+    /// Whether the brake holds deletes back.
+    pub brake_tripped: Option<bool>,
+    /// Whether something waits for an approval.
+    pub awaits_approval: Option<bool>,
+}
+
+impl TestStanding {
+    fn is_empty(&self) -> bool {
+        let Self { definition: _, ready, reason, rollout, moved, brake_tripped, awaits_approval } = self;
+        ready.or(*brake_tripped).or(*awaits_approval).is_none()
+            && reason.is_none()
+            && rollout.is_none()
+            && moved.is_none()
+    }
 }
 
 /// A Kubernetes object, or as much of one as the step needs.
@@ -109,7 +166,17 @@ impl Test {
         let mut findings: Vec<_> = durations
             .filter_map(|(at, text)| Some(Finding::error(&at, time::parse_duration(text.as_ref()?).err()?)))
             .collect();
-        if steps.iter().all(|step| step.expect.is_empty() && step.expect_absent.is_empty()) {
+        for (index, step) in steps.iter().enumerate() {
+            let empty = step.expect_definition.iter().enumerate().filter(|(_, wanted)| wanted.is_empty());
+            findings.extend(empty.map(|(number, _)| {
+                Finding::error(&at.join(index).join("expectDefinition").join(number), "this expects nothing")
+                    .hint("add a key such as `ready`, `rollout` or `brakeTripped`")
+            }));
+        }
+        let expects_nothing = |step: &TestStep| {
+            step.expect.is_empty() && step.expect_absent.is_empty() && step.expect_definition.is_empty()
+        };
+        if steps.iter().all(expects_nothing) {
             findings.push(
                 Finding::error(&at, "this test expects nothing").hint("add `expect` or `expectAbsent` to a step"),
             );

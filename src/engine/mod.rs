@@ -43,7 +43,7 @@ use tokio::{
 pub use self::{
     error::Error,
     settings::{Election, Settings},
-    shared::Shared,
+    shared::{Outlook, Shared},
 };
 use self::{source::Source, threads::Aside};
 use crate::cluster::{

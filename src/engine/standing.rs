@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::definition::Phase;
+
 /// The keys of the state ConfigMap that `evenkeel status` reads, and that `approve` and `rollback` write.
 pub const STATUS_KEY: &str = "status";
 pub const APPROVE_KEY: &str = "approve";
@@ -92,25 +94,6 @@ pub struct Rollout {
     /// A few of the parents that ended it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failing: Vec<FailingParent>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Phase {
-    /// Every parent is being planned under both revisions.
-    #[default]
-    Planning,
-    /// A step's parents are on their way to Ready, or soak.
-    Progressing,
-    /// The step waits for `status.pendingApproval`.
-    AwaitingApproval,
-    /// It would break the rendering of too many parents, and has not started.
-    Refused,
-    /// Too many parents failed. Those that have moved stay.
-    Halted,
-    /// Every parent is back on the stable revision.
-    RolledBack,
-    /// The revision is the stable one.
-    Complete,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -36,6 +36,13 @@ impl Catalog {
         Ok(())
     }
 
+    /// Adds a CRD in the place of any other for its kind.
+    pub fn prefer(&mut self, written: &Value) -> Result<(), serde_json::Error> {
+        let crd: Crd = serde::Deserialize::deserialize(written)?;
+        Arc::make_mut(&mut self.crds).remove(&crd.id());
+        self.add(written)
+    }
+
     pub fn find(&self, name: &KindName) -> Option<Arc<Kind>> {
         builtin::find(name).or_else(|| self.crds.get(&name.id)?.iter().find_map(|entry| entry.kind(name)))
     }

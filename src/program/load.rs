@@ -86,13 +86,15 @@ fn catalog(files: &Files, diagnostics: &mut Vec<Diagnostic>) -> Catalog {
             diagnostics.push(document.locate(finding.level(Level::Suspect)));
         }
     }
-    for document in files.with_role(Role::Reconciler) {
-        if let Ok(parent) = serde_json::from_value::<definition::Parent>(document.value["spec"]["parent"].clone())
-            && let Some(written) = &parent.crd
-        {
-            // A mistake in it is reported with its definition.
-            catalog.add(&crd::generate(&KindName::new(&parent.api_version, &parent.kind), written)).ok();
-        }
+    for crd in files.with_role(Role::Reconciler).filter_map(|document| generated_crd(&document.value)) {
+        // A mistake in it is reported with its definition.
+        catalog.add(&crd).ok();
     }
     catalog
+}
+
+/// The CRD of a definition's `parent.crd`, which the rest of the definition is checked against.
+pub(super) fn generated_crd(document: &Value) -> Option<Value> {
+    let parent = serde_json::from_value::<definition::Parent>(document["spec"]["parent"].clone()).ok()?;
+    Some(crd::generate(&KindName::new(&parent.api_version, &parent.kind), parent.crd.as_ref()?))
 }

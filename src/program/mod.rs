@@ -3,6 +3,7 @@
 mod build;
 mod catalog;
 mod crd;
+mod edit;
 mod fit;
 mod load;
 mod reads;

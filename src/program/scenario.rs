@@ -1,20 +1,103 @@
-//! Reads a `Test` document, whose `$assert` expressions need the compiler.
+//! Reads a `Test` document, whose `$assert` expressions and edits need the compiler.
 
+use std::path::{Path, PathBuf};
+
+pub use super::edit::Version;
+use super::load::Rules;
 use crate::{
-    definition::{Diagnostic, Document, Finding, Test, TestStep, schema, typed},
+    definition::{Diagnostic, Document, Finding, Level, Test, TestStep, schema, typed},
     model::FieldPath,
     template::Compiler,
 };
 
-/// The test, unless there is a diagnostic.
-pub fn read(document: &Document) -> (Option<Test>, Vec<Diagnostic>) {
+/// A test with the definitions that it runs.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "without the sandbox, tests are only checked"))]
+pub struct Scenario {
+    pub test: Test,
+    /// The nearest directory, going up from the test, that has a definition in it or below it.
+    pub home: PathBuf,
+    pub in_files: Vec<Version>,
+    /// For each step that edits, the definitions afterwards, in the same order.
+    pub edited: Vec<Option<Vec<Version>>>,
+}
+
+pub fn is_under(document: &Document, directory: &Path) -> bool {
+    Path::new(&document.source.name).starts_with(directory)
+}
+
+/// The scenario, unless the test or one of its definitions has an error.
+pub fn read(document: &Document, rules: &Rules) -> (Option<Scenario>, Vec<Diagnostic>) {
     let mut typed = typed::<Test>(&document.value, &schema::TEST);
     let steps = typed.value.iter().flat_map(|test| test.spec.steps.iter().enumerate());
-    let assertions =
-        steps.flat_map(|(index, step)| check_assertions(step, &FieldPath::keys(&["spec", "steps"]).join(index)));
+    let assertions = steps.flat_map(|(index, step)| check_assertions(step, &step_path(index)));
     typed.extend(assertions.chain(typed.value.iter().flat_map(Test::mistakes)).collect());
-    let test = typed.value.filter(|_| typed.findings.is_empty());
-    (test, document.locate_all(typed.findings))
+
+    let mut directories = Path::new(&document.source.name).ancestors().skip(1);
+    let has_definition = |directory: &&Path| rules.definitions.iter().any(|it| is_under(&it.document, directory));
+    let home = directories.find(has_definition).unwrap_or(Path::new("")).to_owned();
+    let in_files = rules.definitions.iter().filter(|loaded| is_under(&loaded.document, &home)).map(|loaded| {
+        let (document, catalog) = (loaded.document.value.clone(), rules.catalog.clone());
+        Some(Version { document, program: loaded.program.clone()?, catalog })
+    });
+    let (in_files, mut findings) = (in_files.collect::<Option<Vec<_>>>(), vec![]);
+    let scenario = typed.value.take().zip(in_files).map(|(test, in_files)| {
+        let edited = follow_edits(&test, &in_files, &mut findings);
+        Scenario { test, home, in_files, edited }
+    });
+    typed.extend(findings);
+    let is_sound = typed.findings.iter().all(|finding| finding.level < Level::Error);
+    (scenario.filter(|_| is_sound), document.locate_all(typed.findings))
+}
+
+fn step_path(index: usize) -> FieldPath {
+    FieldPath::keys(&["spec", "steps"]).join(index)
+}
+
+/// The position of the definition that has this name in the files. The only one needs no name.
+pub fn position(in_files: &[Version], name: Option<&str>, at: &FieldPath) -> Result<usize, Finding> {
+    let names = || in_files.iter().map(|version| version.program.name.as_str());
+    match name {
+        None if in_files.len() == 1 => Ok(0),
+        None => {
+            let finding = Finding::error(at, format!("this test has {} definitions beside it", in_files.len()));
+            Err(finding.hint("name one under `definition`"))
+        }
+        Some(name) => names().position(|known| known == name).ok_or_else(|| {
+            let message = format!("no definition beside this test is called `{name}`");
+            Finding::error(&at.join("definition"), message).suggest(name, names())
+        }),
+    }
+}
+
+fn follow_edits(test: &Test, in_files: &[Version], findings: &mut Vec<Finding>) -> Vec<Option<Vec<Version>>> {
+    // One that an edit has broken is `None`, since all that follows would be the same mistake again.
+    let (mut current, mut edited) = (Vec::from_iter(in_files.iter().cloned().map(Some)), vec![]);
+    for (index, step) in test.spec.steps.iter().enumerate() {
+        for (number, edit) in step.edit.iter().enumerate() {
+            let at = step_path(index).join("edit").join(number);
+            let Ok(slot) = position(in_files, edit.definition.as_deref(), &at).map_err(|it| findings.push(it)) else {
+                continue;
+            };
+            if let Some(version) = current[slot].take() {
+                let (next, found) = version.edited(edit, &in_files[slot], &at);
+                current[slot] = next;
+                findings.extend(found);
+            }
+        }
+        let versions = (!step.edit.is_empty()).then(|| Vec::from_iter(current.iter().flatten().cloned()));
+        let mut names = std::collections::BTreeSet::new();
+        if let Some(twin) = versions.iter().flatten().find(|version| !names.insert(&version.program.name)) {
+            let message = format!("two definitions would be called `{}`", twin.program.name);
+            findings.push(Finding::error(&step_path(index).join("edit"), message));
+        }
+        edited.push(versions);
+        findings.extend(step.expect_definition.iter().enumerate().filter_map(|(number, wanted)| {
+            let at = step_path(index).join("expectDefinition").join(number);
+            position(in_files, wanted.definition.as_deref(), &at).err()
+        }));
+    }
+    edited
 }
 
 fn check_assertions(step: &TestStep, at: &FieldPath) -> Vec<Finding> {

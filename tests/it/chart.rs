@@ -45,7 +45,14 @@ async fn the_chart_installs_runs_upgrades_and_uninstalls() {
     world.patch("Namespace/$ID", "{metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}}").await;
     helm(&world, "lint --strict charts/evenkeel --set monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.labels.a=b").await.exits(0);
     assert!(helm(&world, "template charts/evenkeel --set replicaz=3").await.exits(1).stderr.contains("replicaz"));
-    helm(&world, "install evenkeel charts/evenkeel").await.exits(0);
+    for wrong in ["maxDeletes=130%", "window=1h", "maxDeletes=5,defaultBrake.atLeast=2"] {
+        let output = helm(&world, &format!("template charts/evenkeel --set defaultBrake.{wrong}")).await;
+        assert!(output.exits(1).stderr.contains("defaultBrake"));
+    }
+    world.write(".values", "defaultBrake: {maxDeletes: 30%, atLeast: 2000000, window: 1h}");
+    helm(&world, &format!("install evenkeel charts/evenkeel --values {}/.values", world.rules())).await.exits(0);
+    let brake = "--default-brake=atLeast=2000000,maxDeletes=30%,window=1h";
+    assert!(world.get("Deployment/evenkeel").await["spec"].to_string().contains(brake));
     // Pods exist only if the restricted profile admits them.
     world.field("Deployment/evenkeel", "/status/readyReplicas", 2).await;
 

@@ -62,6 +62,39 @@ error: unknown filter `uper`
 }
 
 #[tokio::test]
+async fn check_warns_where_data_can_go_without_a_brake_and_still_passes() {
+    let with = |spec: &str| Folder::new().with("rules.yaml", things("a", spec).replace("$ID", "a"));
+    let entry = |keys: &str, api_version: &str, kind: &str| {
+        format!("[{{id: a, {keys} object: {{apiVersion: {api_version}, kind: {kind}, metadata: {{name: a}}}}}}]")
+    };
+    let claim = |keys| format!("children: {}", entry(keys, "v1", "PersistentVolumeClaim"));
+    for (spec, warns) in [
+        (claim(""), true),
+        (claim("onDelete: Orphan, onImmutable: Recreate,"), true),
+        (format!("children: {}", entry("", "v1", "Namespace")), true),
+        (format!("children: {}", entry("", "apps/v1", "StatefulSet")), true),
+        (format!("children: {}", entry("", "apiextensions.k8s.io/v1", "CustomResourceDefinition")), true),
+        (claim("") + "\nbrake: {maxDeletes: 5}", false),
+        (claim("onDelete: Orphan,"), false),
+        (claim("ownership: Patch,"), false),
+        (claim("").replace("children", "beforeDelete"), false),
+        (format!("children: {}", entry("", "v1", "ConfigMap")), false),
+    ] {
+        assert_eq!(with(&spec).run("check .").await.exits(0).stdout.contains("there is no brake"), warns, "{spec}");
+    }
+    let folder = with(&claim(""));
+    assert_eq!(parse(&folder.run("check . --format json").await.exits(0).stdout)[0]["severity"], "warning");
+    assert!(
+        folder.run("check . --format github").await.exits(0).stdout.starts_with("::warning file=./rules.yaml,line=6")
+    );
+    assert!(folder.run("check . --default-brake 30%").await.exits(0).stdout.ends_with("0 warnings\n"));
+    assert!(folder.run("run . --default-brake 130%").await.exits(2).stderr.contains("from 0% to 100%"));
+    let expiring = things("a", "")
+        .replace("tests.io/v1, kind: Thing, namespaces: [$ID]", "v1, kind: Namespace, deleteWhen: 'true'");
+    assert!(folder.with("rules.yaml", expiring).run("check .").await.exits(0).stdout.contains("every Namespace"));
+}
+
+#[tokio::test]
 async fn a_supplied_crd_checks_fields_and_a_test_is_checked_too() {
     let folder = Folder::new()
         .with("crds.yaml", read("examples/wait-for-crds/crds.yaml"))

@@ -1,6 +1,7 @@
 //! `test`: runs `Test` documents, each on a control plane of its own.
 
 mod account;
+mod definitions;
 mod junit;
 mod matching;
 mod session;
@@ -8,8 +9,7 @@ mod step;
 
 use std::{
     num::NonZeroUsize,
-    path::{Path, PathBuf},
-    sync::Arc,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -23,8 +23,12 @@ use super::{
     rules, stop_signal,
 };
 use crate::{
-    definition::{Document, Role, Test},
-    program::{Program, Rules, rights::Needs, scenario},
+    definition::{Document, Role},
+    program::{
+        Rules,
+        rights::Needs,
+        scenario::{self, Scenario},
+    },
 };
 
 #[derive(clap::Args)]
@@ -59,8 +63,7 @@ pub struct Args {
 struct Case {
     name: String,
     document: Document,
-    test: Test,
-    programs: Vec<Arc<Program>>,
+    scenario: Scenario,
     crds: Vec<serde_json::Value>,
     chaos: Option<u64>,
     /// The engine's rights, if it is not to have them all.
@@ -114,49 +117,36 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 fn cases(rules: &Rules, args: &Args) -> Result<Vec<Case>, Error> {
-    let (tests, diagnostics): (Vec<_>, Vec<_>) = rules.files.with_role(Role::Test).map(scenario::read).unzip();
+    let documents = || rules.files.with_role(Role::Test);
+    let (scenarios, diagnostics): (Vec<_>, Vec<_>) = documents().map(|it| scenario::read(it, rules)).unzip();
     rules::accept(&diagnostics.concat())?;
     let (seed, mut cases) = (args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)), vec![]);
-    for (document, test) in rules.files.with_role(Role::Test).zip(tests.into_iter().flatten()) {
-        // Beside it means in the nearest directory, going up, that has a definition in it or below it.
-        let is_under = |other: &Document, directory: &Path| Path::new(&other.source.name).starts_with(directory);
-        let mut directories = Path::new(&document.source.name).ancestors().skip(1);
-        let home = directories
-            .find(|directory| rules.definitions.iter().any(|loaded| is_under(&loaded.document, directory)))
-            .unwrap_or(Path::new(""));
-        let programs: Vec<_> = rules
-            .definitions
-            .iter()
-            .filter(|loaded| is_under(&loaded.document, home))
-            .filter_map(|loaded| loaded.program.clone())
-            .collect();
+    for (document, scenario) in documents().zip(scenarios).filter_map(|(document, it)| Some((document, it?))) {
+        let versions = || scenario.in_files.iter().chain(scenario.edited.iter().flatten().flatten());
         let is_used = |crd: &Document| {
-            programs.iter().any(|program| {
-                program.required_kinds().iter().any(|name| {
-                    crd.value["spec"]["group"] == name.id.group && crd.value["spec"]["names"]["kind"] == name.id.kind
-                })
+            versions().flat_map(|version| version.program.required_kinds()).any(|name| {
+                crd.value["spec"]["group"] == name.id.group && crd.value["spec"]["names"]["kind"] == name.id.kind
             })
         };
         let crds: Vec<_> = rules
             .files
             .with_role(Role::Crd)
-            .filter(|crd| is_under(crd, home) || is_used(crd))
+            .filter(|crd| scenario::is_under(crd, &scenario.home) || is_used(crd))
             .map(|crd| crd.value.clone())
             .collect();
-        let name = format!("{}/{}", programs.first().map_or("", |program| &program.name), document.name());
+        let name = format!("{}/{}", scenario.in_files.first().map_or("", |it| &it.program.name), document.name());
         if args.filter.as_ref().is_some_and(|filter| !name.contains(filter)) {
             continue;
         }
         let mut needs = Needs::default();
-        programs.iter().for_each(|program| needs.add(program, &rules.catalog));
+        versions().for_each(|version| needs.add(&version.program, &version.catalog));
         let role = args.rbac.then(|| needs.engine.rules());
         for chaos in [None].into_iter().chain(args.chaos.then_some(Some(seed))) {
             let name = chaos.map_or_else(|| name.clone(), |seed| format!("{name} --chaos --seed {seed}"));
             cases.push(Case {
                 name,
                 document: document.clone(),
-                test: test.clone(),
-                programs: programs.clone(),
+                scenario: scenario.clone(),
                 crds: crds.clone(),
                 chaos,
                 role: role.clone(),

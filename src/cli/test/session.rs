@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Case, account, step::Step};
+use super::{Case, account, definitions::Definitions, step::Step};
 use crate::{
     cli::{
         Error,
@@ -16,9 +16,8 @@ use crate::{
     },
     cluster::{Connection, Target},
     definition::{Finding, TestStep},
-    engine::{Engine, Settings, Shared, source::Source},
+    engine::{Engine, Settings, Shared},
     model::{FieldPath, time},
-    plan::{Class, Problem, Reason},
     sandbox::faults::Proxy,
 };
 
@@ -35,6 +34,7 @@ struct Session<'a> {
     case: &'a Case,
     user: &'a User,
     proxy: Proxy,
+    definitions: Definitions<'a>,
     engine: Arc<Shared>,
     running: JoinSet<()>,
     /// How far the clock has been moved.
@@ -63,13 +63,14 @@ async fn attempt(case: &Case) -> Result<(), Error> {
         )?;
     }
     let mut running = JoinSet::new();
-    let engine = start_engine(case, &proxy, &mut running, Duration::ZERO).await?;
-    for program in case.programs.iter().filter(|program| program.parent.crd.is_some()) {
+    let definitions = Definitions::new(&case.scenario);
+    let engine = start_engine(case, &proxy, &definitions, &mut running, Duration::ZERO).await?;
+    for program in definitions.programs().filter(|program| program.parent.crd.is_some()) {
         user.wait_for(&program.parent.kind).await?;
     }
     sandbox.start_controllers()?;
-    let mut session = Session { case, user: &user, proxy, engine, running, advanced: Duration::ZERO };
-    for (index, step) in case.test.spec.steps.iter().enumerate() {
+    let mut session = Session { case, user: &user, proxy, definitions, engine, running, advanced: Duration::ZERO };
+    for (index, step) in case.scenario.test.spec.steps.iter().enumerate() {
         session.step(step, index).await.map_err(|error| {
             let title =
                 format!("step {}{}", index + 1, step.name.as_ref().map(|name| format!(", {name}")).unwrap_or_default());
@@ -80,17 +81,17 @@ async fn attempt(case: &Case) -> Result<(), Error> {
     Ok(())
 }
 
-/// A definition that waits for a CRD counts as started: a step may bring the CRD.
 async fn start_engine(
     case: &Case,
     proxy: &Proxy,
+    definitions: &Definitions<'_>,
     running: &mut JoinSet<()>,
     advanced: Duration,
 ) -> Result<Arc<Shared>, Error> {
     let mut settings = Settings::default();
     settings.reconcile_timeout = case.chaos.map_or(settings.reconcile_timeout, |_| SHORT_PASS);
     let engine = Engine::new(connect(proxy.kubeconfig.clone()).await?, settings);
-    let (shared, source) = (engine.shared.clone(), Source::Fixed(case.programs.clone()));
+    let (shared, source) = (engine.shared.clone(), definitions.source());
     shared.set_clock_ahead(advanced);
     // These settings leave it nothing to fail on.
     running.spawn(async { _ = engine.run(source, std::future::pending()).await });
@@ -98,14 +99,7 @@ async fn start_engine(
     tokio::time::timeout(DEFAULT_TIMEOUT, reports.wait_for(Shared::all_reported))
         .await
         .map_err(|_| "the definitions did not start")??;
-    for (name, report) in reports.borrow().clone().into_iter().flatten() {
-        // No step can grant a right.
-        let is_lasting = |problem: &Problem| problem.class == Class::Stalled || problem.reason == Reason::Forbidden;
-        if let Some(problem) = report.and_then(|report| report.state.err()).filter(is_lasting) {
-            return Err(plain(format!("{name}: {}", problem.message)).into());
-        }
-    }
-    Ok(shared)
+    definitions.failure_to_start(&shared).map_or(Ok(shared), |why| Err(why.into()))
 }
 
 impl Session<'_> {
@@ -113,8 +107,13 @@ impl Session<'_> {
         let step = Step::begin(self.user, written).await?;
         if written.restart {
             self.running.shutdown().await;
+            self.definitions.remember_last_good(&self.engine);
         } else if let Some(seed) = self.case.chaos {
             self.proxy.unleash_chaos(seed.wrapping_mul(1000).wrapping_add(index as u64));
+        }
+        if self.definitions.edit(index) && !written.restart && step.has_writes() {
+            // The writes may need the new version's CRD.
+            self.wait_until(|| self.definitions.unheeded(&self.engine).map_or(Ok(()), Err)).await?;
         }
         step.act().await?;
         if let Some(by) = &written.advance {
@@ -122,20 +121,55 @@ impl Session<'_> {
             self.engine.set_clock_ahead(self.advanced);
         }
         if written.restart {
-            self.engine = start_engine(self.case, &self.proxy, &mut self.running, self.advanced).await?;
+            self.engine =
+                start_engine(self.case, &self.proxy, &self.definitions, &mut self.running, self.advanced).await?;
         }
-        self.wait_for(&step).await
+        if written.approve {
+            let pending = self.wait_until(|| self.definitions.pending(&self.engine)).await?;
+            self.definitions.approve(pending);
+        }
+        self.wait_for(&step, written).await
+    }
+
+    fn timeout(&self) -> Result<Duration, Error> {
+        Ok(self.case.scenario.test.spec.timeout.as_deref().map_or(Ok(DEFAULT_TIMEOUT), time::parse_duration)?)
+    }
+
+    /// The error of `look` says what is still lacking.
+    async fn wait_until<T>(&self, look: impl Fn() -> Result<T, String>) -> Result<T, Error> {
+        let (started, timeout) = (Instant::now(), self.timeout()?);
+        let storm = self.case.chaos.map_or(Duration::ZERO, |_| STORM);
+        loop {
+            match look() {
+                Ok(found) => return Ok(found),
+                Err(lack) if started.elapsed() > storm + timeout => return Err((lack + &self.troubles()).into()),
+                Err(_) if started.elapsed() > storm => self.proxy.heal(),
+                Err(_) => {}
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// What the engine says is wrong, as lines to add to a failure.
+    fn troubles(&self) -> String {
+        let of_parents = Vec::from_iter(self.engine.activity.lock().troubles.values().take(5).cloned());
+        let all = self.definitions.problems(&self.engine).into_iter().chain(of_parents);
+        all.map(|trouble| format!("\n{}", plain(trouble))).collect()
     }
 
     /// Until the expectations hold and the engine is quiet.
-    async fn wait_for(&self, step: &Step<'_>) -> Result<(), Error> {
-        let timeout = self.case.test.spec.timeout.as_deref().map_or(Ok(DEFAULT_TIMEOUT), time::parse_duration)?;
+    async fn wait_for(&self, step: &Step<'_>, written: &TestStep) -> Result<(), Error> {
+        let timeout = self.timeout()?;
         let (mut started, mut quiet_since, mut writes) = (Instant::now(), Instant::now(), 0);
         let mut storming = self.case.chaos.is_some();
         let restless = |why: &str| Err(plain(format!("the operator does not go quiet: {why}")).into());
         loop {
             sleep(LOOK_EVERY).await;
-            let (mismatch, activity) = (step.mismatch().await?, self.engine.activity.lock().clone());
+            let mismatch = match self.definitions.mismatch(&self.engine, &written.expect_definition) {
+                None => step.mismatch().await?,
+                found => found,
+            };
+            let activity = self.engine.activity.lock().clone();
             if let Some(contest) = activity.contested.values().next().filter(|_| !step.expects_contest()) {
                 return restless(contest);
             }
@@ -153,10 +187,7 @@ impl Session<'_> {
             match mismatch {
                 _ if is_done => return Ok(()),
                 _ if started.elapsed() < timeout => {}
-                Some(mismatch) => {
-                    let troubles = activity.troubles.values().take(5).map(|trouble| format!("\n{}", plain(trouble)));
-                    return Err((mismatch + &troubles.collect::<String>()).into());
-                }
+                Some(mismatch) => return Err((mismatch + &self.troubles()).into()),
                 None if started.elapsed() < timeout + 2 * QUIET => {}
                 None => return restless(&format!("its last write was {}", activity.last_write)),
             }

@@ -38,6 +38,11 @@ impl<'a> Step<'a> {
         Ok(step)
     }
 
+    pub fn has_writes(&self) -> bool {
+        let TestStep { apply, patch, patch_status, delete, .. } = self.written;
+        [apply, patch, patch_status, delete].iter().any(|objects| !objects.is_empty())
+    }
+
     pub async fn act(&self) -> Result<(), Error> {
         let (user, manager) = (self.user, self.written.manager.as_deref().unwrap_or("test"));
         for object in &self.written.apply {

@@ -60,8 +60,9 @@ pub enum Source {
     /// With what they held when they were first read.
     Files(Vec<PathBuf>, Snapshot),
     Cluster,
+    /// Whatever a test gives.
     #[cfg(feature = "sandbox")]
-    Fixed(Vec<Arc<Program>>),
+    Given(tokio::sync::watch::Receiver<Definitions>),
 }
 
 impl Source {
@@ -70,9 +71,8 @@ impl Source {
             Self::Files(paths, first) => files::follow(&shared, paths, first, &sink).await,
             Self::Cluster => cluster::follow(&shared, &sink).await,
             #[cfg(feature = "sandbox")]
-            Self::Fixed(programs) => {
-                let written = |program| Written { program: Some(program), ..Written::default() };
-                _ = sink.send(programs.into_iter().map(|program| (program.name.clone(), written(program))).collect())
+            Self::Given(mut given) => {
+                while sink.send(given.borrow_and_update().clone()).is_ok() && given.changed().await.is_ok() {}
             }
         }
     }

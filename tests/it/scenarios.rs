@@ -1,0 +1,99 @@
+//! `Test` documents that edit their definitions.
+
+use crate::{commands::Folder, support::*};
+
+const NOTES: &str = "apiVersion: evenkeel.dev/v1alpha1
+kind: Reconciler
+metadata: {name: notes}
+spec:
+  parent: {apiVersion: example.com/v1, kind: Note, crd: {spec: {properties: {text: {type: string}}}}}
+  vars: {text: '${{ parent.spec.text }}'}
+  children:
+    - {id: page, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: page}, data: {text: '${{ vars.text }}'}}}
+";
+
+fn with_steps(steps: &str) -> Folder {
+    let test =
+        format!("apiVersion: evenkeel.dev/v1alpha1\nkind: Test\nmetadata: {{name: edits}}\nspec:\n  steps:{steps}\n");
+    Folder::new().with("rules.yaml", NOTES).with("test.yaml", test)
+}
+
+#[tokio::test]
+async fn check_places_the_mistakes_of_an_edit_in_the_test() {
+    for (edit, column, message) in [
+        ("{patch: {children: {page: {when: parent.spec.txet}}}}", 59, "txet"),
+        ("{patch: {children: {page: {wen: 'true'}}}}", 41, "unknown key `wen`"),
+        ("{patch: {children: {paeg: null}}}", 34, "no entry has the id `paeg`"),
+        ("{patch: {children: {page: 1}}}", 40, "expected a patch"),
+        ("{patch: {children: [{id: a}]}}", 35, "the key `object` is missing"),
+        ("{patch: {vars: null}}", 15, "after this edit, spec.children[0].object.data.text: "),
+        ("{replace: {parent: {apiVersion: v1, kind: Pod}, suspend: 3}}", 71, "expected true or false"),
+        ("{definition: nots, restore: true}", 27, "no definition beside this test is called `nots`"),
+        ("{rename: Not_A_Name}", 23, "name"),
+    ] {
+        let folder = with_steps(&format!("\n    - edit: [{edit}]\n      expectDefinition: [{{ready: true}}]"));
+        let found = parse(&folder.run("check . --format json").await.exits(1).stdout);
+        assert!(found[0]["message"].as_str().unwrap().contains(message) && found[1].is_null(), "{found:#}");
+        let place = ["file", "line", "column"].map(|key| found[0][key].clone());
+        assert_eq!(place, [json!("./test.yaml"), json!(6), json!(column)], "{edit}");
+    }
+    let folder = with_steps("\n    - {edit: [{restore: true}], expectDefinition: [{ready: true}]}");
+    assert!(folder.run("check .").await.exits(0).stdout.contains("this edit changes nothing"));
+    let folder = folder.with("other.yaml", NOTES.replace("name: notes", "name: other"));
+    assert_eq!(folder.run("check .").await.exits(1).stdout.matches("has 2 definitions beside it").count(), 2);
+    assert!(
+        with_steps("\n    - expectDefinition: [{}]")
+            .run("check .")
+            .await
+            .exits(1)
+            .stdout
+            .contains("this expects nothing")
+    );
+}
+
+#[tokio::test]
+async fn a_test_upgrades_its_definition_on_the_least_role_across_restarts_and_under_chaos() {
+    let folder = with_steps("
+    - name: the engine starts with an older version
+      edit:
+        - replace:
+            parent: {apiVersion: example.com/v1, kind: Note, crd: {spec: {properties: {text: {type: string}}}}}
+            children: [{id: old, object: &old {apiVersion: v1, kind: ServiceAccount, metadata: {name: old}}}]
+      apply: [{apiVersion: example.com/v1, kind: Note, metadata: {name: a}, spec: {text: hello}}]
+      expect: [*old]
+      expectAbsent: [&page {apiVersion: v1, kind: ConfigMap, metadata: {name: page}}]
+    - name: the version in the files takes over while the engine is down
+      restart: true
+      edit: [{restore: true}]
+      expect: [{<<: *page, data: {text: hello}}]
+      expectAbsent: [*old]
+      expectDefinition: [{ready: true}]
+    - name: a field that an edit adds can be used in the same step
+      edit:
+        - patch:
+            parent: {crd: {spec: {properties: {key: {type: string, default: none}}}}}
+            children: {key: {object: {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: '${{ parent.spec.key }}'}}}}
+      patch: [{apiVersion: example.com/v1, kind: Note, metadata: {name: a}, spec: {key: given}}]
+      expect: [*page, {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: given}}]");
+    assert!(folder.run("test . --rbac --chaos --seed 1").await.exits(0).stdout.ends_with("2 passed, 0 failed\n"));
+}
+
+#[tokio::test]
+async fn a_standing_that_differs_and_an_approval_of_nothing_fail_their_steps() {
+    let test = |step: &str| {
+        format!(
+            "{{apiVersion: evenkeel.dev/v1alpha1, kind: Test, metadata: {{name: t}}, spec: {{timeout: 3s, steps: [{step}]}}}}"
+        )
+    };
+    let folder = Folder::new()
+        .with("rules.yaml", NOTES)
+        .with("standing.yaml", test("{expectDefinition: [{ready: true, rollout: Halted, brakeTripped: true}]}"))
+        .with("approval.yaml", test("{approve: true, expectDefinition: [{ready: true}]}"));
+    let output = folder.run("test .").await.exits(1).stdout;
+    for piece in [
+        "notes differs: expected `rollout` to be Halted, found none; expected `brakeTripped` to be true, found false",
+        "nothing waits for an approval",
+    ] {
+        assert!(output.contains(piece), "{piece} is not in\n{output}");
+    }
+}

@@ -27,7 +27,7 @@ async fn check_places_the_mistakes_of_an_edit_in_the_test() {
         ("{patch: {children: {page: 1}}}", 40, "expected a patch"),
         ("{patch: {children: [{id: a}]}}", 35, "the key `object` is missing"),
         ("{patch: {vars: null}}", 15, "after this edit, spec.children[0].object.data.text: "),
-        ("{replace: {parent: {apiVersion: v1, kind: Pod}, suspend: 3}}", 71, "expected true or false"),
+        ("{replace: {parent: {apiVersion: v1, kind: Pod}, suspend: 3}}", 71, "expected a boolean"),
         ("{definition: nots, restore: true}", 27, "no definition beside this test is called `nots`"),
         ("{rename: Not_A_Name}", 23, "name"),
     ] {

@@ -1,5 +1,6 @@
 //! The commands. Data goes to stdout and logs to stderr; the exit code is 0, 1 for findings or failure, 2 for usage.
 
+mod approve;
 mod check;
 mod default_brake;
 mod diff;
@@ -10,10 +11,12 @@ mod output;
 mod rbac;
 mod release;
 mod render;
+mod rollback;
 mod rules;
 mod run;
 #[cfg(feature = "sandbox")]
 mod sandbox;
+mod status;
 #[cfg(feature = "sandbox")]
 mod test;
 
@@ -50,6 +53,12 @@ enum Command {
     Diff(diff::Args),
     /// Show why a parent is, or is not, Ready
     Explain(explain::Args),
+    /// Show how definitions, their parents and their rollouts are doing
+    Status(status::Args),
+    /// Approve what a rollout, the brake or a CRD edit waits for
+    Approve(approve::Args),
+    /// End a rollout, and return its parents to the stable revision
+    Rollback(rollback::Args),
     /// Run the Test documents beside definitions, on a real API server
     #[cfg(feature = "sandbox")]
     Test(test::Args),
@@ -118,6 +127,9 @@ fn dispatch(command: Command) -> Outcome {
         Command::Render(args) => render::run(&args),
         Command::Diff(args) => block_on(1, diff::run(args)),
         Command::Explain(args) => block_on(1, explain::run(args)),
+        Command::Status(args) => block_on(1, status::run(args)),
+        Command::Approve(args) => block_on(1, approve::run(args)),
+        Command::Rollback(args) => block_on(1, rollback::run(args)),
         #[cfg(feature = "sandbox")]
         Command::Test(args) => {
             block_on(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)), test::run(args))
@@ -128,7 +140,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Sandbox => block_on(1, sandbox::run()),
         Command::Init(args) => init::run(&args),
         Command::Schema { kind } => output::data(&kind.text()).and(exit_code(true)),
-        Command::Crd => output::data(&yaml::to_string(&crate::engine::source::cluster::crd())).and(exit_code(true)),
+        Command::Crd => output::data(&yaml::to_string(&crate::engine::source::crd())).and(exit_code(true)),
         Command::Completions { shell } => {
             let mut script = vec![];
             clap_complete::generate(shell, &mut Cli::command(), "evenkeel", &mut script);

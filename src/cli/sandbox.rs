@@ -66,7 +66,7 @@ pub async fn run_engine(
     };
     let connection = Connection::open(&Target { kubeconfig: Some(sandbox.kubeconfig()), ..target }).await?;
     let user = User::new(connection.clone());
-    let reconciler_crd = matches!(source, Source::Cluster).then(source::cluster::crd);
+    let reconciler_crd = matches!(source, Source::Cluster).then(source::crd);
     for crd in rules.files.with_role(Role::Crd).map(|document| &document.value).chain(&reconciler_crd) {
         user.apply(crd, "sample").await?;
     }

@@ -59,6 +59,18 @@ pub enum Phase {
     Complete,
 }
 
+impl Phase {
+    pub const ALL: [Self; 7] = [
+        Self::Planning,
+        Self::Progressing,
+        Self::AwaitingApproval,
+        Self::Refused,
+        Self::Halted,
+        Self::RolledBack,
+        Self::Complete,
+    ];
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Brake {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use super::{Reconciler, Spec, Test};
+use super::{Reconciler, Test};
 use crate::model::{Shape, items};
 
 pub static RECONCILER: LazyLock<Shape> = LazyLock::new(Shape::of::<Reconciler>);
@@ -17,9 +17,9 @@ pub fn json_schema<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-/// The schema of a Reconciler's `spec` for its CRD.
-pub fn structural_spec() -> Value {
-    structural(&json_schema::<Spec>())
+/// The schema of a part of a Reconciler for its CRD.
+pub fn structural_schema<T: JsonSchema>() -> Value {
+    structural(&json_schema::<T>())
 }
 
 /// A structural schema has one type for each field, so a field with alternatives keeps whatever it is given.

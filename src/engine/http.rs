@@ -6,7 +6,7 @@ use http::{Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{net::TcpListener, runtime::Handle, task::JoinSet, time::Instant};
 
-use super::shared::Shared;
+use super::{shared::Shared, standing::Standing};
 
 /// Runs beside the `engine`, so that it answers in time when that is busy, and can tell when it is stuck.
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>, engine: Handle) {
@@ -31,6 +31,14 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>, engine: Handle) {
     }
 }
 
+/// They are worked out for each scrape, so that no series can outlast its definition.
+fn show_standings(shared: &Shared) {
+    let names: Vec<_> = shared.reports.borrow().iter().flat_map(|reports| reports.keys().cloned()).collect();
+    let (outlooks, nothing) = (shared.outlooks.borrow(), Standing::default());
+    let standing = |name: &str| outlooks.get(name).map_or(&nothing, |outlook| &outlook.standing);
+    shared.metrics.show_standings(names.iter().map(|name| (name.as_str(), standing(name))));
+}
+
 fn answer(path: &str, shared: &Shared, engine: &Handle) -> Response<String> {
     let (status, body) = match path {
         "/healthz" => match shared.pulse.check(Instant::now()) {
@@ -42,6 +50,7 @@ fn answer(path: &str, shared: &Shared, engine: &Handle) -> Response<String> {
         "/metrics" => {
             shared.metrics.tasks.set(engine.metrics().num_alive_tasks() as i64);
             shared.metrics.leader.set(shared.is_leading().into());
+            show_standings(shared);
             (StatusCode::OK, shared.metrics.text())
         }
         _ => (StatusCode::NOT_FOUND, "try /healthz, /readyz or /metrics\n".to_owned()),

@@ -10,6 +10,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use super::standing::{Phase, Standing};
 use crate::{cluster::Stats, plan::Health};
 
 type ByDefinition = [(&'static str, String); 1];
@@ -27,6 +28,9 @@ pub struct Metrics {
     pub skipped_writes: Family<ByDefinition, Counter>,
     pub contested: Family<ByDefinition, Gauge>,
     pub definition_ready: Family<ByDefinition, Gauge>,
+    rollout: Family<ByDefinitionAnd, Gauge>,
+    brake_tripped: Family<ByDefinition, Gauge>,
+    approval_pending: Family<ByDefinition, Gauge>,
     pub queue_depth: Gauge,
     pub leader: Gauge,
     pub tasks: Gauge,
@@ -83,6 +87,9 @@ impl Metrics {
             ),
             contested: add(into, "contested_children", "Objects that another writer keeps changing", Family::default()),
             definition_ready: add(into, "definition_ready", "1 while the definition runs", Family::default()),
+            rollout: add(into, "rollout", "1 for the phase that the definition's rollout is in", Family::default()),
+            brake_tripped: add(into, "brake_tripped", "1 while the brake holds deletes back", Family::default()),
+            approval_pending: add(into, "approval_pending", "1 while something waits for approval", Family::default()),
             queue_depth: add(into, "queue_depth", "Parents that wait for a pass", Gauge::default()),
             tasks: add(into, "tasks", "Live tasks: watches, passes and connections", Gauge::default()),
             leader: add(into, "leader", "1 while this process may write", Gauge::default()),
@@ -98,6 +105,21 @@ impl Metrics {
 
     pub fn count_parent(&self, definition: &str, health: Health, by: i64) {
         self.parents.get_or_create(&of_and(definition, "state", health.name())).inc_by(by);
+    }
+
+    /// Replaces the series that tell how each definition stands.
+    pub fn show_standings<'a>(&self, standings: impl Iterator<Item = (&'a str, &'a Standing)>) {
+        self.rollout.clear();
+        self.brake_tripped.clear();
+        self.approval_pending.clear();
+        for (definition, Standing { rollout, brake, pending_approval, .. }) in standings {
+            for phase in Phase::ALL {
+                let is_current = rollout.as_ref().is_some_and(|rollout| rollout.phase == phase);
+                self.rollout.get_or_create(&of_and(definition, "phase", &format!("{phase:?}"))).set(is_current.into());
+            }
+            self.brake_tripped.get_or_create(&of(definition)).set(brake.is_some().into());
+            self.approval_pending.get_or_create(&of(definition)).set(pending_approval.is_some().into());
+        }
     }
 
     pub fn forget(&self, definition: &str) {

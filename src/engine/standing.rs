@@ -36,11 +36,15 @@ pub struct Standing {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Parents {
+    /// All the objects that the definition selects.
     pub total: u64,
+    /// Those whose children are all as rendered, and ready.
     pub ready: u64,
+    /// Those that wait for a child or an input.
     pub progressing: u64,
     /// Those that are stalled, or whose requests fail.
     pub failing: u64,
+    /// Those that are left alone, by their annotation or by `suspend`.
     pub paused: u64,
     /// The commonest reasons why parents are not ready.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -50,7 +54,9 @@ pub struct Parents {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct CommonReason {
+    /// As in a parent's condition.
     pub reason: String,
+    /// How many parents have it.
     pub count: u64,
     /// A few of those parents.
     pub names: Vec<String>,
@@ -70,6 +76,7 @@ pub struct Revisions {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Accepted {
+    /// The hash of the spec.
     pub revision: String,
     /// When the engine first ran it, in RFC 3339.
     pub at: String,
@@ -78,9 +85,12 @@ pub struct Accepted {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Rollout {
+    /// The revision that it brings.
     pub revision: String,
     /// Tells this rollout from another one of the same revision. A rollback by hand names it.
     pub id: String,
+    /// Planning, Progressing or AwaitingApproval while it goes on, and then Complete. Refused if it would break the
+    /// rendering of too many parents, and Halted or RolledBack if too many have failed.
     pub phase: Phase,
     /// The current step, from 1.
     pub step: u64,
@@ -114,8 +124,11 @@ pub struct Impact {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FailingParent {
+    /// With its namespace, if it has one.
     pub name: String,
+    /// Why it is not ready, in one word.
     pub reason: String,
+    /// The same in full.
     pub message: String,
 }
 

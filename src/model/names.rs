@@ -30,6 +30,8 @@ pub const ONCE_FINALIZER: &str = "once.evenkeel.dev/unrecorded";
 
 /// The engine's field manager for what belongs to no definition.
 pub const MANAGER: &str = "evenkeel";
+/// The field manager of what a person asks for with `approve` and `rollback`.
+pub const COMMAND_MANAGER: &str = "evenkeel-command";
 
 /// The longest slug that leaves room for a prefix in the 63 characters of a key.
 const SLUG_LENGTH: usize = 50;

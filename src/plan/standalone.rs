@@ -1,7 +1,7 @@
 //! The same quiet rules for what the engine writes outside any parent: CRDs, and the status of a `Reconciler`.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     compare::drift::Drift,
@@ -57,12 +57,13 @@ pub fn released_status(parent: &Object, slug: &names::Slug, now: Timestamp) -> O
     farewell(parent, slug, |_| has_builtins, now).map(|patch| status_op(parent, patch))
 }
 
-/// The write that makes a `Reconciler` object tell how its definition is doing, if it does not already.
+/// The write that makes a `Reconciler` object tell how its definition is doing, if it does not already. `fields`
+/// are all those beside the conditions and the generation.
 pub fn reconciler_status(
     live: &Object,
     generation: i64,
     state: &Result<String, Problem>,
-    last_good: Option<&str>,
+    mut fields: Map<String, Value>,
     now: Timestamp,
 ) -> Option<Op> {
     let mut list = items(&live["status"]["conditions"]).to_vec();
@@ -79,10 +80,8 @@ pub fn reconciler_status(
             _ => list.retain(|condition| condition["type"] != name),
         }
     }
-    let mut status = json!({"observedGeneration": generation, "conditions": list});
-    if let Some(spec) = last_good {
-        status[LAST_GOOD] = spec.into();
-    }
+    fields.extend([("observedGeneration".into(), json!(generation)), ("conditions".into(), list.into())]);
+    let status = Value::Object(fields);
     (status != live["status"])
         .then(|| status_op(live, merge_patch(&live["status"], &status, &FieldPath::default(), &mut vec![])))
 }

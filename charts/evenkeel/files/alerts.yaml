@@ -25,6 +25,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} parents of {{ $labels.definition }} are stalled or failing."
+      - alert: EvenkeelRolloutStopped
+        expr: max by (namespace, job, definition, phase) (evenkeel_rollout{phase=~"Refused|Halted|RolledBack"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The rollout of {{ $labels.definition }} is {{ $labels.phase }}, so its parents do not run its spec.
+            `evenkeel status {{ $labels.definition }}` says why.
+      - alert: EvenkeelBrakeTripped
+        expr: max by (namespace, job, definition) (evenkeel_brake_tripped) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The brake of {{ $labels.definition }} holds deletes back until someone approves them or undoes their cause.
+            `evenkeel status {{ $labels.definition }}` shows them.
       - alert: EvenkeelContested
         expr: sum by (namespace, job, definition) (max_over_time(evenkeel_contested_children[2m])) > 0
         for: 10m

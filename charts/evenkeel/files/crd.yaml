@@ -17,6 +17,32 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.parents.total
+      name: Parents
+      type: integer
+    - jsonPath: .status.parents.ready
+      name: Parents-Ready
+      type: integer
+    - jsonPath: .status.parents.progressing
+      name: Progressing
+      type: integer
+    - jsonPath: .status.parents.failing
+      name: Failing
+      type: integer
+    - jsonPath: .status.rollout.phase
+      name: Rollout
+      type: string
+    - jsonPath: .status.revisions.stable
+      name: Revision
+      priority: 1
+      type: string
+    - jsonPath: .status.pendingApproval
+      name: Approval
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Status
       priority: 1
@@ -491,8 +517,26 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Whether the definition runs, and if not, why.
+            description: Whether the definition runs, and how its parents, its rollout and its brake are doing.
             properties:
+              brake:
+                description: Present while the brake holds deletes back.
+                properties:
+                  deleted:
+                    description: How many have gone within it.
+                    type: integer
+                  examples:
+                    description: A few of those, each with its reason.
+                    items:
+                      type: string
+                    type: array
+                  limit:
+                    description: How many objects may go within the window.
+                    type: integer
+                  waiting:
+                    description: How many wait.
+                    type: integer
+                type: object
               conditions:
                 items:
                   properties:
@@ -525,6 +569,132 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              parents:
+                description: How the parents are doing.
+                properties:
+                  failing:
+                    description: Those that are stalled, or whose requests fail.
+                    type: integer
+                  paused:
+                    description: Those that are left alone, by their annotation or by `suspend`.
+                    type: integer
+                  progressing:
+                    description: Those that wait for a child or an input.
+                    type: integer
+                  ready:
+                    description: Those whose children are all as rendered, and ready.
+                    type: integer
+                  reasons:
+                    description: The commonest reasons why parents are not ready.
+                    items:
+                      properties:
+                        count:
+                          description: How many parents have it.
+                          type: integer
+                        names:
+                          description: A few of those parents.
+                          items:
+                            type: string
+                          type: array
+                        reason:
+                          description: As in a parent's condition.
+                          type: string
+                      type: object
+                    type: array
+                  total:
+                    description: All the objects that the definition selects.
+                    type: integer
+                type: object
+              pendingApproval:
+                description: The hash to give to `evenkeel approve`, or to put in the annotation `evenkeel.dev/approve`.
+                type: string
+              pendingChange:
+                description: What that hash approves.
+                type: string
+              revisions:
+                description: The versions of the spec, each named by its hash.
+                properties:
+                  history:
+                    description: Newest first.
+                    items:
+                      properties:
+                        at:
+                          description: When the engine first ran it, in RFC 3339.
+                          type: string
+                        revision:
+                          description: The hash of the spec.
+                          type: string
+                      type: object
+                    type: array
+                  namespace:
+                    description: Where the engine keeps them.
+                    type: string
+                  stable:
+                    description: What new parents get, and what a rollback returns to.
+                    type: string
+                type: object
+              rollout:
+                description: The rollout of the newest revision.
+                properties:
+                  affected:
+                    description: The parents for which the two revisions differ.
+                    type: integer
+                  changed:
+                    description: Objects to change.
+                    type: integer
+                  created:
+                    description: Objects to create.
+                    type: integer
+                  deleted:
+                    description: Objects to delete, and patches to withdraw.
+                    type: integer
+                  failing:
+                    description: A few of the parents that ended it.
+                    items:
+                      properties:
+                        message:
+                          description: The same in full.
+                          type: string
+                        name:
+                          description: With its namespace, if it has one.
+                          type: string
+                        reason:
+                          description: Why it is not ready, in one word.
+                          type: string
+                      type: object
+                    type: array
+                  id:
+                    description: Tells this rollout from another one of the same revision. A rollback by hand names it.
+                    type: string
+                  moved:
+                    description: How many of the affected parents run the new revision.
+                    type: integer
+                  phase:
+                    description: |-
+                      Planning, Progressing or AwaitingApproval while it goes on, and then Complete. Refused if it would break the
+                      rendering of too many parents, and Halted or RolledBack if too many have failed.
+                    enum:
+                    - Planning
+                    - Progressing
+                    - AwaitingApproval
+                    - Refused
+                    - Halted
+                    - RolledBack
+                    - Complete
+                    type: string
+                  renderErrors:
+                    description: The parents that render under the stable revision only.
+                    type: integer
+                  revision:
+                    description: The revision that it brings.
+                    type: string
+                  step:
+                    description: The current step, from 1.
+                    type: integer
+                  steps:
+                    description: The number of steps, with the last one that moves all that is left.
+                    type: integer
+                type: object
             type: object
         required:
         - spec

@@ -6,7 +6,7 @@ use kube::{
     core::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::watcher::{self, Event},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::{
@@ -15,64 +15,15 @@ use super::{
 };
 use crate::{
     cluster,
-    definition::{Level, schema},
+    definition::Level,
     engine::shared::Shared,
     model::{Kind, KindName, Object, Seen, names},
     plan::{self, standalone::LAST_GOOD},
-    program::{self, Program},
+    program::Program,
 };
 
 pub fn kind() -> Kind {
     Kind { namespaced: false, ..Kind::guessed(&KindName::new(names::API_VERSION, "Reconciler")) }
-}
-
-pub fn crd() -> Value {
-    let kind = kind();
-    let message = json!({"name": "Status", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": kind.resource()},
-        "spec": {
-            "group": kind.id.group,
-            "scope": "Cluster",
-            "names": {"kind": kind.id.kind, "plural": kind.plural, "singular": "reconciler"},
-            "versions": [{
-                "name": kind.version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": [
-                    {"name": "Parent", "type": "string", "jsonPath": ".spec.parent.kind"},
-                    program::ready_column(),
-                    message,
-                    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-                ],
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "description": "Describes one operator: the kind to watch, the children to own, and how to compute status.",
-                    "required": ["spec"],
-                    "properties": {
-                        "spec": schema::structural_spec(),
-                        "status": {
-                            "type": "object",
-                            "description": "Whether the definition runs, and if not, why.",
-                            // Without it, kstatus would call a definition that no engine has seen ready.
-                            "default": {"observedGeneration": -1},
-                            "properties": {
-                                "observedGeneration": {"type": "integer", "format": "int64"},
-                                "conditions": program::condition_list_schema(),
-                                LAST_GOOD: {
-                                    "type": "string",
-                                    "description": "The last spec that ran, as JSON. It runs while a newer one cannot.",
-                                },
-                            },
-                        },
-                    },
-                }},
-            }],
-        },
-    })
 }
 
 /// The program of a `Reconciler` object, or its errors with their field paths.

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod files;
+mod reconciler_crd;
 mod status;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -9,6 +10,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+pub use self::reconciler_crd::crd;
 use super::shared::Shared;
 use crate::{
     cluster::tasks::caught_aside,

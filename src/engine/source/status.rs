@@ -2,14 +2,24 @@
 //!
 //! That version is code that the engine will run, so it is kept where only the engine writes. It also goes with its object.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Written;
 use crate::{
-    engine::{perform::write, retry, shared::Shared},
-    model::{Failure, Kind, Object, names},
+    engine::{
+        perform::write,
+        retry,
+        shared::{Outlook, Report, Shared},
+        standing::Standing,
+    },
+    model::{Digest, Failure, Kind, Object, names},
     plan::{
         Class, Op, Problem, Reason,
         standalone::{self, LAST_GOOD},
@@ -35,22 +45,30 @@ struct Writer<'a> {
     kind: &'a Kind,
     /// The answers to our own requests, until the watch has caught up with them.
     fresher: BTreeMap<String, Object>,
-    /// The revision of a CRD from before [`LAST_GOOD`], under which the server drops that field.
-    old_crd: Option<Option<String>>,
+    old_crd: Option<OldCrd>,
+}
+
+/// A CRD from an earlier release. Sending a field that it does not know would be a write without end.
+struct OldCrd {
+    revision: Option<String>,
+    /// The fields of the status that the server has dropped.
+    drops: BTreeSet<String>,
 }
 
 pub async fn keep(shared: &Shared, kind: &Kind, mut seen: watch::Receiver<Entries>) {
     let (mut reports, mut leading, mut kinds) =
         (shared.reports.subscribe(), shared.leading.subscribe(), shared.kinds.changed.subscribe());
+    let mut outlooks = shared.outlooks.subscribe();
     let (mut writer, mut failures) = (Writer { shared, kind, fresher: BTreeMap::new(), old_crd: None }, 0);
     loop {
         let entries = seen.borrow_and_update().clone();
         reports.mark_unchanged();
+        outlooks.mark_unchanged();
         let version = |object: &Object| object.resource_version().parse::<u64>().unwrap_or(0);
         writer
             .fresher
             .retain(|name, ours| entries.get(name).is_some_and(|entry| version(&entry.object) < version(ours)));
-        writer.old_crd.take_if(|revision| *revision != shared.kinds.crd_revision(&kind.id));
+        writer.old_crd.take_if(|crd| crd.revision != shared.kinds.crd_revision(&kind.id));
         let mut failed = None;
         for (name, entry) in entries.iter().filter(|_| *leading.borrow() && shared.settings.shard.is_first()) {
             if let Err(failure) = writer.write(entry).await {
@@ -68,6 +86,7 @@ pub async fn keep(shared: &Shared, kind: &Kind, mut seen: watch::Receiver<Entrie
         tokio::select! {
             _ = seen.changed() => {}
             _ = reports.changed() => {}
+            _ = outlooks.changed() => {}
             _ = leading.changed() => {}
             _ = kinds.changed(), if writer.old_crd.is_some() => {}
         }
@@ -86,23 +105,38 @@ impl Writer<'_> {
             Err(failure) if failure.needs_fresh_read() => api.get(self.kind, &reference).await?,
             Err(_) => None,
         };
-        let was_dropped = current.as_ref().is_some_and(|current| current["status"][LAST_GOOD].is_null());
-        if written.is_ok() && was_dropped && op.body()["status"][LAST_GOOD].is_string() {
-            tracing::warn!("no last good version outlasts a restart until `evenkeel crd` is applied again");
-            self.old_crd = Some(crd);
+        if let Some(stored) = current.as_ref().filter(|_| written.is_ok()) {
+            self.note_dropped(crd, &op.body()["status"], &stored["status"]);
         }
         self.fresher.extend(current.map(|current| (name.to_owned(), current)));
         written.map(drop)
     }
 
+    fn note_dropped(&mut self, revision: Option<String>, sent: &Value, stored: &Value) {
+        let sent = sent.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let dropped: Vec<_> = sent.map(|(field, _)| field.clone()).filter(|field| stored[field].is_null()).collect();
+        if dropped.is_empty() {
+            return;
+        }
+        let fields = dropped.join(", ");
+        tracing::warn!(fields, "a Reconciler's status cannot hold these until `evenkeel crd` is applied again");
+        self.old_crd.get_or_insert(OldCrd { revision, drops: BTreeSet::new() }).drops.extend(dropped);
+    }
+
     fn next_write(&self, entry: &Entry, live: &Object) -> Option<Op> {
-        let (report, stored) = (self.shared.report(live.name()), live["status"][LAST_GOOD].as_str());
-        let last_good = report.as_ref().and_then(|report| report.last_good.as_deref()).or(stored);
+        let generation = entry.object.generation().filter(|generation| live.generation() == Some(*generation))?;
+        let (report, outlook) =
+            (self.shared.report(live.name()), self.shared.outlooks.borrow().get(live.name()).cloned());
+        let stored = &live["status"];
+        let last_good = report.as_ref().and_then(|report| report.last_good.as_deref()).or(stored[LAST_GOOD].as_str());
         let is_too_large = last_good.is_some_and(|spec| spec.len() > MAX_LAST_GOOD);
-        let state = match (&entry.compiled, &report) {
-            (Err(errors), _) => Err(Problem::new(Class::Stalled, Reason::InvalidDefinition, errors)),
-            (Ok((program, suspects)), Some(report)) if report.digest == program.digest => {
-                report.state.clone().map(|mut message| {
+        let state = match &entry.compiled {
+            Err(errors) => Err(Problem::new(Class::Stalled, Reason::InvalidDefinition, errors)),
+            Ok((program, suspects)) => {
+                let needs_outlook = program.rollout.is_some() || program.brake.is_some();
+                let fallback = Outlook { digest: program.digest, ..Outlook::default() };
+                let outlook = outlook.as_ref().or((!needs_outlook).then_some(&fallback));
+                state_of(program.digest, report.as_ref()?, outlook)?.map(|mut message| {
                     if !suspects.is_empty() {
                         message += &format!("; but check {suspects}");
                     }
@@ -113,11 +147,72 @@ impl Writer<'_> {
                     message
                 })
             }
-            (Ok(_), _) => return None,
         };
-        let generation = entry.object.generation().filter(|generation| live.generation() == Some(*generation))?;
+        let Value::Object(mut fields) = json!(standing(outlook, stored)) else { return None };
         // An older version must not stay in the place of one that is too large.
-        let last_good = last_good.filter(|_| !is_too_large && self.old_crd.is_none());
-        standalone::reconciler_status(live, generation, &state, last_good, jiff::Timestamp::now())
+        fields.extend(last_good.filter(|_| !is_too_large).map(|spec| (LAST_GOOD.to_owned(), spec.into())));
+        fields.retain(|field, _| self.old_crd.as_ref().is_none_or(|crd| !crd.drops.contains(field)));
+        standalone::reconciler_status(live, generation, &state, fields, jiff::Timestamp::now())
+    }
+}
+
+/// How the version with this digest is doing, once that is known. A version that runs may still have to be rolled out.
+fn state_of(digest: Digest, report: &Report, outlook: Option<&Outlook>) -> Option<Result<String, Problem>> {
+    match (report.digest == digest).then(|| report.state.clone())? {
+        Err(problem) => Some(Err(problem)),
+        Ok(message) => {
+            Some(outlook.filter(|outlook| outlook.digest == digest)?.problem.clone().map_or(Ok(message), Err))
+        }
+    }
+}
+
+/// What this process does not know yet stays as it is stored, so that a restart writes nothing.
+fn standing(outlook: Option<Outlook>, status: &Value) -> Standing {
+    let stored = Standing::deserialize(status).unwrap_or_default();
+    match outlook {
+        Some(Outlook { standing, .. }) => Standing { parents: standing.parents.or(stored.parents), ..standing },
+        None => stored,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_ready_only_once_its_report_and_its_outlook_agree() {
+        let (old, new) = (Digest::of(&"old"), Digest::of(&"new"));
+        let problem = |reason| Problem::new(Class::Blocked, reason, "");
+        let (runs, waits, rolls) =
+            (Ok("runs".to_owned()), problem(Reason::WaitingForCrds), problem(Reason::RollingOut));
+        for (reported, state, outlook, expected) in [
+            (new, runs.clone(), Some((new, None)), Some(runs.clone())),
+            (new, runs.clone(), Some((new, Some(rolls.clone()))), Some(Err(rolls.clone()))),
+            (new, runs.clone(), Some((old, None)), None),
+            (new, runs.clone(), Some((old, Some(rolls.clone()))), None),
+            (new, runs.clone(), None, None),
+            (old, runs.clone(), Some((new, None)), None),
+            (new, Err(waits.clone()), Some((new, Some(rolls.clone()))), Some(Err(waits.clone()))),
+            (new, Err(waits.clone()), None, Some(Err(waits.clone()))),
+        ] {
+            let report = Report { digest: reported, state, last_good: None, pending: None };
+            let outlook = outlook.map(|(digest, problem)| Outlook { digest, problem, ..Outlook::default() });
+            assert_eq!(state_of(new, &report, outlook.as_ref()), expected, "{report:?} {outlook:?}");
+        }
+    }
+
+    #[test]
+    fn only_what_is_not_known_yet_is_taken_from_the_stored_status() {
+        let stored = json!({"conditions": [], "parents": {"total": 7}, "pendingApproval": "abc"});
+        let total_and_approval = |outlook| {
+            let standing = standing(outlook, &stored);
+            (standing.parents.unwrap().total, standing.pending_approval.is_some())
+        };
+        let mut counted = Outlook::default();
+        counted.standing.parents = Some(Default::default());
+        assert_eq!(
+            [None, Some(Outlook::default()), Some(counted)].map(total_and_approval),
+            [(7, true), (7, false), (0, false)]
+        );
     }
 }

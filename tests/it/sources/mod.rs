@@ -3,6 +3,7 @@
 mod kinds;
 mod last_good;
 mod removal;
+mod standing;
 
 use std::{fs, os::unix::fs::symlink, sync::LazyLock};
 
@@ -124,8 +125,8 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     assert_eq!(world.take_writes().await, writes, "the order of keys changes nothing");
     let table = world.kubectl("get reconcilers").await.exits(0).stdout;
     assert_eq!(
-        table.split_whitespace().take(7).collect::<Vec<_>>(),
-        ["NAME", "PARENT", "READY", "AGE", "webapp", "WebApp", "True"]
+        table.lines().map(|line| line.split_whitespace().take(4).collect::<Vec<_>>()).collect::<Vec<_>>(),
+        [["NAME", "PARENT", "READY", "REASON"], ["webapp", "WebApp", "True", "Running"]]
     );
     eventually("kubectl explain", async || {
         world.kubectl("explain reconciler.spec.children.adopt").await.stdout.contains("Takes over").then_some(())

@@ -72,6 +72,10 @@ impl Definition {
         self.parents.iter().flat_map(|interest| interest.watch.keys(&self.selector, &self.slug)).collect()
     }
 
+    pub fn has_listed_parents(&self) -> bool {
+        self.parents.iter().all(|interest| interest.watch.read(|_| ()).is_ok())
+    }
+
     /// Why the children of this kind cannot be watched in any namespace.
     pub fn failure_to_watch(&self, id: &GroupKind) -> Option<Failure> {
         let failures = self.children.get(id)?.iter().map(|watch| match watch.read(|_| ()) {

@@ -13,27 +13,28 @@ use tokio::{
 
 use super::{
     approvals::Channel,
-    definition::Running,
+    governor::{self, Order, Origin},
     ledger,
+    lineup::Lineup,
     share::Share,
     shared::Shared,
     source::{Definitions, Written},
-    supervisor::{Event, Supervisor},
 };
 use crate::{
     cluster::tasks::{Task, restarting},
     model::{Digest, names::Slug},
     plan::Record,
-    program::Program,
 };
 
 /// All that is known under one definition's name.
 pub struct Slot {
-    /// Its supervisor's number, and the way to it. That holds the newest version, while `running` may be an older one.
+    /// Its supervisor's number, and the way to it. That holds the newest version, while the lineup may have older ones.
     supervisor: Option<(u64, watch::Sender<Written>)>,
     /// All that its revisions have used, in case the ledger is gone when it is removed.
     used: Record,
-    pub running: Option<Running>,
+    pub lineup: Option<Arc<Lineup>>,
+    /// The dispatcher has heard of every parent that existed when the lineup began.
+    pub knows_all_parents: bool,
     pub share: Arc<Share>,
     pub passes: usize,
     /// It waits for its passes to end before its parents are freed.
@@ -41,13 +42,14 @@ pub struct Slot {
 }
 
 enum News {
-    From(u64, Event),
+    From(u64, Order),
     /// The definitions that this engine has run, and not yet released.
     Registered(BTreeSet<String>),
 }
 
 pub struct Roster {
     shared: Arc<Shared>,
+    origin: Origin,
     pub slots: BTreeMap<Arc<str>, Slot>,
     /// By their names as readers of a watch.
     pub readers: HashMap<Digest, Arc<str>>,
@@ -60,21 +62,33 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub fn new(shared: Arc<Shared>, origin: Origin) -> Self {
         let (events, news) = mpsc::unbounded_channel();
         let (slots, readers, releases) = Default::default();
-        Self { shared, slots, readers, tasks: JoinSet::new(), releases, events, news, supervisors: 0, is_loaded: false }
+        Self {
+            shared,
+            origin,
+            slots,
+            readers,
+            tasks: JoinSet::new(),
+            releases,
+            events,
+            news,
+            supervisors: 0,
+            is_loaded: false,
+        }
     }
 
-    /// What a supervisor tells next. Nothing is lost if the wait is cancelled.
-    pub async fn next_event(&mut self) -> Event {
+    /// What a governor tells next, with its definition. Nothing is lost if the wait is cancelled.
+    pub async fn next_order(&mut self) -> (Arc<str>, Order) {
         loop {
             tokio::select! {
                 Some(news) = self.news.recv() => match news {
                     // A definition may have been removed, and added again, since this was sent.
-                    News::From(number, event) => {
-                        if self.slots.values().flat_map(|slot| &slot.supervisor).any(|(current, _)| *current == number) {
-                            return event;
+                    News::From(number, order) => {
+                        let is_its = |slot: &Slot| slot.supervisor.as_ref().is_some_and(|(current, _)| *current == number);
+                        if let Some((name, _)) = self.slots.iter().find(|(_, slot)| is_its(slot)) {
+                            return (name.clone(), order);
                         }
                     }
                     News::Registered(names) => {
@@ -97,10 +111,12 @@ impl Roster {
     pub fn update(&mut self, definitions: Definitions) {
         let mut known = self.shared.known.lock();
         for (name, slot) in self.slots.iter_mut().filter(|(name, _)| !definitions.contains_key(&***name)) {
-            if let Some(running) = slot.running.take() {
-                running.revision.supersede();
-                self.readers.remove(&running.definition.reader);
+            if let Some(lineup) = slot.lineup.take() {
+                lineup.supersede();
+                self.readers.retain(|_, reader| reader != name);
             }
+            self.shared.outlooks.send_if_modified(|outlooks| outlooks.remove(&**name).is_some());
+            self.shared.approvals.set(name, Channel::Request, None);
             (slot.supervisor, slot.removed) = (None, true);
             known.insert(Slug::new(name), false);
             self.shared.approvals.set(name, Channel::Annotation, None);
@@ -116,8 +132,15 @@ impl Roster {
             self.releases.remove(name.as_str()).inspect(AbortHandle::abort);
             self.shared.approvals.set(&name, Channel::Annotation, written.approval);
             let share = Arc::new(Share::of(&name));
-            let new =
-                Slot { supervisor: None, used: Record::default(), running: None, share, passes: 0, removed: false };
+            let new = Slot {
+                supervisor: None,
+                used: Record::default(),
+                lineup: None,
+                knows_all_parents: false,
+                share,
+                passes: 0,
+                removed: false,
+            };
             let slot = self.slots.entry(name.as_str().into()).or_insert(new);
             slot.removed = false;
             match &slot.supervisor {
@@ -127,8 +150,18 @@ impl Roster {
                     self.supervisors += 1;
                     let (number, shared, events) = (self.supervisors, self.shared.clone(), self.events.clone());
                     let versions = slot.supervisor.insert((number, watch::Sender::new(written))).1.subscribe();
-                    let tell = move |event| _ = events.send(News::From(number, event));
-                    self.spawn(move || Supervisor::new(shared.clone(), &name, tell.clone()).run(versions.clone()));
+                    let tell = move |order| _ = events.send(News::From(number, order));
+                    let (share, origin) = (slot.share.clone(), self.origin);
+                    self.spawn(move || {
+                        governor::run(
+                            shared.clone(),
+                            share.clone(),
+                            name.clone(),
+                            origin,
+                            versions.clone(),
+                            tell.clone(),
+                        )
+                    });
                 }
             }
         }
@@ -161,17 +194,16 @@ impl Roster {
         names
     }
 
-    /// Makes `running` what the program's definition runs, and returns its name.
-    pub fn activate(&mut self, program: &Program, running: Option<Running>) -> Option<Arc<str>> {
-        let (slot, name) = (self.slots.get_mut(program.name.as_str())?, Arc::<str>::from(program.name.as_str()));
-        if running.is_some() {
-            slot.used = slot.used.including(program);
+    pub fn activate(&mut self, name: &Arc<str>, lineup: Option<Arc<Lineup>>) {
+        let Some(slot) = self.slots.get_mut(name) else { return };
+        if let Some(previous) = std::mem::replace(&mut slot.lineup, lineup) {
+            previous.supersede();
+            previous.members().for_each(|member| _ = self.readers.remove(&member.definition.reader));
         }
-        if let Some(previous) = std::mem::replace(&mut slot.running, running) {
-            previous.revision.supersede();
-            self.readers.remove(&previous.definition.reader);
+        slot.knows_all_parents = false;
+        for member in slot.lineup.iter().flat_map(|lineup| lineup.members()) {
+            slot.used = slot.used.including(&member.revision.program);
+            self.readers.insert(member.definition.reader, name.clone());
         }
-        self.readers.extend(slot.running.as_ref().map(|running| (running.definition.reader, name.clone())));
-        Some(name)
     }
 }

@@ -13,9 +13,11 @@ use tokio::{
 };
 
 use super::{
-    definition::Running,
+    census::{Account, Census},
     definitions::Roster,
     error::Error,
+    governor::{Order, Origin},
+    lineup::Lineup,
     live::{self, Outcome},
     loops::{Brake, Pedigree, Step, Trails},
     metrics,
@@ -23,13 +25,11 @@ use super::{
     retry::sleep_until,
     shared::Shared,
     source::Definitions,
-    supervisor::Event,
 };
 use crate::{
     cluster::{Change, Key, Wake, tasks::caught},
     model::{Digest, Object, ObjectRef},
-    plan::{Health, Marker},
-    program::Program,
+    plan::{Health, Marker, Reason},
 };
 
 /// How long passes in flight may take to finish at the end. They are safe to cut, so this is a courtesy.
@@ -43,6 +43,9 @@ struct Parent {
     state: Option<Box<live::Parent>>,
     due: bool,
     counted: Option<(Health, usize)>,
+    account: Option<Account>,
+    /// No census is complete until it has had a pass under the current lineup.
+    is_awaited: bool,
     brake: Brake,
     /// If the engine made it, or has made other parents for it.
     pedigree: Option<Box<Pedigree>>,
@@ -51,9 +54,20 @@ struct Parent {
 }
 
 impl Parent {
-    fn new(definition: Arc<str>, key: Key) -> Self {
+    fn new(definition: Arc<str>, key: Key, is_awaited: bool) -> Self {
         let (state, brake) = (Some(Box::default()), Brake::default());
-        Self { definition, key, state, due: false, counted: None, brake, pedigree: None, not_before: None }
+        Self {
+            definition,
+            key,
+            state,
+            due: false,
+            counted: None,
+            account: None,
+            is_awaited,
+            brake,
+            pedigree: None,
+            not_before: None,
+        }
     }
 
     /// The pass may begin, or else must wait until then.
@@ -69,13 +83,14 @@ struct Dispatcher {
     parents: HashMap<Digest, Parent>,
     queue: Queue,
     trails: Arc<Trails>,
-    passes: JoinSet<(Step, Box<live::Parent>, Outcome)>,
+    passes: JoinSet<(Step, Arc<Lineup>, Box<live::Parent>, Outcome)>,
     /// Since when passes have been running without any of them ending.
     waiting_since: Option<Instant>,
 }
 
 pub async fn run(
     shared: Arc<Shared>,
+    origin: Origin,
     mut wakes: mpsc::UnboundedReceiver<Wake>,
     mut updates: mpsc::UnboundedReceiver<Definitions>,
     mut stop: oneshot::Receiver<()>,
@@ -84,7 +99,7 @@ pub async fn run(
     let mut heartbeat = tokio::time::interval(shared.pulse.interval());
     heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut this = Dispatcher {
-        definitions: Roster::new(shared.clone()),
+        definitions: Roster::new(shared.clone(), origin),
         parents: HashMap::new(),
         queue: Queue::new(shared.settings.concurrency),
         trails: Arc::default(),
@@ -98,12 +113,15 @@ pub async fn run(
         tokio::select! {
             _ = &mut stop => break Ok(()),
             _ = wakes.recv_many(&mut batch, 1000) => batch.drain(..).for_each(|wake| this.wake(wake)),
-            Some(Ok((step, state, outcome))) = this.passes.join_next() => this.finish(step, state, outcome),
+            Some(Ok((step, lineup, state, outcome))) = this.passes.join_next() => this.finish(step, &lineup, state, outcome),
             Some(definitions) = updates.recv() => this.update(definitions),
-            event = this.definitions.next_event() => match event {
-                Event::Activated(running) => this.activate(&running.revision.program.clone(), Some(running)),
-                Event::Deactivated(program) => this.activate(&program, None),
-                Event::CrdTimeout(message) => break Err(Error::CrdTimeout(message)),
+            (name, order) = this.definitions.next_order() => match order {
+                Order::Run(lineup) => this.activate(&name, Some(lineup)),
+                Order::Stop => this.activate(&name, None),
+                Order::WakeLosers => this.wake_losers(&name),
+                Order::Count(reply) if leading.has_changed().unwrap_or(true) => _ = reply.send(None),
+                Order::Count(reply) => _ = reply.send(this.census(&name, &mut wakes)),
+                Order::Exit(message) => break Err(Error::CrdTimeout(message)),
             },
             _ = heartbeat.tick() => this.shared.pulse.beat(Instant::now(), this.waiting_since),
             _ = leading.changed() => this.list_all_again(),
@@ -143,33 +161,62 @@ impl Dispatcher {
 
     fn drop_parent(&mut self, id: Digest) {
         self.count(id, None);
-        self.parents.remove(&id);
+        let definition = self.parents.remove(&id).and_then(|parent| self.definitions.slots.get(&parent.definition));
+        definition.inspect(|definition| definition.share.counted.notify_one());
         self.shared.activity.lock().troubles.remove(&id);
         self.queue.done(id, None, None);
     }
 
-    fn activate(&mut self, program: &Arc<Program>, running: Option<Running>) {
-        let Some(name) = self.definitions.activate(program, running.clone()) else { return };
-        let Some(Running { definition, .. }) = running else { return self.forget(|parent| parent.definition == name) };
+    fn activate(&mut self, name: &Arc<str>, lineup: Option<Arc<Lineup>>) {
+        self.definitions.activate(name, lineup.clone());
+        let Some(lineup) = lineup else { return self.forget(|parent| parent.definition == *name) };
         // A new revision may have put an end to any loop.
-        for parent in self.parents.values_mut().filter(|parent| parent.definition == name) {
-            (parent.brake, parent.not_before) = (Brake::default(), None);
+        for parent in self.parents.values_mut().filter(|parent| parent.definition == *name) {
+            (parent.brake, parent.not_before, parent.is_awaited) = (Brake::default(), None, true);
         }
-        self.requeue(|parent| parent.definition == name);
-        definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None, None));
+        self.requeue(|parent| parent.definition == *name);
+        self.enqueue_all(name, &lineup);
         // A watch that has not listed yet announces its held children when it does.
-        let listed = definition.children.values().flatten().filter_map(|watch| watch.read(|store| store.held()).ok());
-        listed.flatten().for_each(|held| self.wake_holder(&held));
+        let watches = lineup.members().flat_map(|member| member.definition.children.values().flatten());
+        watches
+            .filter_map(|watch| watch.read(|store| store.held()).ok())
+            .flatten()
+            .for_each(|held| self.wake_holder(&held));
+    }
+
+    fn enqueue_all(&mut self, name: &Arc<str>, lineup: &Lineup) {
+        let keys = lineup.members().flat_map(|member| member.definition.parent_keys());
+        keys.for_each(|key| self.enqueue(name, key, false, None, None));
     }
 
     /// Another leader may have done anything meanwhile.
     fn list_all_again(&mut self) {
         self.forget(|_| true);
+        self.definitions.slots.values_mut().for_each(|slot| slot.knows_all_parents = false);
         let running =
-            self.definitions.slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.running.clone()?)));
-        for (name, running) in running.collect::<Vec<_>>() {
-            running.definition.parent_keys().into_iter().for_each(|key| self.enqueue(&name, key, false, None, None));
+            self.definitions.slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.lineup.clone()?)));
+        running.collect::<Vec<_>>().into_iter().for_each(|(name, lineup)| self.enqueue_all(&name, &lineup));
+    }
+
+    fn wake_losers(&mut self, name: &Arc<str>) {
+        let has_losses = |parent: &Parent| parent.account.as_ref().is_some_and(|account| !account.losses().is_empty());
+        // A pass that is under way has the permits from before.
+        self.requeue(|parent| parent.definition == *name && (parent.state.is_none() || has_losses(parent)));
+    }
+
+    fn census(&mut self, name: &Arc<str>, wakes: &mut mpsc::UnboundedReceiver<Wake>) -> Option<Census> {
+        let slot = self.definitions.slots.get(name).filter(|_| self.shared.is_leading())?;
+        let (lineup, group) =
+            (slot.lineup.as_ref().filter(|lineup| lineup.lead.definition.writable)?, slot.share.group);
+        if !lineup.members().all(|member| member.definition.has_listed_parents()) {
+            return None;
         }
+        // The news of the listed parents may still be on its way.
+        (0..wakes.len()).map_while(|_| wakes.try_recv().ok()).for_each(|wake| self.wake(wake));
+        self.definitions.slots.get_mut(name)?.knows_all_parents = true;
+        let parents = || self.parents.iter().filter(|(_, parent)| parent.definition == *name);
+        let accounts = parents().filter_map(|(id, parent)| Some(((*id).into(), &parent.key, parent.account.as_ref()?)));
+        parents().all(|(_, parent)| !parent.is_awaited).then(|| Census::of(accounts, self.queue.is_busy(group)))
     }
 
     fn requeue(&mut self, wanted: impl Fn(&Parent) -> bool) {
@@ -202,26 +249,22 @@ impl Dispatcher {
     fn wake_holder(&mut self, child: &Object) {
         let Some(Marker { definition, parent, .. }) = Marker::proved(child) else { return };
         let Some((name, slot)) = self.definitions.slots.get_key_value(definition.as_str()) else { return };
-        if slot.running.as_ref().is_some_and(|running| running.revision.kinds.parent.id == parent.kind) {
+        if slot.lineup.as_ref().is_some_and(|lineup| lineup.lead.revision.kinds.parent.id == parent.kind) {
             self.enqueue(&name.clone(), Key::new(parent.namespace.as_deref(), &parent.name), true, None, None);
         }
     }
 
     fn enqueue(&mut self, name: &Arc<str>, key: Key, urgent: bool, writer: Option<Digest>, change: Option<Change>) {
-        let Some((running, group)) = self
-            .definitions
-            .slots
-            .get(name)
-            .and_then(|definition| Some((definition.running.as_ref()?, definition.share.group)))
-        else {
+        let Some(slot) = self.definitions.slots.get(name) else { return };
+        let (Some(lineup), group, is_awaited) = (&slot.lineup, slot.share.group, !slot.knows_all_parents) else {
             return;
         };
-        let id = running.revision.program.slug.parent_id(&reference(running, &key));
+        let id = lineup.lead.revision.program.slug.parent_id(&reference(lineup, &key));
         if writer == Some(id) {
             return;
         }
         let is_new = !self.parents.contains_key(&id);
-        let parent = self.parents.entry(id).or_insert_with(|| Parent::new(name.clone(), key));
+        let parent = self.parents.entry(id).or_insert_with(|| Parent::new(name.clone(), key, is_awaited));
         // Neither the end of a parent nor a later one of its name has to wait for its family.
         parent.not_before.take_if(|_| change.is_some_and(|change| change.version == Change::GONE));
         parent.brake.hear(change.and_then(|change| self.trails.origin(change, id)));
@@ -275,13 +318,13 @@ impl Dispatcher {
     fn start_pass(&mut self, id: Digest) -> Option<()> {
         let parent = self.parents.get_mut(&id)?;
         let definition = self.definitions.slots.get_mut(&parent.definition)?;
-        let running =
-            definition.running.clone().filter(|running| running.definition.writable && self.shared.is_leading());
-        let current = running
-            .map(|running| (reference(&running, &parent.key), running))
-            .filter(|(reference, running)| running.revision.program.slug.parent_id(reference) == id);
+        let lineup =
+            definition.lineup.clone().filter(|lineup| lineup.lead.definition.writable && self.shared.is_leading());
+        let current = lineup
+            .map(|lineup| (reference(&lineup, &parent.key), lineup))
+            .filter(|(reference, lineup)| lineup.lead.revision.program.slug.parent_id(reference) == id);
         // Whatever lets it run again also lists its parents again.
-        let Some((reference, running)) = current else {
+        let Some((reference, lineup)) = current else {
             self.drop_parent(id);
             return None;
         };
@@ -295,33 +338,41 @@ impl Dispatcher {
             }
         };
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
-        let turn = live::Turn { share: definition.share.clone(), trails: self.trails.clone(), step, due };
+        let turn = live::Turn {
+            share: definition.share.clone(),
+            trails: self.trails.clone(),
+            step,
+            due,
+            account: parent.account.clone(),
+        };
         definition.passes += 1;
         if parent.not_before.take().is_some() {
             self.tell_founder(id);
         }
         self.passes.spawn(async move {
-            let pass = caught(live::run(&shared, &running, &reference, &turn, &mut state)).await;
+            let pass = caught(live::run(&shared, &lineup, &reference, &turn, &mut state)).await;
             let outcome = pass.unwrap_or_else(|| {
                 tracing::error!(
-                    definition = running.revision.program.name,
+                    definition = lineup.lead.revision.program.name,
                     parent = reference.qualified_name(),
                     "the pass panicked, and is tried again in a minute"
                 );
-                shared.metrics.record_pass(&running.revision.program.name, "panic", Duration::ZERO);
+                shared.metrics.record_pass(&lineup.lead.revision.program.name, "panic", Duration::ZERO);
                 *state = live::Parent::default();
                 Outcome {
                     retry: Some(Instant::now() + AFTER_PANIC),
                     state: Some((Health::Error, vec![])),
+                    account: Some(Account::failing(&Reason::Retrying.to_string(), "its pass panicked")),
+                    is_conclusive: true,
                     ..Outcome::default()
                 }
             });
-            (turn.step, state, outcome)
+            (turn.step, lineup, state, outcome)
         });
         Some(())
     }
 
-    fn finish(&mut self, step: Step, state: Box<live::Parent>, outcome: Outcome) {
+    fn finish(&mut self, step: Step, lineup: &Arc<Lineup>, state: Box<live::Parent>, outcome: Outcome) {
         let id = step.parent;
         self.waiting_since = None;
         let Some(parent) = self.parents.get_mut(&id) else { return };
@@ -329,6 +380,11 @@ impl Dispatcher {
         let peace = parent.brake.end(step, outcome.work, outcome.is_done, Instant::now());
         let Some(definition) = self.definitions.slots.get_mut(&parent.definition) else { return };
         definition.passes -= 1;
+        if outcome.is_conclusive {
+            parent.is_awaited &= definition.lineup.as_ref().is_none_or(|current| !Arc::ptr_eq(current, lineup));
+            parent.account = outcome.account;
+        }
+        definition.share.counted.notify_one();
         let removed = definition.removed;
         if outcome.again {
             self.queue.push(id, definition.share.group, true);
@@ -371,6 +427,6 @@ impl Dispatcher {
     }
 }
 
-fn reference(running: &Running, key: &Key) -> ObjectRef {
-    running.revision.kinds.parent.object(key.namespace(), key.name())
+fn reference(lineup: &Lineup, key: &Key) -> ObjectRef {
+    lineup.lead.revision.kinds.parent.object(key.namespace(), key.name())
 }

@@ -12,7 +12,10 @@ use futures::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
+    census::Account,
     definition::Running,
+    foresight::{Foresight, foresee},
+    lineup::{Clearance, Lineup, Stance},
     loops::{Step, Trails, Work},
     metrics,
     perform::perform,
@@ -25,7 +28,7 @@ use super::{
 };
 use crate::{
     model::{Allowance, Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen},
-    plan::{Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Recall, Reply, Subject, World},
+    plan::{Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Reason, Recall, Reply, Subject, World},
 };
 
 /// How many requests one parent has in flight.
@@ -69,11 +72,15 @@ pub struct Outcome {
     pub gone: bool,
     /// How the parent is doing, and the fights over its children, if the pass came to know them.
     pub state: Option<(Health, Vec<String>)>,
+    pub account: Option<Account>,
+    /// The pass has found out all that there is to know, even if that is only that the object is no parent.
+    pub is_conclusive: bool,
 }
 
 struct Driver<'a> {
     shared: &'a Shared,
     share: &'a Share,
+    lineup: &'a Lineup,
     running: &'a Running,
     reference: &'a ObjectRef,
     trails: &'a Trails,
@@ -102,20 +109,18 @@ pub struct Turn {
     pub step: Step,
     /// The parent's backoff has ended.
     pub due: bool,
+    /// From the pass before.
+    pub account: Option<Account>,
 }
 
-pub async fn run(
-    shared: &Shared,
-    running: &Running,
-    reference: &ObjectRef,
-    turn: &Turn,
-    state: &mut Parent,
-) -> Outcome {
-    let Turn { ref share, ref trails, ref step, due } = *turn;
+pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: &Turn, state: &mut Parent) -> Outcome {
+    let Turn { ref share, ref trails, ref step, due, .. } = *turn;
+    let (running, other) = lineup.place(step.parent.into());
     let (started, revision) = (Instant::now(), &running.revision);
     let mut driver = Driver {
         shared,
         share,
+        lineup,
         running,
         reference,
         trails,
@@ -138,6 +143,17 @@ pub async fn run(
         None => Backoff::None,
     };
     let mut view = View::new(shared, running, reference, step.parent);
+    let (foresight, other_interests) = match other {
+        Some((_, other)) => foresee(shared, &share.lane, other, reference, shared.clock()).await,
+        None => (Foresight::Nothing, Interests::default()),
+    };
+    let stance = other.map(|(stance, _)| stance);
+    view.clearance = Clearance {
+        permits: lineup.permits.lock().clone(),
+        rollout: stance.map(|stance| (stance, foresight.opinion())),
+    };
+    let is_foreseen = !matches!(foresight, Foresight::Pending);
+    let foreseen = foresight.into_losses().filter(|_| stance == Some(Stance::Waiting)).unwrap_or_default();
     let subject = Subject::new(&revision.program, &revision.kinds.parent, reference, shared.setup(false));
     let mut pass = Pass::new(subject, &mut state.recall, backoff);
     pass.tell_of_loop(step.notice.clone());
@@ -156,18 +172,21 @@ pub async fn run(
     if ending.plan.as_ref().is_none_or(|plan| plan.pending) {
         interests.keep(std::mem::take(&mut state.interests));
     }
+    interests.keep(other_interests);
     state.interests = interests;
     let retry = state.retries.after(&driver, &state.recall, due, now);
     let selected = ending.complete().filter(|plan| plan.is_selected);
-    match (&ending.parent, selected) {
+    let account = match (&ending.parent, selected) {
         (Seen::Present(parent), Some(plan)) => {
-            report::tell(shared, share, &revision.program, &mut state.told, plan, parent).await
+            report::tell(shared, share, &revision.program, &mut state.told, plan, parent).await;
+            Some(Account::of(&revision.program, plan, parent, foreseen, turn.account.as_ref()))
         }
         (Seen::Unknown(Doubt::Failed(failure)), _) if failure.cause == Cause::Invalid => {
-            report::tell_unreadable(&revision.program, &mut state.told, failure)
+            report::tell_unreadable(&revision.program, &mut state.told, failure);
+            Some(Account::failing(&Reason::ReadFailed.to_string(), &failure.message))
         }
-        _ => {}
-    }
+        _ => None,
+    };
     let state = selected
         .filter(|_| matches!(ending.parent, Seen::Present(_)))
         .map(|plan| (plan.health(), plan.contested.clone()));
@@ -181,6 +200,8 @@ pub async fn run(
         is_done: ending.complete().is_some() && retry.is_none(),
         gone: state.is_none() && ending.complete().is_some() && retry.is_none(),
         state,
+        is_conclusive: is_foreseen && (account.is_some() || ending.complete().is_some()),
+        account,
     };
     let result = match &outcome {
         Outcome { retry: Some(_), .. } => "retry",
@@ -212,7 +233,7 @@ impl Driver<'_> {
                 self.shared.metrics.skipped_writes.get_or_create(&definition).inc_by(unchanged.count() as u64);
             }
             match next {
-                Next::Confirm(_) if self.running.revision.is_superseded() => return pass.abandon(),
+                Next::Confirm(_) if self.lineup.is_superseded() => return pass.abandon(),
                 Next::Ask(questions) => self.ask(pass, questions, false).await,
                 Next::Confirm(questions) => self.confirm(pass, questions).await,
                 Next::Send(actions) => self.send(pass, &actions).await,
@@ -292,7 +313,7 @@ impl Driver<'_> {
             }
             // Status may still tell of the timeout.
             let left = if action.is_status() { Duration::MAX } else { this.deadline.saturating_duration_since(now) };
-            let is_unconfirmed = this.confirmed_until < now || this.running.revision.is_superseded();
+            let is_unconfirmed = this.confirmed_until < now || this.lineup.is_superseded();
             if left.is_zero() || action.removal().is_some() && is_unconfirmed {
                 return None;
             }

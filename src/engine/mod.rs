@@ -1,6 +1,7 @@
 //! Runs definitions: joins the planner to the cluster through one queue.
 
 mod approvals;
+mod census;
 mod confirmations;
 mod crd;
 mod definition;
@@ -9,10 +10,13 @@ mod dispatch;
 mod election;
 mod error;
 mod events;
+mod foresight;
 mod former;
+pub mod governor;
 mod http;
 pub mod ledger;
 mod limiter;
+mod lineup;
 mod live;
 mod loops;
 mod metrics;
@@ -45,7 +49,7 @@ pub use self::{
     settings::{Election, Settings},
     shared::{Outlook, Shared},
 };
-use self::{source::Source, threads::Aside};
+use self::{governor::Origin, source::Source, threads::Aside};
 use crate::cluster::{
     Connection, Wake,
     tasks::{Task, open_to_faults},
@@ -82,9 +86,11 @@ impl Engine {
         });
         let election = election.transpose()?;
         let (definitions, updates) = mpsc::unbounded_channel();
+        let origin = if matches!(source, Source::Cluster) { Origin::Cluster } else { Origin::Files };
         tasks.spawn(source.run(shared.clone(), definitions));
 
-        let dispatcher = |halted| open_to_faults(Task::Dispatcher, dispatch::run(shared, self.wakes, updates, halted));
+        let dispatcher =
+            |halted| open_to_faults(Task::Dispatcher, dispatch::run(shared, origin, self.wakes, updates, halted));
         let outcome = as_task(dispatcher, stop).await;
         tasks.shutdown().await;
         if let Some((_aside, election)) = election.filter(|_| resign.send(()).is_ok()) {

@@ -96,6 +96,10 @@ impl Queue {
         self.groups.get(&group).map_or(0, |group| group.lanes[Lane::Urgent as usize].len())
     }
 
+    pub fn is_busy(&self, group: Digest) -> bool {
+        self.groups.get(&group).is_some_and(Group::wants_slots)
+    }
+
     pub fn holds(&self, id: Digest) -> bool {
         self.entries.contains_key(&id)
     }

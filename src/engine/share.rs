@@ -1,5 +1,7 @@
 //! What each definition has to itself, so that no other can use it up.
 
+use tokio::sync::Notify;
+
 use super::{limiter::Limiter, threads::Lane};
 use crate::model::Digest;
 
@@ -8,10 +10,17 @@ pub struct Share {
     pub group: Digest,
     pub lane: Lane,
     pub events: Limiter,
+    /// Tells its governor that a parent has had a pass, or has gone.
+    pub counted: Notify,
 }
 
 impl Share {
     pub fn of(definition: &str) -> Self {
-        Self { group: Digest::of(&definition), lane: Lane::default(), events: Limiter::default() }
+        Self {
+            group: Digest::of(&definition),
+            lane: Lane::default(),
+            events: Limiter::default(),
+            counted: Notify::new(),
+        }
     }
 }

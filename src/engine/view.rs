@@ -2,11 +2,11 @@
 
 use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
-use super::{definition::Running, shared::Shared};
+use super::{definition::Running, lineup::Clearance, shared::Shared};
 use crate::{
     cluster::{self, Api, Interest, Key, Scope, Store, Watch},
     model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Tracker, names},
-    plan::{Identity, Listed, Query, World},
+    plan::{Identity, Listed, Loss, Query, Withheld, World},
     program::Successor,
 };
 
@@ -38,6 +38,9 @@ pub struct View<'a> {
     id: Digest,
     home: Option<&'a str>,
     pub interests: RefCell<Interests>,
+    pub clearance: Clearance,
+    /// A child that is in no cache counts as absent, though a stranger's object may stand in its place.
+    pub overlooks_strangers: bool,
     /// By the bare name of a kind. Two groups that share one only wake the parent more often.
     trackers: RefCell<HashMap<String, Tracker>>,
     snapshot: RefCell<HashMap<Reading, Arc<[Object]>>>,
@@ -74,6 +77,8 @@ impl<'a> View<'a> {
             id,
             home: parent.home(),
             interests: RefCell::default(),
+            clearance: Clearance::default(),
+            overlooks_strangers: false,
             trackers: RefCell::default(),
             snapshot: RefCell::default(),
         }
@@ -193,6 +198,10 @@ impl World for View<'_> {
         self.running.revision.successor
     }
 
+    fn withholds(&self, loss: &Loss) -> Option<Withheld> {
+        self.clearance.withholds(loss)
+    }
+
     fn parent(&self, reference: &ObjectRef) -> Seen<Object> {
         let watch = self.parent_watches().find(|watch| covers(watch, reference));
         watch.map_or(Seen::Absent, |watch| self.read_name(watch, reference))
@@ -225,7 +234,7 @@ impl World for View<'_> {
             },
             Err(doubt) => Seen::Unknown(doubt),
         };
-        Some(seen).filter(|seen| *seen != Seen::Absent)
+        Some(seen).filter(|seen| *seen != Seen::Absent || self.overlooks_strangers)
     }
 
     fn get(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Option<Seen<Object>> {

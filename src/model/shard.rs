@@ -19,6 +19,14 @@ impl Shard {
         start(self.index)..start(self.index + 1)
     }
 
+    pub fn index(self) -> u16 {
+        self.index
+    }
+
+    pub fn count(self) -> u16 {
+        self.count
+    }
+
     /// The first shard also writes what belongs to no parent.
     pub fn is_first(self) -> bool {
         self.index == 0

@@ -16,6 +16,8 @@ mod repair;
 
 mod write;
 
+mod loss;
+
 mod retired;
 
 mod subject;
@@ -63,6 +65,7 @@ pub use admit::{Action, ChildReport, ChildState, Health, Plan, Request};
 #[cfg(feature = "sandbox")]
 pub use desire::render::fold_string_data;
 pub use fields::withdrawn_by;
+pub use loss::{Loss, LossKind, Withheld};
 pub use observe::{Listed, Lookup, Query, Question, Reply, World};
 pub use pass::{Backoff, Budget, Next, Pass, Recall};
 pub use predict::{predict, predict_write};

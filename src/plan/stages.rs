@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::{
-    admit::{Action, Admission, ChildState, Hold, Plan, Step, admit_children},
+    admit::{Action, Admission, ChildState, Hold, Plan, Step, admit_children, screen, weigh_expiry, withheld},
     carried::{AlreadyFailing, Carried},
     compare::{self, Comparison, marks, ties},
     desire::{self, Desire, Renders, Templates, preconditions},
@@ -50,8 +50,15 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
         return (Plan { paused: true, is_selected, ..Plan::default() }, vec![]);
     }
     let admission = Admission::new(history, clock.uptime);
-    let mut stages =
-        Stages { subject, templates: &templates, admission, renders, already_failing, no_longer_in_hand: vec![] };
+    let mut stages = Stages {
+        subject,
+        world,
+        templates: &templates,
+        admission,
+        renders,
+        already_failing,
+        no_longer_in_hand: vec![],
+    };
     match (selection, Memory::read(subject)) {
         (Ok(false), _) => stages.let_go(),
         _ if parent.is_terminating() && !parent.has_finalizer(&program.slug.finalizer()) => stages.let_go(),
@@ -90,6 +97,7 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
 
 struct Stages<'a, 'p> {
     subject: &'a Subject<'p>,
+    world: &'a dyn World,
     templates: &'a Templates<'a, 'p>,
     admission: Admission<'a>,
     renders: &'a mut Renders<'p>,
@@ -128,7 +136,13 @@ impl Stages<'_, '_> {
             remove::withdraw(&mut remover, &awaited, self.admission.history);
             remove::recreate(&mut remover, &awaited, self.admission.history);
         }
-        admit_children(&mut self.admission, &comparison, remover.finish(), hold);
+        let (mut removals, plan) = (remover.finish(), &mut self.admission.plan);
+        screen(plan, self.world, &mut removals);
+        let existing = comparison.objects.iter().filter(|compared| compared.live.is_some()).count();
+        let withdrawn = comparison.patches.iter().filter(|applied| !applied.is_named).count();
+        plan.owned = (!is_held).then_some((existing + comparison.leftovers.len() + withdrawn) as u64);
+        weigh_expiry(plan);
+        admit_children(&mut self.admission, &comparison, removals, hold);
         if !templates.observer.is_pending() {
             *self.already_failing = awaited.note(templates, &comparison);
         }
@@ -140,6 +154,7 @@ impl Stages<'_, '_> {
     /// Returns whether the parent is about to be deleted.
     fn expire(&mut self) -> bool {
         match remove::expiry(self.templates) {
+            Ok(Some(removal)) if withheld(&mut self.admission.plan, self.world, &removal).is_some() => false,
             Ok(Some(removal)) => matches!(self.admission.send(Action::Remove(removal)), Step::Going | Step::Unneeded),
             Ok(None) => false,
             Err(fault) => {
@@ -175,6 +190,7 @@ impl Stages<'_, '_> {
     /// Only `beforeDelete` is rendered, so a lost input or CRD cannot hang the rest.
     fn tear_down(&mut self, remembered: &Memory) {
         let (subject, templates) = (self.subject, self.templates);
+        self.admission.plan.owned = Some(0);
         let runs_before_delete = self.must_run_before_delete(remembered);
         if runs_before_delete {
             desire::render_entries(templates, subject.program, remembered, true, self.renders);

@@ -78,9 +78,6 @@ impl Needs {
             program.orders_deletion() || children.iter().any(|(child, kind)| may_mark_parent(child, kind, &parent));
         grant_engine(&mut self.engine, program, &parent, marks_parent);
         self.release.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "patch"]);
-        for name in [program.slug.state(), program.slug.revisions()] {
-            self.release.grant_on("", "configmaps", Some(&name), &["get", "patch"]);
-        }
         self.release.grant_kind(&parent, &["list"]);
         grant_parent_writes(&mut self.release, program, &parent, marks_parent);
         if program.status.is_some() {

@@ -1,6 +1,7 @@
 //! Every test that runs the binary. One test program, since each costs a link.
 
 mod api_server;
+mod brake;
 mod chaos;
 mod chart;
 mod children;
@@ -27,6 +28,7 @@ mod quiet;
 mod records;
 mod recreate;
 mod repairs;
+mod rollouts;
 mod safe;
 mod scenarios;
 mod sources;

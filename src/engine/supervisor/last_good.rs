@@ -59,7 +59,7 @@ fn has_id(spec: &Value, list: &str, entry: &Value) -> bool {
 
 /// The good spec, with the parts of a newer one that only ever keep more: `suspend`, `onDelete: Orphan`, and a child
 /// that it hands over by a `Patch`. The newer one may be anything at all, so it is read as plain JSON.
-fn with_caution_of(good: &Value, newer: &Value) -> Value {
+pub fn with_caution_of(good: &Value, newer: &Value) -> Value {
     let mut spec = good.clone();
     if newer["suspend"] == true && spec.is_object() {
         spec["suspend"] = true.into();

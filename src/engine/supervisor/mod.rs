@@ -1,5 +1,5 @@
 //! One task for each definition. It starts the newest version once that can run, keeps the last good one running until
-//! then, and hands the dispatcher a new [`Running`] whenever that or the facts under it change.
+//! then, and hands its governor a new [`Running`] whenever that or the facts under it change.
 
 mod candidate;
 mod last_good;
@@ -12,9 +12,10 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{sync::watch, time::Instant};
 
-use self::{
-    candidate::{Candidate, State, problem_of},
-    last_good::LastGood,
+use self::{candidate::State, last_good::LastGood};
+pub use self::{
+    candidate::{Candidate, problem_of},
+    last_good::with_caution_of,
 };
 use super::{
     definition::Running,
@@ -36,7 +37,7 @@ const GRACE: Duration = Duration::from_secs(5);
 pub enum Event {
     Activated(Running),
     /// The parent's kind is no longer served.
-    Deactivated(Arc<Program>),
+    Deactivated,
     CrdTimeout(String),
 }
 
@@ -229,7 +230,7 @@ impl Supervisor {
         let Some(parent) = parent else {
             if predecessor.is_none() {
                 self.active = None;
-                (self.tell)(Event::Deactivated(program.clone()));
+                (self.tell)(Event::Deactivated);
                 let chore = || ledger::free_remains(shared, program.clone()).boxed();
                 self.begin_chore((program.digest, false), is_leading, chore);
             }

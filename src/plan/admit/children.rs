@@ -87,7 +87,7 @@ pub fn admit_children(admission: &mut Admission<'_>, comparison: &Comparison<'_>
         return;
     }
     admission.report(comparison.problems.iter().cloned().chain(removals.problems));
-    admission.plan.kept = removals.kept;
+    admission.plan.kept.extend(removals.kept);
     if hold == Hold::Nothing {
         comparison.upkeep.iter().for_each(|write| _ = admission.send(Action::Write(write.clone())));
     }
@@ -139,6 +139,14 @@ fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change
     {
         Some(Replacement::Try(trial)) => return instead(Action::Write(trial)),
         Some(Replacement::Go(removal)) => return instead(Action::Remove(removal)),
+        Some(Replacement::Withheld(withheld)) => {
+            admission.history.keep_refusal(&write.target, &write.aim);
+            return Step::Failed(Problem::waiting(format!(
+                "{} must be replaced, and {}",
+                write.target.object,
+                withheld.why()
+            )));
+        }
         Some(Replacement::Declined(why)) => Some(format!("it is not replaced: {why}")),
         None => None,
     };

@@ -5,8 +5,10 @@ mod action;
 mod admission;
 mod children;
 mod plan;
+mod screen;
 
 pub use action::{Action, Request};
 pub use admission::{Admission, Step};
 pub use children::{Hold, admit_children};
 pub use plan::{ChildReport, ChildState, Health, Plan};
+pub use screen::{screen, weigh_expiry, withheld};

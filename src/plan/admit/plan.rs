@@ -6,6 +6,7 @@ use super::action::Action;
 use crate::{
     model::{Object, ObjectRef},
     plan::{
+        loss::Loss,
         problem::{Class, Problem, Reason, list},
         remove::{Kept, Removal},
         secrets::Secrets,
@@ -19,6 +20,10 @@ pub struct Plan {
     /// The removals that wait for other writes to go first.
     pub later: Vec<Removal>,
     pub kept: Vec<Kept>,
+    /// All that the parent is to lose, now or later.
+    pub losses: Vec<Loss>,
+    /// How many children and patches a living parent has. `None` if the plan did not come to judge what it loses.
+    pub owned: Option<u64>,
     pub children: Vec<ChildReport>,
     pub problems: Vec<Problem>,
     /// What the status cannot say.

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use crate::{
     model::{Doubt, Kind, KindName, Object, ObjectRef, Seen, Selector, Tracker, names::Slug},
-    plan::write::Identity,
+    plan::{
+        loss::{Loss, Withheld},
+        write::Identity,
+    },
     program::Successor,
 };
 
@@ -42,6 +45,11 @@ pub trait World {
 
     /// Set while the definition's last good version runs in the place of a newer one.
     fn successor(&self) -> Option<Successor> {
+        None
+    }
+
+    /// Set while a rollout or the brake keeps this from going.
+    fn withholds(&self, _loss: &Loss) -> Option<Withheld> {
         None
     }
 

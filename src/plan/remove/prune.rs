@@ -51,8 +51,14 @@ pub fn prune(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>) {
     let needed = remover.needed_by(fates.iter().filter(|(_, fate)| is_leaving(fate)).map(|(one, _)| &*one.owned));
     for (leftover, fate) in fates.into_iter().filter(|(one, _)| !one.owned.object.is_terminating()) {
         match fate {
-            Fate::Goes(_) if needed.contains(leftover.owned.marker.child.as_str()) => {}
+            Fate::Goes(reason) if needed.contains(leftover.owned.marker.child.as_str()) => {
+                remover.queue(leftover, reason.to_string())
+            }
             Fate::Goes(reason) => remover.let_go(leftover, reason),
+            Fate::Stays(Why::Awaits(successor)) => {
+                remover.queue(leftover, format!("it makes way for {successor}"));
+                remover.keep(&leftover.owned.reference, Why::Awaits(successor));
+            }
             Fate::Stays(why) => remover.keep(&leftover.owned.reference, why),
             Fate::Settled => {}
         }

@@ -6,6 +6,7 @@ use crate::{
     model::{Digest, FieldPath, Object, ObjectRef, Propagation},
     plan::{
         carried::InHand,
+        loss::{Loss, LossKind},
         observe::Evidence,
         write::{Aim, Lane, Op, Target, Write},
     },
@@ -122,6 +123,20 @@ impl Removal {
 
     pub fn reason(&self) -> &RemovalReason {
         &self.reason
+    }
+
+    /// `None` for the cleanup of a deleted parent, which nothing withholds.
+    pub fn loss(&self) -> Option<Loss> {
+        let kind = match (&self.reason, &self.method) {
+            (RemovalReason::ParentDeleted, _) | (_, Method::Unblock(_)) => return None,
+            (RemovalReason::ParentExpired, _) => LossKind::Expiry,
+            (_, Method::Delete(_)) => LossKind::Delete,
+            (_, Method::Replace(..)) => LossKind::Replace,
+            (_, Method::Withdraw(_)) => LossKind::Withdrawal,
+            (_, Method::HandOver(_)) => LossKind::HandOver,
+        };
+        let patch = (kind == LossKind::Withdrawal).then_some(self.target.manager.as_str());
+        Some(Loss::new(kind, self.target.live.as_ref()?, patch, self.reason.to_string()))
     }
 
     pub(in crate::plan) fn evidence(&self) -> &Arc<Evidence> {

@@ -13,6 +13,7 @@ use crate::{
     plan::{
         compare::{Compared, Comparison, Leftover, Role, ties},
         desire::{Desire, Intent, Templates},
+        loss::{Loss, LossKind, Withheld},
         observe::{Evidence, Owned},
         problem::Problem,
         write::{Target, Write},
@@ -58,6 +59,7 @@ pub struct Kept {
 pub enum Replacement {
     Try(Write),
     Go(Removal),
+    Withheld(Withheld),
     /// The refusal stands, for this reason.
     Declined(String),
 }
@@ -67,6 +69,8 @@ pub struct Removals {
     pub removals: Vec<Removal>,
     pub replacements: BTreeMap<ObjectRef, Replacement>,
     pub kept: Vec<Kept>,
+    /// What will go once another child has gone, or has come.
+    pub queued: Vec<Loss>,
     pub problems: Vec<Problem>,
     /// Something has yet to go that none of the removals is about.
     pub is_waiting: bool,
@@ -113,6 +117,11 @@ impl<'a, 'p> Remover<'a, 'p> {
 
     pub(super) fn keep(&mut self, object: &ObjectRef, why: Why) {
         self.found.kept.push(Kept { object: object.clone(), why: why.to_string() });
+    }
+
+    pub(super) fn queue(&mut self, Leftover { owned, role }: &Leftover, reason: String) {
+        let kind = if let Role::Claimed(_) = role { LossKind::HandOver } else { LossKind::Delete };
+        self.found.queued.push(Loss::new(kind, &owned.object, None, reason));
     }
 
     /// Adds the removal, unless something is unknown.

@@ -1,0 +1,164 @@
+//! A rollout's decisions. No I/O.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    state::{Attempt, Failed, Phase, Rollout, State, Step, random_id},
+    tally::{Progress, fill_up},
+    waves::Survey,
+};
+use crate::{
+    definition::OnFailure,
+    engine::{lineup::Waves, standing::Impact},
+    model::ShortDigest,
+    program::{self, RolloutStep},
+};
+
+pub fn route_of(policy: &program::Rollout) -> ShortDigest {
+    let selectors = policy.steps.iter().map(|step| match step {
+        RolloutStep::Selector(selector) => selector.to_string(),
+        RolloutStep::Percent(_) | RolloutStep::Approve => String::new(),
+    });
+    ShortDigest::of(&Vec::from_iter(steps_of(policy).into_iter().zip(selectors)))
+}
+
+fn steps_of(policy: &program::Rollout) -> Vec<Step> {
+    let stored = |step: &RolloutStep| match step {
+        RolloutStep::Selector(_) => Step::Selector,
+        RolloutStep::Percent(percent) => Step::Percent(*percent),
+        RolloutStep::Approve => Step::Approve,
+    };
+    policy.steps.iter().map(stored).collect()
+}
+
+fn digest_of(policy: &program::Rollout) -> ShortDigest {
+    ShortDigest::of(&(route_of(policy), policy.soak, policy.deadline, policy.max_failed, policy.on_failure))
+}
+
+/// What the first shard has seen of the current step. It is not stored: after a restart nobody can say that the parents
+/// stayed ready, so the soak and the deadline begin again.
+#[derive(Default)]
+pub struct Stopwatch {
+    of: Option<(ShortDigest, usize)>,
+    began: Timestamp,
+    ready_since: Option<Timestamp>,
+    was_all_ready: bool,
+}
+
+pub struct Facts<'a> {
+    pub policy: &'a program::Rollout,
+    pub waves: &'a Waves,
+    pub progress: &'a Progress,
+    pub now: Timestamp,
+    pub is_approved: &'a dyn Fn(ShortDigest) -> bool,
+}
+
+impl State {
+    /// Takes note of the newest revision. Without a policy it is the stable one at once.
+    pub fn aim_at(&mut self, revision: ShortDigest, policy: Option<&program::Rollout>) {
+        let Some(policy) = policy.filter(|_| self.stable.is_some_and(|stable| stable != revision)) else {
+            self.rollout
+                .take_if(|it| it.phase != Phase::Complete || it.attempt.revision != revision || policy.is_none());
+            (self.stable, self.planning) = (Some(revision), None);
+            return;
+        };
+        let is_wanted = |attempt: &Attempt| (attempt.revision, attempt.route) == (revision, route_of(policy));
+        match self.rollout.as_mut().filter(|rollout| is_wanted(&rollout.attempt)) {
+            Some(rollout) if rollout.policy == digest_of(policy) => self.planning = None,
+            Some(rollout) if matches!(rollout.phase, Phase::Progressing | Phase::Halted) => {
+                (rollout.policy, rollout.phase, rollout.failure) = (digest_of(policy), Phase::Progressing, None);
+                self.planning = None;
+            }
+            _ if self.planning.as_ref().is_some_and(is_wanted) => {}
+            _ => self.planning = Some(Attempt { id: random_id(), revision, route: route_of(policy) }),
+        }
+    }
+
+    /// Begins the rollout that was being planned, given the survey of every shard.
+    pub fn begin(&mut self, policy: &program::Rollout, surveys: &[Survey]) {
+        let Some(attempt) = self.planning.take() else { return };
+        let (mut impact, mut failed) = (Impact::default(), Failed { count: 0, examples: vec![] });
+        for survey in surveys {
+            impact.affected += survey.impact.affected;
+            impact.created += survey.impact.created;
+            impact.changed += survey.impact.changed;
+            impact.deleted += survey.impact.deleted;
+            impact.render_errors += survey.impact.render_errors;
+            failed.count += survey.broken;
+            fill_up(&mut failed.examples, survey.examples.iter().cloned());
+        }
+        let working = surveys.iter().flat_map(|survey| &survey.groups).filter(|group| group.were_ready);
+        let working = working.map(|group| group.parents.0.len() as u64).sum();
+        let failure = Some(failed).filter(|failed| policy.max_failed.of(working) < failed.count);
+        let phase = if failure.is_some() { Phase::Refused } else { Phase::Progressing };
+        let (shards, steps, policy) = (surveys.len() as u16, steps_of(policy), digest_of(policy));
+        self.rollout = Some(Rollout { attempt, shards, steps, policy, step: 0, phase, impact, failure });
+        if impact.affected == 0 {
+            self.complete();
+        }
+    }
+
+    fn complete(&mut self) {
+        if let Some(rollout) = &mut self.rollout {
+            (rollout.phase, rollout.step) = (Phase::Complete, rollout.steps.len());
+            self.stable = Some(rollout.attempt.revision);
+        }
+    }
+
+    /// Ends the rollout that has this id, also if it has not begun.
+    pub fn roll_back(&mut self, id: ShortDigest, policy: &program::Rollout) {
+        if self.planning.is_some_and(|attempt| attempt.id == id)
+            && let Some(attempt) = self.planning.take()
+        {
+            let (steps, policy, impact) = (steps_of(policy), digest_of(policy), Impact::default());
+            let phase = Phase::RolledBack;
+            self.rollout = Some(Rollout { attempt, shards: 0, steps, policy, step: 0, phase, impact, failure: None });
+        }
+        if self.staged().is_some_and(|rollout| rollout.attempt.id == id) {
+            self.rollout.iter_mut().for_each(|rollout| rollout.phase = Phase::RolledBack);
+        }
+    }
+
+    /// Ends the step if it has soaked or failed. Otherwise it returns how long it is until time alone may do that.
+    pub fn judge_step(&mut self, facts: &Facts<'_>, watch: &mut Stopwatch) -> Option<Duration> {
+        let Facts { policy, waves, progress, now, .. } = *facts;
+        let rollout = self.rollout.as_mut().filter(|rollout| rollout.phase == Phase::Progressing)?;
+        let (step, pending) = (rollout.step, rollout.pending());
+        let current = Some((rollout.attempt.id, step));
+        if watch.of != current {
+            *watch = Stopwatch { of: current, began: now, ready_since: None, was_all_ready: false };
+        }
+        // An approval may take days, so there the deadline counts from when a parent stops being ready.
+        if std::mem::replace(&mut watch.was_all_ready, progress.unready == 0) && pending.is_some() {
+            watch.began = now;
+        }
+        let since = |moment: Timestamp| Duration::try_from(now.duration_since(moment)).unwrap_or_default();
+        let until_deadline = policy.deadline.saturating_sub(since(watch.began));
+        let failed = if until_deadline.is_zero() { progress.unready } else { progress.stalled };
+        let watched = waves.members.values().filter(|member| member.was_ready && member.wave <= step).count();
+        if policy.max_failed.of(watched as u64) < failed {
+            rollout.failure = Some(Failed { count: failed, examples: progress.examples.clone() });
+            rollout.phase = if policy.on_failure == OnFailure::Halt { Phase::Halted } else { Phase::RolledBack };
+            *watch = Stopwatch::default();
+            return None;
+        }
+        if failed < progress.unready {
+            watch.ready_since = None;
+            return Some(until_deadline);
+        }
+        let until_soaked = policy.soak.saturating_sub(since(*watch.ready_since.get_or_insert(now)));
+        let has_news = progress.has_losses || waves.members.values().any(|member| member.wave == step);
+        match pending {
+            Some(hash) if !(facts.is_approved)(hash) => return None,
+            _ if has_news && !until_soaked.is_zero() => return Some(until_soaked),
+            _ if step < rollout.steps.len() => rollout.step += 1,
+            _ => self.complete(),
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests;

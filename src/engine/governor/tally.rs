@@ -1,0 +1,159 @@
+//! What one shard tells the first of its parents. It is a stored format, and the first shard has one of its own.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{
+        census::{Census, Notable},
+        lineup::{Lineup, Stance},
+        standing::{CommonReason, FailingParent, Parents},
+    },
+    model::{ShortDigest, ShortDigests},
+    plan::{Health, Loss},
+};
+
+/// How many parents or objects a status names.
+pub const EXAMPLES: usize = 3;
+/// How many losses all shards together list, so that these and their permits fit in one ConfigMap.
+const MAX_LISTED: usize = 40_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Tally {
+    /// Of the revisions and the step that the parents were counted under.
+    pub under: ShortDigest,
+    pub parents: Parents,
+    pub children: u64,
+    pub progress: Progress,
+    pub demand: Demand,
+}
+
+/// Of the parents that have moved, and were ready before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Progress {
+    pub unready: u64,
+    /// Those of them that will not become ready by themselves.
+    pub stalled: u64,
+    pub examples: Vec<FailingParent>,
+    /// Some parent of this step keeps an object until it has soaked.
+    pub has_losses: bool,
+}
+
+/// What the parents are to lose, with or without a permit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Demand {
+    pub batches: Vec<Batch>,
+    /// The weight of those for which there is no room in the batches.
+    pub unlisted: u64,
+    pub examples: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Batch {
+    pub weight: u64,
+    pub is_due: bool,
+    pub losses: ShortDigests,
+}
+
+impl Tally {
+    pub fn of(census: &Census, lineup: &Lineup, under: ShortDigest, shards: u16) -> Self {
+        let demand =
+            lineup.permits.lock().clone().map(|granted| demand(census, &granted, MAX_LISTED / usize::from(shards)));
+        let (parents, progress) = (parents(census), progress(census, lineup));
+        Self { under, parents, children: census.children, progress, demand: demand.unwrap_or_default() }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        let (parents, progress, demand) = (&mut self.parents, &mut self.progress, &mut self.demand);
+        parents.total += other.parents.total;
+        parents.ready += other.parents.ready;
+        parents.progressing += other.parents.progressing;
+        parents.failing += other.parents.failing;
+        parents.paused += other.parents.paused;
+        parents.reasons = commonest(std::mem::take(&mut parents.reasons).into_iter().chain(other.parents.reasons));
+        self.children += other.children;
+        progress.unready += other.progress.unready;
+        progress.stalled += other.progress.stalled;
+        progress.has_losses |= other.progress.has_losses;
+        fill_up(&mut progress.examples, other.progress.examples);
+        demand.batches.extend(other.demand.batches);
+        demand.unlisted += other.demand.unlisted;
+        fill_up(&mut demand.examples, other.demand.examples);
+    }
+}
+
+pub fn fill_up<T>(examples: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    examples.extend(more.into_iter().take(EXAMPLES.saturating_sub(examples.len())));
+}
+
+fn parents(census: &Census) -> Parents {
+    let count = |wanted: &[Health]| census.notable.iter().filter(|one| wanted.contains(&one.health)).count() as u64;
+    let (progressing, failing) = (count(&[Health::Progressing]), count(&[Health::Error, Health::Stalled]));
+    let (ready, paused) = (census.ready, count(&[Health::Paused]));
+    let unready = census.notable.iter().filter(|one| one.health != Health::Ready);
+    let reasons = commonest(unready.map(|one| CommonReason {
+        reason: one.detail.reason.clone(),
+        count: 1,
+        names: vec![one.name()],
+    }));
+    Parents { total: ready + progressing + failing + paused, ready, progressing, failing, paused, reasons }
+}
+
+fn commonest(reasons: impl Iterator<Item = CommonReason>) -> Vec<CommonReason> {
+    let mut by_reason = BTreeMap::<_, CommonReason>::new();
+    for CommonReason { reason, count, names } in reasons {
+        let sum = by_reason.entry(reason.clone()).or_insert_with(|| CommonReason { reason, ..Default::default() });
+        sum.count += count;
+        fill_up(&mut sum.names, names);
+    }
+    let mut reasons = Vec::from_iter(by_reason.into_values());
+    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.count));
+    reasons.truncate(EXAMPLES);
+    reasons
+}
+
+fn progress(census: &Census, lineup: &Lineup) -> Progress {
+    let Some(staged) = &lineup.staged else { return Progress::default() };
+    let is_watched = |one: &&Notable| {
+        staged.waves.members.get(&one.id).is_some_and(|member| member.was_ready && member.wave <= staged.step)
+    };
+    // Someone has paused such a parent on purpose, so it is neither waited for nor a failure.
+    let is_unready = |one: &&Notable| !matches!(one.health, Health::Ready | Health::Paused);
+    let mut unready: Vec<_> = census.notable.iter().filter(is_watched).filter(is_unready).collect();
+    unready.sort_by_key(|one| one.health != Health::Stalled);
+    let example = |one: &&Notable| FailingParent {
+        name: one.name(),
+        reason: one.detail.reason.clone(),
+        message: one.detail.message.clone(),
+    };
+    let is_unsoaked = |one: &Notable| matches!(lineup.place(one.id), (_, Some((Stance::Unsoaked, _))));
+    Progress {
+        unready: unready.len() as u64,
+        stalled: unready.iter().filter(|one| one.health == Health::Stalled).count() as u64,
+        examples: unready.iter().take(EXAMPLES).map(example).collect(),
+        has_losses: census.notable.iter().any(|one| !one.detail.losses.is_empty() && is_unsoaked(one)),
+    }
+}
+
+fn demand(census: &Census, granted: &ShortDigests, room: usize) -> Demand {
+    let losses = census.notable.iter().flat_map(|one| &one.detail.losses).filter(|loss| loss.weight > 0);
+    let is_granted = |loss: &Loss| granted.0.contains(&loss.key);
+    let mut losses = Vec::from_iter(losses);
+    let waiting = losses.iter().filter(|loss| !is_granted(loss));
+    let examples = waiting.take(EXAMPLES).map(|loss| format!("{}: {}", loss.object, loss.reason)).collect();
+    // A permit lapses unless its loss is listed.
+    losses.sort_by_key(|loss| (!is_granted(loss), !loss.is_due));
+    let (listed, unlisted) = losses.split_at(room.min(losses.len()));
+    let mut batches = BTreeMap::<_, ShortDigests>::new();
+    listed.iter().for_each(|loss| _ = batches.entry((loss.weight, loss.is_due)).or_default().0.insert(loss.key));
+    Demand {
+        batches: batches.into_iter().map(|((weight, is_due), losses)| Batch { weight, is_due, losses }).collect(),
+        unlisted: unlisted.iter().map(|loss| loss.weight).sum(),
+        examples,
+    }
+}

@@ -1,0 +1,133 @@
+//! Which revision each parent of a definition runs, and what it may remove.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use parking_lot::Mutex;
+
+use super::definition::Running;
+use crate::{
+    model::{ObjectRef, ShortDigest, ShortDigests},
+    plan::{Loss, LossKind, Withheld},
+};
+
+/// The affected parents of a rollout.
+#[derive(Debug, Default, PartialEq)]
+pub struct Waves {
+    pub members: HashMap<ShortDigest, Member>,
+    /// The step that moves every other parent too.
+    pub last: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Member {
+    /// The step that moves it.
+    pub wave: usize,
+    pub was_ready: bool,
+}
+
+/// The losses that the brake lets go. `None` is a definition without a brake.
+pub type Permits = Option<Arc<ShortDigests>>;
+
+pub struct Lineup {
+    /// What the supervisor runs. In a rollout it may be no parent's revision.
+    pub lead: Running,
+    pub stable: Running,
+    pub staged: Option<Staged>,
+    /// They change without a new lineup, which would cost a pass over every parent.
+    pub permits: Arc<Mutex<Permits>>,
+    is_superseded: AtomicBool,
+}
+
+/// A rollout that has moved some parents, or will.
+#[derive(Clone)]
+pub struct Staged {
+    pub next: Running,
+    pub waves: Arc<Waves>,
+    pub step: usize,
+}
+
+/// Where a parent stands in a rollout that may yet go either way.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stance {
+    Waiting,
+    Unsoaked,
+}
+
+impl Lineup {
+    pub fn new(lead: Running, stable: Running, staged: Option<Staged>, permits: Arc<Mutex<Permits>>) -> Self {
+        Self { lead, stable, staged, permits, is_superseded: AtomicBool::new(false) }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Running> {
+        [&self.stable].into_iter().chain(self.staged.as_ref().map(|staged| &staged.next))
+    }
+
+    /// The parent's revision, and the other one if that has a say in what the parent removes.
+    pub fn place(&self, parent: ShortDigest) -> (&Running, Option<(Stance, &Running)>) {
+        let Some(Staged { next, waves, step }) = &self.staged else { return (&self.stable, None) };
+        let member = waves.members.get(&parent);
+        match member.map_or(waves.last, |member| member.wave) {
+            wave if wave < *step => (next, None),
+            wave if wave == *step => (next, Some((Stance::Unsoaked, &self.stable))),
+            _ => (&self.stable, member.map(|_| (Stance::Waiting, next))),
+        }
+    }
+
+    /// Whether every parent would run just as under the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let parts = |lineup: &Self| {
+            let revisions = lineup.members().chain([&lineup.lead]).map(|member| Arc::as_ptr(&member.revision));
+            (Vec::from_iter(revisions), lineup.staged.as_ref().map(|staged| (Arc::as_ptr(&staged.waves), staged.step)))
+        };
+        parts(self) == parts(other)
+    }
+
+    /// The passes that still run under it remove nothing more, since its successor may want what they would remove.
+    pub fn supersede(&self) {
+        self.is_superseded.store(true, Ordering::Relaxed);
+    }
+
+    /// Also from the moment that the supervisor has a newer version.
+    pub fn is_superseded(&self) -> bool {
+        self.is_superseded.load(Ordering::Relaxed) || self.lead.revision.is_superseded()
+    }
+}
+
+/// What the other revision of a rollout would do with a parent's objects.
+#[derive(Default)]
+pub struct Opinion {
+    pub wants: HashSet<ObjectRef>,
+    pub drops: HashSet<ShortDigest>,
+}
+
+/// What one pass may remove.
+#[derive(Default)]
+pub struct Clearance {
+    pub permits: Permits,
+    /// Without an opinion, it is not known yet what the other revision would do.
+    pub rollout: Option<(Stance, Option<Opinion>)>,
+}
+
+impl Clearance {
+    pub fn withholds(&self, loss: &Loss) -> Option<Withheld> {
+        // A child that waits to be replaced is not ready, so its step could never soak.
+        let by_rollout = match self.rollout.as_ref().filter(|_| loss.kind != LossKind::Replace) {
+            Some((Stance::Unsoaked, stable)) => {
+                stable.as_ref().is_none_or(|stable| !stable.drops.contains(&loss.key)).then_some(Withheld::Unsoaked)
+            }
+            Some((Stance::Waiting, next)) => {
+                let is_wanted = next.as_ref().is_none_or(|next| next.wants.contains(&loss.object));
+                is_wanted.then_some(Withheld::WantedByNextRevision)
+            }
+            None => None,
+        };
+        let is_braked = loss.weight > 0 && self.permits.as_ref().is_some_and(|granted| !granted.0.contains(&loss.key));
+        by_rollout.or(is_braked.then_some(Withheld::Brake))
+    }
+}

@@ -1,7 +1,12 @@
-use super::{Outcome, exit_code, output};
+use std::path::PathBuf;
+
+use super::{Outcome, exit_code, output, rules};
 use crate::{
     cluster::{Connection, Kinds, Target},
-    engine::ledger::{Ledger, Reach, register},
+    engine::{
+        ledger::{Ledger, Reach, register},
+        members::Member,
+    },
     model::{Cause, Failure, Shard, names::Slug},
     plan::{self, Record},
 };
@@ -15,6 +20,9 @@ Without the definition's ledger, every kind in the cluster is searched.")]
 pub struct Args {
     /// The definition's name
     name: String,
+    /// Leave the finalizers that a definition with NAME in `previousNames` takes over; repeatable
+    #[arg(long = "for", value_name = "RULES")]
+    heirs: Vec<PathBuf>,
     /// Look for parents only in this namespace; repeatable
     #[arg(long = "watch-namespace", value_name = "NAMESPACE", value_delimiter = ',')]
     watch_namespaces: Vec<String>,
@@ -23,11 +31,17 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
+    let rules = (!args.heirs.is_empty()).then(|| rules::load(&args.heirs)).transpose()?;
     let connection = Connection::open(&args.target).await?;
     let kinds =
         Kinds::start(connection.api.clone(), tokio::sync::mpsc::unbounded_channel().0, connection.stats.clone(), false);
-    let reach =
-        Reach { connection: &connection, kinds: &kinds, namespaces: &args.watch_namespaces, shard: Shard::WHOLE };
+    let reach = Reach {
+        connection: &connection,
+        kinds: &kinds,
+        namespaces: &args.watch_namespaces,
+        shard: Shard::WHOLE,
+        heirs: &[],
+    };
     let (slug, namespace) = (Slug::new(&args.name), connection.namespace());
     let ledger = Ledger::load(&connection, &slug).await?;
     let (record, gaps) = match ledger.readable().ok().filter(|_| ledger.exists()) {
@@ -38,6 +52,15 @@ pub async fn run(args: Args) -> Outcome {
             (search.record, search.gaps)
         }
     };
+    let heirs = rules.iter().flat_map(|rules| rules.programs()).map(Member::of);
+    let heirs: Vec<_> = heirs.filter(|heir| heir.is_heir_of(&args.name, &record)).collect();
+    if rules.is_some() && heirs.is_empty() {
+        let needs = "it in `previousNames`, parents of the same kind, and the same `serviceAccount` or none";
+        return Err(
+            format!("no definition among the RULES can take over from `{}`: that needs {needs}", args.name).into()
+        );
+    }
+    let reach = Reach { heirs: &heirs, ..reach };
     for attempt in 1.. {
         let freed = reach.free(&slug, &record, |_| true).await;
         output::data(&freed.objects.iter().map(|object| format!("{object} freed\n")).collect::<String>())?;
@@ -58,8 +81,9 @@ pub async fn run(args: Args) -> Outcome {
         );
     }
     mark_released(&connection, &slug, &record).await?;
-    // Where only some namespaces were freed, the engine may have work left.
+    // Where only some namespaces or parents were freed, the engine may have work left.
     if args.watch_namespaces.is_empty()
+        && heirs.is_empty()
         && let Err(failure) = register::strike_everywhere(&connection, &args.name).await
     {
         output::note(&format!("an engine's register may still list it: {failure}"));

@@ -19,7 +19,7 @@ pub struct Reconciler {
     /// Always `Reconciler`.
     #[serde(rename = "kind")]
     _kind: ReconcilerKind,
-    /// The name is the definition's identity: a rename is a removal and an addition.
+    /// The name is the definition's identity. To change it, list the old one in `spec.previousNames`.
     pub metadata: ObjectMeta,
     /// What the operator does.
     pub spec: Spec,
@@ -66,6 +66,9 @@ pub struct Spec {
     pub allow_namespaces: Vec<String>,
     /// Inputs and children are read and written as this account.
     pub service_account: Option<ServiceAccount>,
+    /// Names that this definition had. It takes over their children, finalizers and memory once they are removed.
+    #[serde(default)]
+    pub previous_names: Vec<String>,
     /// Stops reconciling every parent. For one parent, annotate it with `evenkeel.dev/paused: "true"`.
     #[serde(default)]
     pub suspend: bool,

@@ -16,6 +16,7 @@ use super::{
     governor::{self, Order, Origin},
     ledger,
     lineup::Lineup,
+    members::Member,
     share::Share,
     shared::Shared,
     source::{Definitions, Written},
@@ -123,6 +124,9 @@ impl Roster {
         }
         known.extend(definitions.keys().map(|name| (Slug::new(name), true)));
         drop(known);
+        let present =
+            definitions.iter().map(|(name, written)| Member::new(name, &written.spec, written.program.clone()));
+        self.shared.members.send_modify(|members| members.update(present));
         self.shared.reports.send_modify(|reports| {
             let reports = reports.get_or_insert_default();
             reports.retain(|name, _| definitions.contains_key(name));
@@ -180,6 +184,7 @@ impl Roster {
     }
 
     fn release(&mut self, name: Arc<str>, used: Record) {
+        self.shared.members.send_if_modified(|members| members.remove(&name));
         let (shared, definition) = (self.shared.clone(), name.to_string());
         let task = self.spawn(move || ledger::release(shared.clone(), definition.clone(), used.clone()));
         self.releases.insert(name, task);

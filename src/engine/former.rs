@@ -15,6 +15,7 @@ use super::{
     retry::{Setback, during},
     revision,
     shared::Shared,
+    succession,
 };
 use crate::{
     cluster::Api,
@@ -97,7 +98,9 @@ impl Keeper {
         self.warning.as_ref().inspect(|warning| tracing::warn!(definition = program.name, "{warning}"));
         let stored = ledger.record.as_ref().ok().filter(|_| ledger.exists());
         let mut record = stored.unwrap_or(&self.known).including(program);
+        succession::inherit_kinds(shared, program, &mut record).await?;
         if is_leading {
+            succession::inherit_crd(shared, program).await.map_err(during("take over the CRD"))?;
             record.children.extend(self.in_use.iter().cloned());
             let earlier = register::enter(shared, &program.name, &record).await.map_err(during("keep the register"))?;
             record.absorb(&earlier);
@@ -210,7 +213,8 @@ impl Kept {
 
     async fn has_children(&self, id: &GroupKind) -> Result<bool, Failure> {
         let Some(kind) = self.shared.kinds.resolve(&id.preferred()).await? else { return Ok(false) };
-        let ours = Selector::label(names::DEFINITION_LABEL, vec![self.program.slug.as_str().to_owned()]);
+        let slugs = self.program.previous_names.iter().map(|previous| &previous.slug).chain([&self.program.slug]);
+        let ours = Selector::label(names::DEFINITION_LABEL, slugs.map(|slug| slug.as_str().to_owned()).collect());
         let mut outcome = Ok(false);
         for namespace in revision::namespaces(&self.shared, &self.program) {
             match self.api.list(&kind, namespace.as_deref(), &ours, |_| true).await {

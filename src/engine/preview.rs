@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use super::{
     crd,
     definition::Running,
+    members::Member,
     perform::{self, perform},
     reads::Reader,
     revision::{KindsInUse, Revision},
@@ -112,7 +113,11 @@ impl Preview {
     pub fn new<'a>(connection: Connection, programs: impl Iterator<Item = &'a Arc<Program>>) -> Self {
         let (waker, wakes) = mpsc::unbounded_channel();
         let shared = Arc::new(Shared::new(connection, Settings::default(), waker));
-        shared.known.lock().extend(programs.map(|program| (program.slug.clone(), true)));
+        let programs: Vec<_> = programs.collect();
+        // A previous name that is not among them is taken to be removed along with this change.
+        let previous = programs.iter().flat_map(|program| &program.previous_names).map(|old| (old.slug.clone(), false));
+        shared.known.lock().extend(previous.chain(programs.iter().map(|program| (program.slug.clone(), true))));
+        shared.members.send_modify(|members| members.update(programs.into_iter().map(Member::of)));
         Self { shared, wakes, interests: Interests::default() }
     }
 

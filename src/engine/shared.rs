@@ -12,6 +12,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     approvals::{Approvals, Pending},
     confirmations::Confirmations,
+    members::Members,
     metrics::Metrics,
     pulse::Pulse,
     settings::Settings,
@@ -75,6 +76,7 @@ pub struct Shared {
     pub(super) approvals: Approvals,
     /// The definitions of this process, running or not, and those that it has released.
     pub(super) known: Mutex<BTreeMap<Slug, bool>>,
+    pub(super) members: watch::Sender<Members>,
     pub activity: Mutex<Activity>,
     /// Whether parents wait for their turn.
     pub(super) has_backlog: AtomicBool,
@@ -105,6 +107,7 @@ impl Shared {
             outlooks: watch::Sender::default(),
             approvals: Approvals::default(),
             known: Mutex::default(),
+            members: watch::Sender::default(),
             activity: Mutex::default(),
             has_backlog: AtomicBool::new(false),
             confirmations: Confirmations::default(),

@@ -5,9 +5,9 @@ use std::{cell::RefCell, collections::HashMap, sync::Arc};
 use super::{definition::Running, lineup::Clearance, shared::Shared};
 use crate::{
     cluster::{self, Api, Interest, Key, Scope, Store, Watch},
-    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Tracker, names},
+    model::{Cause, Digest, Doubt, Failure, Kind, KindName, Object, ObjectRef, Seen, Selector, Tracker, names},
     plan::{Identity, Listed, Loss, Query, Withheld, World},
-    program::Successor,
+    program::{Program, Successor},
 };
 
 /// A watch by its address, which its `Interest` keeps valid.
@@ -159,8 +159,9 @@ impl<'a> View<'a> {
         })
     }
 
-    fn own_children(&self, watch: &Arc<Watch>) -> Listed {
-        self.read_once(watch, None, |store| store.of_parent(self.id))
+    fn children_of(&self, watch: &Arc<Watch>, id: Digest) -> Listed {
+        let other = || cluster::Query::Select(None, Selector::label(names::PARENT_LABEL, vec![id.to_string()]));
+        self.read_once(watch, (id != self.id).then(other), |store| store.of_parent(id))
     }
 
     fn by_name(&self, kind: &Arc<Kind>, object: &ObjectRef, identity: Identity) -> Option<Seen<Object>> {
@@ -212,13 +213,17 @@ impl World for View<'_> {
     }
 
     fn labelled(&self, kind: &Arc<Kind>) -> Listed {
+        self.labelled_as(kind, self.id)
+    }
+
+    fn labelled_as(&self, kind: &Arc<Kind>, id: Digest) -> Listed {
         // A namespace that is lost, with its RoleBinding, must not hold back the parents in the others.
         let matters = |watch: &&Arc<Watch>| {
             let program = &self.running.revision.program;
             watch.key.namespace.as_deref().is_none_or(|namespace| program.may_write_in(namespace, self.home))
                 || !matches!(watch.read(|_| ()), Err(Doubt::Failed(_)))
         };
-        joined(self.children_watches(kind).iter().filter(matters).map(|watch| self.own_children(watch)).collect())
+        joined(self.children_watches(kind).iter().filter(matters).map(|watch| self.children_of(watch, id)).collect())
     }
 
     fn child(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Option<Seen<Object>> {
@@ -227,7 +232,7 @@ impl World for View<'_> {
             return Some(Seen::Unknown(Doubt::Failed(failure)));
         };
         let place = (object.namespace.as_deref(), object.name.as_str());
-        let seen = match self.own_children(&watch) {
+        let seen = match self.children_of(&watch, self.id) {
             Ok(ours) => match ours.binary_search_by(|one| (one.namespace(), one.name()).cmp(&place)) {
                 Ok(position) => Seen::Present(ours[position].clone()),
                 Err(_) => self.read_name(&watch, object),
@@ -268,6 +273,11 @@ impl World for View<'_> {
             })
         });
         joined(lists.collect())
+    }
+
+    fn siblings(&self) -> Vec<Arc<Program>> {
+        self.interests.borrow_mut().asked_about_definitions = true;
+        self.shared.members.borrow().siblings_of(&self.running.revision.program)
     }
 
     fn runs(&self, definition: &names::Slug) -> Option<bool> {

@@ -13,6 +13,7 @@ pub const BUCKET_LABEL: &str = "evenkeel.dev/bucket";
 
 pub const OWNER: &str = "evenkeel.dev/owner";
 pub const HASH: &str = "evenkeel.dev/hash";
+pub const MEMORY_PREFIX: &str = "evenkeel.dev/memory.";
 pub const PATCH_HASH_PREFIX: &str = "evenkeel.dev/patch.";
 pub const PATCH_UNDO_PREFIX: &str = "evenkeel.dev/undo.";
 /// Of a label and an annotation, each followed by the id of a parent that waits to adopt the object.
@@ -67,7 +68,7 @@ impl Slug {
     }
 
     pub fn memory_annotation(&self) -> String {
-        format!("{PREFIX}memory.{}", self.0)
+        format!("{MEMORY_PREFIX}{}", self.0)
     }
 
     pub fn ledger(&self) -> String {

@@ -45,6 +45,8 @@ mod admit;
 
 mod status;
 
+mod takeover;
+
 // What runs them.
 mod stages;
 
@@ -66,7 +68,7 @@ pub use admit::{Action, ChildReport, ChildState, Health, Plan, Request};
 pub use desire::render::fold_string_data;
 pub use fields::withdrawn_by;
 pub use loss::{Loss, LossKind, Withheld};
-pub use observe::{Listed, Lookup, Query, Question, Reply, World};
+pub use observe::{Listed, Lookup, Query, Question, Reply, World, awaits_release, not_an_heir};
 pub use pass::{Backoff, Budget, Next, Pass, Recall};
 pub use predict::{predict, predict_write};
 pub use problem::{Class, Problem, Reason, list};
@@ -75,4 +77,5 @@ pub use repair::Repair;
 pub use secrets::mask_secret;
 pub use stored::{ledger::Record, marker::Marker};
 pub use subject::{Clock, Setup, Subject};
+pub use takeover::{pass_fields_on, takes_over};
 pub use write::{Identity, Op, Target, Trial};

@@ -15,11 +15,11 @@ use super::{
     status,
     stored::memory::Memory,
     subject::{Clock, Subject},
-    write::Op,
+    takeover,
 };
 use crate::{
     model::{Object, ObjectRef, builtin, names},
-    template::Run,
+    template::{Fault, Run},
 };
 
 /// All that a plan is made from.
@@ -61,19 +61,19 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
     };
     match (selection, Memory::read(subject)) {
         (Ok(false), _) => stages.let_go(),
-        _ if parent.is_terminating() && !parent.has_finalizer(&program.slug.finalizer()) => stages.let_go(),
-        // While it is not known whether the object is a parent, it is neither reconciled nor let go.
-        (Err(fault), _) if !parent.is_terminating() => {
-            stages.admission.plan.warnings.extend((!fault.is_missing()).then(|| fault.to_string()));
-            status::report_release(&mut stages.admission, &templates);
-        }
+        _ if parent.is_terminating() && !subject.has_finalizer() => stages.let_go(),
+        (selection, Ok(own)) => match (takeover::run(&mut stages.admission, &templates, own), selection) {
+            (None, _) => {}
+            (Some(memory), _) if parent.is_terminating() => stages.tear_down(&memory),
+            (Some(_), Err(fault)) => stages.leave_alone(&fault),
+            (Some(memory), Ok(_)) => stages.reconcile(&memory),
+        },
+        (Err(fault), _) if !parent.is_terminating() => stages.leave_alone(&fault),
         // Without its memory it might run a `Once` child again or lose track of a patch, so it does nothing.
         (_, Err(damage)) => {
             stages.admission.plan.problems.push(Problem::stalled(Reason::DamagedRecord, damage.0));
             status::report_problems(&mut stages.admission, &templates);
         }
-        (_, Ok(memory)) if parent.is_terminating() => stages.tear_down(&memory),
-        (_, Ok(memory)) => stages.reconcile(&memory),
     }
 
     let (mut plan, no_longer_in_hand, gaps) = (stages.admission.plan, stages.no_longer_in_hand, observer.take_gaps());
@@ -266,6 +266,12 @@ impl Stages<'_, '_> {
         plan.problems.extend(waits);
     }
 
+    /// While it is not known whether the object is a parent, it is neither reconciled nor let go.
+    fn leave_alone(&mut self, fault: &Fault) {
+        self.admission.plan.warnings.extend((!fault.is_missing()).then(|| fault.to_string()));
+        status::report_release(&mut self.admission, self.templates);
+    }
+
     /// The parent is gone, or is no longer one. Its children and patches stay.
     fn let_go(&mut self) {
         let (subject, nothing) = (self.subject, Desire::default());
@@ -281,7 +287,7 @@ impl Stages<'_, '_> {
     }
 
     fn remove_finalizer(&mut self) {
-        if let Some(op) = Op::remove_finalizer(&self.subject.parent, &self.subject.program.slug.finalizer()) {
+        if let Some(op) = marks::without_finalizers(self.templates.observer) {
             self.admission.send(Action::Write(self.subject.write_parent(op)));
         }
     }

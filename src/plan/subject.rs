@@ -65,6 +65,12 @@ impl<'a> Subject<'a> {
         self.reference.namespace.is_none() || self.reference.namespace == object.namespace
     }
 
+    /// Whether the parent has the definition's finalizer, under any of its names.
+    pub(super) fn has_finalizer(&self) -> bool {
+        let previous = self.program.previous_names.iter().map(|previous| &previous.slug);
+        [&self.program.slug].into_iter().chain(previous).any(|slug| self.parent.has_finalizer(&slug.finalizer()))
+    }
+
     pub(super) fn is_own_patch(&self, manager: &str) -> bool {
         names::is_patch_manager(manager) && manager.starts_with(&self.program.slug.patch_manager_prefix(self.reference))
     }

@@ -139,6 +139,10 @@ pub enum Lane {
     Metadata,
     /// A change of the engine's own records that does not wait for the body.
     Upkeep,
+    /// The write that gives the fields of a previous name's manager to the present one.
+    Takeover,
+    /// A new hash and marker for a body that is as it was.
+    Restamp,
     Status,
     /// A status write that only tells of a fight over the status.
     Notice,

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Catalog, Program, build::build, crd};
+use super::{Catalog, Program, build::build, crd, renames};
 use crate::{
     definition::{self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, schema},
     model::{FieldPath, KindName},
@@ -43,6 +43,7 @@ impl Rules {
         let mut diagnostics = files.diagnostics.clone();
         let catalog = catalog(&files, &mut diagnostics);
         let (mut definitions, mut first_named) = (Vec::<Loaded>::new(), HashMap::new());
+        let all: Vec<_> = files.with_role(Role::Reconciler).map(|document| &document.value).collect();
         for document in files.with_role(Role::Reconciler) {
             let (mut program, mut findings) = Program::compile(&document.value, &catalog);
             let first = *first_named.entry(document.name()).or_insert(definitions.len());
@@ -54,6 +55,7 @@ impl Rules {
                 // Neither can be known to be the right one.
                 (program, twin.program) = (None, None);
             }
+            findings.extend(renames::clashes(&document.value, &all));
             diagnostics.extend(document.locate_all(findings));
             diagnostics.extend(document.scalar_traps());
             definitions.push(Loaded { document: document.clone(), program });

@@ -7,6 +7,7 @@ mod edit;
 mod fit;
 mod load;
 mod reads;
+mod renames;
 pub mod rights;
 mod safeguards;
 pub mod scenario;
@@ -23,6 +24,7 @@ use serde_json::Value;
 pub use catalog::Catalog;
 pub use crd::{condition_list_schema, ready_column};
 pub use load::Rules;
+pub use renames::{PreviousName, written_previous_names};
 pub use safeguards::{Amount, Brake, Rollout, RolloutStep};
 pub use unbraked::lack_of_brake;
 
@@ -37,6 +39,7 @@ use crate::{
 pub struct Program {
     pub name: String,
     pub slug: Slug,
+    pub previous_names: Vec<PreviousName>,
     /// Of the whole spec. Equal digests mean the same behaviour.
     pub digest: Digest,
     /// Of the spec without `rollout`, `brake` and `suspend`, which say only when the rest takes effect.
@@ -188,6 +191,11 @@ pub fn revision_spec(spec: &Value) -> Value {
 impl Program {
     pub fn child(&self, id: &str) -> Option<&Child> {
         self.children.iter().find(|child| child.id == id)
+    }
+
+    /// The namespace and name of its `serviceAccount`.
+    pub fn account(&self) -> Option<(&str, &str)> {
+        self.service_account.as_ref().map(|account| (account.namespace.as_str(), account.name.as_str()))
     }
 
     /// Whether the object, of the parent's kind, is one of this definition's parents.

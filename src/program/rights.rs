@@ -78,6 +78,16 @@ impl Needs {
             program.orders_deletion() || children.iter().any(|(child, kind)| may_mark_parent(child, kind, &parent));
         grant_engine(&mut self.engine, program, &parent, marks_parent);
         self.release.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "patch"]);
+        for previous in &program.previous_names {
+            // The old definition's role often goes with it, before the engine has released it.
+            self.engine.grant_on(
+                "",
+                "configmaps",
+                Some(&previous.slug.ledger()),
+                &["get", "list", "watch", "create", "patch"],
+            );
+            self.engine.grant_kind(&parent, &["patch"]);
+        }
         self.release.grant_kind(&parent, &["list"]);
         grant_parent_writes(&mut self.release, program, &parent, marks_parent);
         if program.status.is_some() {

@@ -35,9 +35,7 @@ pub use fault::{Fault, Origin};
 pub use jsonpath::JsonPath;
 pub use lazy::from_object;
 pub use minijinja::Value as Dynamic;
-#[cfg(any(test, feature = "sandbox"))]
-pub use scope::NoMembers;
-pub use scope::{Group, MAX_OBJECTS, Names, Scope, loop_items};
+pub use scope::{Group, MAX_OBJECTS, Names, NoMembers, Scope, loop_items};
 pub use tracked::tracked;
 pub use tree::Template;
 pub use work::Run;

@@ -34,11 +34,9 @@ pub trait Names {
     fn member(&self, group: Group, id: &str, scope: &Scope<'_>) -> Result<Value, Fault>;
 }
 
-/// For expressions outside a definition.
-#[cfg(any(test, feature = "sandbox"))]
+/// For expressions that read no inputs, children or vars.
 pub struct NoMembers;
 
-#[cfg(any(test, feature = "sandbox"))]
 impl Names for NoMembers {
     fn ids(&self, _: Group) -> Vec<&str> {
         vec![]

@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Ledger, Reach, register};
+use super::{Ledger, Reach, free::Freed, register};
 use crate::{
     cluster::backoff,
     engine::{retry, revision::Revision, shared::Shared},
-    model::{Cause, Failure, Object, ObjectRef, Serving, names::Slug},
+    model::{Cause, Failure, Object, Serving, names::Slug},
     plan::{Marker, Record},
     program::Program,
 };
@@ -57,30 +57,53 @@ pub async fn recall(shared: Arc<Shared>, tell: impl Fn(BTreeSet<String>)) {
     }
 }
 
-/// Frees all that a removed definition holds. `remembered` is what this process saw it use.
+/// Frees all that a removed definition holds. `remembered` is what this process saw it use. What an heir is to take over
+/// stays, and is looked at again until it is taken or there is no heir any more.
 pub async fn release(shared: Arc<Shared>, definition: String, remembered: Record) {
     let was_standing_by = !*shared.leading.borrow();
     let attempt = || async {
         // The leader of that time has done it, and another engine may have run the definition since.
         if was_standing_by && register::is_struck(&shared, &definition).await? {
-            return Ok(vec![]);
+            return Ok(Freed::default());
         }
         try_to_release(&shared, &definition, &remembered).await
     };
-    let freed = persist(&shared, Some(&definition), "free the parents of a removed definition", attempt).await;
-    tracing::info!(definition, freed = freed.len(), "the definition is removed; its children stay");
+    let (mut members, mut freed) = (shared.members.subscribe(), 0);
+    for round in 1.. {
+        members.mark_unchanged();
+        let Freed { objects, left, .. } =
+            persist(&shared, Some(&definition), "free the parents of a removed definition", attempt).await;
+        freed += objects.len();
+        match (left, round) {
+            (0, _) => break,
+            (_, 1) => tracing::info!(definition, left, "its finalizers stay until its new name has taken over"),
+            _ => {}
+        }
+        let pause = backoff(Duration::from_millis(500), Duration::from_secs(300), round);
+        tokio::time::timeout(pause, members.changed()).await.ok();
+    }
+    tracing::info!(definition, freed, "the definition is removed; its children stay");
 }
 
 /// The ledger, the register and the memory each suffice, so the loss of one holds nothing back.
-async fn try_to_release(shared: &Shared, definition: &str, remembered: &Record) -> Result<Vec<ObjectRef>, Failure> {
-    let (slug, reach) = (Slug::new(definition), Reach::of(shared));
-    let (ledger, mut entries) = tokio::join!(Ledger::load(&shared.connection, &slug), register::entries(shared));
+async fn try_to_release(shared: &Shared, definition: &str, remembered: &Record) -> Result<Freed, Failure> {
+    let slug = Slug::new(definition);
+    let (mut ledger, mut entries) = tokio::join!(Ledger::load(&shared.connection, &slug), register::entries(shared));
     entries.iter_mut().for_each(|entries| entries.retain(|entry| entry.definition == definition));
     let stored = ledger.iter().flat_map(|ledger| &ledger.record).filter(|record| !record.parents.is_empty());
     let mut records = stored.chain(entries.iter().flatten().map(|entry| &entry.record)).chain([remembered]);
     let mut record = records.next().cloned().unwrap_or_default();
     records.for_each(|other| record.absorb(other));
 
+    let mut heirs = shared.members.borrow().heirs_of(definition, &record);
+    heirs.retain(|heir| heir.account().is_some() || !shared.settings.require_service_account);
+    let released = Record { released: true, ..record.clone() };
+    if let Some(ledger) = ledger.as_mut().ok().filter(|it| !heirs.is_empty() && it.record.as_ref() != Ok(&released)) {
+        ledger.store(&shared.connection.api, released.clone()).await?;
+        // The heir waits for this.
+        shared.members.send_modify(|_| {});
+    }
+    let reach = Reach { heirs: &heirs, ..Reach::of(shared) };
     let mut freed = reach.free(&slug, &record, |_| true).await;
     for entry in entries.iter().flatten().filter(|entry| entry.shard != reach.shard) {
         freed.add(Reach { shard: entry.shard, ..reach }.free(&slug, &record, |_| true).await);
@@ -89,14 +112,17 @@ async fn try_to_release(shared: &Shared, definition: &str, remembered: &Record) 
     let is_done = entries.as_ref().is_ok_and(Vec::is_empty)
         && ledger.iter().flat_map(|ledger| &ledger.record).any(|record| record.released);
     freed.failure.take_if(|failure| is_done && failure.cause == Cause::Forbidden);
-    let (freed, mut ledger, entries) = (freed.complete()?, ledger?, entries?);
+    freed.failure.take().map_or(Ok(()), Err)?;
+    let (mut ledger, entries) = (ledger?, entries?);
     if record.parents.is_empty() {
         ledger.readable()?;
     }
     if ledger.exists() {
-        ledger.store(&shared.connection.api, Record { released: true, ..record }).await?;
+        ledger.store(&shared.connection.api, released).await?;
     }
-    register::strike(shared, &entries).await?;
+    if freed.left == 0 {
+        register::strike(shared, &entries).await?;
+    }
     Ok(freed)
 }
 

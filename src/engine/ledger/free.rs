@@ -1,17 +1,18 @@
 //! Takes a definition's finalizers off, and its `Ready` back. It deletes nothing.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 
 use crate::{
     cluster::{Api, Connection, Kinds},
-    engine::{perform, shared::Shared},
+    engine::{members::Member, perform, shared::Shared},
     model::{
         Cause, Failure, GroupKind, Kind, Object, ObjectRef, Selector, Shard,
         names::{self, Slug},
     },
-    plan::{Op, Record, standalone},
+    plan::{Marker, Op, Record, standalone},
 };
 
 /// Where finalizers are looked for.
@@ -21,18 +22,23 @@ pub struct Reach<'a> {
     pub kinds: &'a Arc<Kinds>,
     pub namespaces: &'a [String],
     pub shard: Shard,
+    /// The definitions that take over. Their parents keep the finalizer, so that none can go without its cleanup.
+    pub heirs: &'a [Member],
 }
 
 /// One failure does not keep the others held, so there can be both.
 #[derive(Default)]
 pub struct Freed {
     pub objects: Vec<ObjectRef>,
+    /// How many finalizers are left for an heir to take over.
+    pub left: usize,
     pub failure: Option<Failure>,
 }
 
 impl Freed {
     pub fn add(&mut self, other: Self) {
         self.objects.extend(other.objects);
+        self.left += other.left;
         self.failure = self.failure.take().or(other.failure);
     }
 
@@ -43,31 +49,50 @@ impl Freed {
 
 impl From<Failure> for Freed {
     fn from(failure: Failure) -> Self {
-        Self { objects: vec![], failure: Some(failure) }
+        Self { objects: vec![], left: 0, failure: Some(failure) }
     }
 }
 
 impl<'a> Reach<'a> {
     pub(super) fn of(shared: &'a Shared) -> Self {
         let Shared { connection, kinds, settings, .. } = shared;
-        Self { connection, kinds, namespaces: &settings.watch_namespaces, shard: settings.shard }
+        Self { connection, kinds, namespaces: &settings.watch_namespaces, shard: settings.shard, heirs: &[] }
     }
 
     /// Frees the parents of the record's kinds, and the `Once` children that pass the test.
     pub async fn free(self, slug: &Slug, record: &Record, is_wanted: impl Fn(&Object) -> bool) -> Freed {
         let (own, mut freed) = (&self.connection.api, Freed::default());
+        let (inherited, left) = (Mutex::new(HashSet::new()), Mutex::new(HashSet::new()));
         for kind in &record.parents {
             let op = |parent: &Object| {
+                let is_held = parent.has_finalizer(&slug.finalizer());
+                let takes = |heir: &Member| {
+                    (is_held || !parent.is_terminating() || parent.has_finalizer(&Slug::new(&heir.name).finalizer()))
+                        && heir.may_take(parent)
+                };
+                if self.shard.holds(parent.namespace(), parent.name()) && self.heirs.iter().any(takes) {
+                    inherited.lock().insert(parent.reference());
+                    left.lock().extend(is_held.then(|| parent.reference()));
+                    return None;
+                }
                 Op::remove_finalizer(parent, &slug.finalizer())
                     .or_else(|| standalone::released_status(parent, slug, jiff::Timestamp::now()))
                     .filter(|_| self.shard.holds(parent.namespace(), parent.name()))
             };
             freed.add(self.free_kind(own, slug, kind, &Selector::default(), op).await);
         }
+        // Without all the parents, it is not known whose children are to be left.
+        if freed.failure.is_some() && !self.heirs.is_empty() {
+            return freed;
+        }
         let (ours, buckets) =
             (Selector::label(names::DEFINITION_LABEL, vec![slug.as_str().to_owned()]), self.shard.children());
         let op = |child: &Object| {
-            Op::remove_finalizer(child, names::ONCE_FINALIZER).filter(|_| buckets.matches(child) && is_wanted(child))
+            let op = Op::remove_finalizer(child, names::ONCE_FINALIZER)
+                .filter(|_| buckets.matches(child) && is_wanted(child))?;
+            let is_inherited = Marker::written(child).is_some_and(|marker| inherited.lock().contains(&marker.parent));
+            left.lock().extend(is_inherited.then(|| child.reference()));
+            (!is_inherited).then_some(op)
         };
         let account = record.account.as_ref().and_then(|(namespace, name, namespaces)| {
             let namespaces = if namespaces.is_empty() { self.namespaces } else { namespaces };
@@ -86,7 +111,7 @@ impl<'a> Reach<'a> {
             let reach = account.as_ref().map_or(self, |(_, reach)| *reach);
             freed.add(reach.free_kind(own, slug, kind, &ours, op).await);
         }
-        freed
+        Freed { left: left.into_inner().len(), ..freed }
     }
 
     async fn free_kind(

@@ -24,6 +24,7 @@ use super::{
     revision::{KindsInUse, Revision},
     shared::{Report, Shared},
     source::Written,
+    succession::Succession,
 };
 use crate::{
     model::{Cause, Digest},
@@ -46,6 +47,7 @@ pub struct Supervisor {
     name: String,
     tell: Box<dyn Fn(Event) + Send>,
     ledger: former::Keeper,
+    succession: Succession,
     last_good: Option<LastGood>,
     active: Option<Running>,
     /// Frees what no pass will. It belongs to one revision, and to whether its parents' kind is served.
@@ -55,7 +57,16 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(shared: Arc<Shared>, name: &str, tell: impl Fn(Event) + Send + 'static) -> Self {
         let (name, tell, ledger) = (name.to_owned(), Box::new(tell), former::Keeper::default());
-        Self { shared, name, tell, ledger, last_good: None, active: None, chore: None }
+        Self {
+            shared,
+            name,
+            tell,
+            ledger,
+            succession: Succession::default(),
+            last_good: None,
+            active: None,
+            chore: None,
+        }
     }
 
     /// Ends when the sender of the versions is dropped.
@@ -119,6 +130,7 @@ impl Supervisor {
                 _ = leading.changed() => {}
                 () = retry::sleep_until(deadline) => {}
                 () = self.ledger.next_answer() => {}
+                () = self.succession.changed() => {}
                 Some(()) = futures::future::OptionFuture::from(chore) => {}
             }
         }
@@ -190,7 +202,10 @@ impl Supervisor {
         if candidate.backs_off() {
             return None;
         }
-        let outcome = self.prepare(candidate, predecessor, is_leading).await;
+        let outcome = match self.succession.obstacle(&self.shared, &candidate.program).await {
+            Ok(None) => self.prepare(candidate, predecessor, is_leading).await,
+            stopped => stopped.map(|problem| problem.map(State::Troubled)),
+        };
         candidate.note(outcome)
     }
 

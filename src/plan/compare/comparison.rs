@@ -47,6 +47,8 @@ pub struct Comparison<'a> {
     shelters: HashSet<ObjectRef>,
     /// The existing objects that the entries patch, and that will have those patches withdrawn.
     to_patch: BTreeSet<ObjectRef>,
+    /// What the parent's other definitions remember, once a `Once` child has needed it.
+    other_memories: Option<Vec<Memory>>,
 }
 
 pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, remembered: &Memory) -> Comparison<'a> {
@@ -64,6 +66,7 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
         warnings: vec![],
         shelters: HashSet::new(),
         to_patch: BTreeSet::new(),
+        other_memories: None,
     };
     for entry in &desire.entries {
         comparison.entry(&census, entry);
@@ -132,17 +135,23 @@ impl<'a> Comparison<'a> {
         let mut compared = Compared::new(child, Some(item), Outcome::InSync);
         compared.desired = Some(wanted.body.clone());
         let is_once = child.ownership == Ownership::Once;
-        let has_run = is_once && self.memory.once.get(object).is_some();
+        let earlier = is_once.then(|| self.outcome_of(subject, object)).flatten();
+        compared.has_run = earlier.is_some();
         let outcome = if child.ownership == Ownership::Patch {
             patch::compare(templates, wanted, &mut compared)
         } else {
-            own::compare(templates, wanted, has_run, &mut compared, &mut self.upkeep)
+            own::compare(templates, wanted, &mut compared, &mut self.upkeep)
         };
         compared.outcome = outcome.unwrap_or_else(Outcome::Blocked);
         if let Some(live) = &compared.live {
             compared.readiness = readiness::judge(templates, child, item, object, live);
         }
         if is_once {
+            // An object of this parent's own tells how it ends by itself.
+            earlier
+                .filter(|_| compared.live.is_none())
+                .into_iter()
+                .for_each(|ready| self.memory.once.record(object, ready));
             self.record_once(object, &mut compared);
         }
         let goes_with_parent = child.on_delete == OnDelete::Delete;
@@ -157,6 +166,14 @@ impl<'a> Comparison<'a> {
             compared.fold();
         }
         compared
+    }
+
+    /// How a `Once` child ended, under this definition or one that its entry has moved from.
+    fn outcome_of(&mut self, subject: &Subject<'_>, object: &ObjectRef) -> Option<bool> {
+        self.memory.once.get(object).or_else(|| {
+            let others = self.other_memories.get_or_insert_with(|| Memory::of_others(subject));
+            others.iter().find_map(|other| other.once.get(object))
+        })
     }
 
     /// Remembers how a `Once` child ended, and judges it by that from then on.
@@ -212,11 +229,12 @@ impl<'a> Comparison<'a> {
         // A list that cannot be read has been noted as unknown, and is reported with the other children.
         let owned = templates.children.of_kind(&child.kind).ok();
         compared.live = owned.and_then(|owned| Some(owned.find(object)?.object.clone()));
-        if compared.live.is_none() && child.adopt {
+        if compared.live.is_none() {
             self.upkeep.extend(own::claim_unrendered(templates, child, object));
         }
         // What has run needs its inputs no more.
-        if child.ownership == Ownership::Once && self.memory.once.get(object) == Some(true) {
+        if child.ownership == Ownership::Once && self.outcome_of(templates.observer.subject, object) == Some(true) {
+            self.memory.once.record(object, true);
             (compared.outcome, compared.readiness) = (Outcome::InSync, Readiness::Ready("it ran once".into()));
             compared.has_run = true;
         }

@@ -27,11 +27,12 @@ pub fn witness(observer: &Observer<'_>, memory: &mut Memory, is_at_rest: bool) -
     }
     let (kind, slug) = (builtin::of::<Lease>(), &subject.program.slug);
     let lease = kind.object(parent.namespace().or(Some(subject.setup.namespace)), &slug.witness(parent.uid()));
-    if memory.witness(subject).is_some() && (is_at_rest || !observer.is_certainly_absent(&kind, &lease)) {
+    let remembered = memory.witness(subject).map(|witness| kind.object(lease.namespace.as_deref(), &witness.name));
+    if remembered.is_some_and(|witness| is_at_rest || !observer.is_certainly_absent(&kind, &witness)) {
         return None;
     }
     if observer.has_met(&kind, &lease) {
-        memory.witness = Some(lease);
+        (memory.witness, memory.witness_of) = (Some(lease), None);
         return None;
     }
     let mut body = fields::skeleton(&kind, &lease);
@@ -40,6 +41,16 @@ pub fn witness(observer: &Observer<'_>, memory: &mut Memory, is_at_rest: bool) -
     let target = Target { identity: Identity::Engine, ..subject.child_target(&kind, &lease, None) };
     // One that is made after the references were stripped would hide that they were.
     Some(Write::new(target, Op::Post(body)).with_fresh_parent(true))
+}
+
+/// The write that takes the definition's finalizer off the parent, and those of the names that it has taken over.
+pub fn without_finalizers(observer: &Observer<'_>) -> Option<Op> {
+    let (program, parent) = (observer.subject.program, &observer.subject.parent);
+    let previous = program.previous_names.iter().filter(|previous| parent.has_finalizer(&previous.slug.finalizer()));
+    let inherited = previous.filter(|previous| observer.bar_to(previous).is_none()).map(|previous| &previous.slug);
+    let ours: Vec<_> = inherited.chain([&program.slug]).map(names::Slug::finalizer).collect();
+    let others: Vec<_> = parent.finalizers().filter(|one| ours.iter().all(|name| name != one)).collect();
+    (others.len() < parent.finalizers().count()).then(|| Op::amend(parent, json!({"finalizers": others})))
 }
 
 /// The write that puts the finalizer and the memory on the parent, if they differ.

@@ -10,7 +10,9 @@ mod outcome;
 mod own;
 mod patch;
 mod readiness;
+pub mod renamed;
 mod suspects;
+pub mod targets;
 pub mod ties;
 mod update;
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     derived,
     outcome::{Change, Compared, Outcome, of_fault},
+    renamed,
     update::{self, Writer},
 };
 use crate::{
@@ -29,7 +30,6 @@ use crate::{
 pub fn compare(
     templates: &Templates<'_, '_>,
     wanted: &Wanted<'_>,
-    has_run: bool,
     compared: &mut Compared<'_>,
     upkeep: &mut Vec<Write>,
 ) -> Result<Outcome, Problem> {
@@ -40,7 +40,7 @@ pub fn compare(
     let found =
         templates.children.occupant(&wanted.kind, object, child.adopt).map_err(|fault| of_fault(child, &fault))?;
     let Some(live) = found else {
-        return Ok(if has_run {
+        return Ok(if compared.has_run {
             Outcome::InSync
         } else {
             Outcome::Write(Box::new(creation(subject, child, wanted).into()))
@@ -108,6 +108,7 @@ fn check_deletion(
 pub fn claim_unrendered(templates: &Templates<'_, '_>, child: &Child, object: &ObjectRef) -> Vec<Write> {
     let mut claims = vec![];
     if let Ok(Some(kind)) = templates.observer.kind(&child.kind)
+        && (child.adopt || templates.children.is_siblings(&kind, object))
         && let Ok(Some(live)) = templates.children.occupant(&kind, object, false)
         && let Holder::AnotherParent(marker) = templates.children.holder(&kind, object, &live)
     {
@@ -127,8 +128,11 @@ fn check_adoption(
     upkeep: &mut Vec<Write>,
 ) -> Result<(), Problem> {
     let (observer, subject, object) = (templates.observer, templates.observer.subject, &live.reference());
+    // The entry may have moved here from another definition of the same parent, which has let go or is still to.
+    let is_siblings = marker.is_some_and(|marker| marker.parent == *subject.reference);
+    let adopts = child.adopt || (marker.is_none() || is_siblings) && claim::is_moving_to(subject, live);
     // An input that cannot be read may be this very object.
-    if let Some(fault) = child.adopt.then(|| templates.read_inputs(Some(&object.kind))).flatten() {
+    if let Some(fault) = (adopts || is_siblings).then(|| templates.read_inputs(Some(&object.kind))).flatten() {
         return Err(of_fault(child, &fault));
     }
     let is_input = observer.is_named_input(object) || observer.is_listed_input(live);
@@ -144,7 +148,8 @@ fn check_adoption(
     {
         // The reference keeps the object beyond its holder, so it is only for one whose end can be seen.
         let as_owner = child.adopt && live.controller().is_some() && subject.can_own(object) && is_holder(marker, true);
-        let claim = claim::make(subject, live, as_owner).filter(|_| child.adopt && !is_input && !live.is_terminating());
+        let claim = claim::make(subject, live, as_owner, !child.adopt);
+        let claim = claim.filter(|_| (child.adopt || is_siblings) && !is_input && !live.is_terminating());
         upkeep.extend(claim.map(|op| subject.write_child(kind, live, op).in_lane(Lane::Upkeep)));
         let why = format!("belongs to {} under the definition {}", marker.parent, marker.definition);
         // It comes to this parent once its holder lets go, or it goes the way of a holder that is gone.
@@ -157,9 +162,13 @@ fn check_adoption(
             let [kind, name] = ["kind", "name"].map(|key| owner[key].as_str().unwrap_or("?"));
             Err(left_alone(object, &format!("is controlled by {kind} {name}")))
         }
-        None if child.adopt && is_input => Err(left_alone(object, "is one of the definition's inputs")),
-        None if child.adopt && subject.parent.has_owner(live.uid()) => Err(left_alone(object, "owns the parent")),
-        None if child.adopt => Ok(()),
+        None if adopts && is_input => Err(left_alone(object, "is one of the definition's inputs")),
+        None if adopts && subject.parent.has_owner(live.uid()) => Err(left_alone(object, "owns the parent")),
+        None if adopts => Ok(()),
+        None if let Some(Marker { definition, .. }) = marker.filter(|_| is_siblings) => {
+            let advice = format!("`previousNames: [{definition}]` or `adopt: true` would take it over");
+            Err(left_alone(object, &format!("was made by the removed definition {definition} ({advice})")))
+        }
         None => Err(left_alone(object, "was not made by this parent (`adopt: true` would take it over)")),
     }
 }
@@ -212,13 +221,21 @@ fn correct(
     if fields::entries(live).iter().any(is_former) {
         return claim(&is_former, json!({}));
     }
+    if is_full
+        && let Holder::ThisParent(Some(marker)) = holder
+        && let Some(write) = renamed::restamp(subject, wanted, live, &marker.child, templates.run)
+    {
+        return Ok(Outcome::Write(Box::new(write.into())));
+    }
     let change = if is_full {
         let writer = Writer { manager, hash_annotation: names::HASH, is_patch: false };
         let (change, desired) = update::change(templates, compared.child, wanted, live, &writer);
         compared.desired = Some(desired);
         change?
     } else {
-        let (change, desired) = relabel(subject, wanted, live, is_adopting.then(as_patch));
+        let is_handed_over = is_adopting && claim::is_claimed_by(subject, live);
+        let holds = is_handed_over && child.ownership == Ownership::Once && !compared.has_run;
+        let (change, desired) = relabel(subject, wanted, live, is_adopting.then(as_patch), holds);
         compared.desired = Some(desired.into());
         change
     };
@@ -243,16 +260,21 @@ fn correct(
 }
 
 /// A child that is never changed still gets the engine's metadata. `former_patch` is a manager whose records go.
+/// With `holds` it also gets the finalizer of a `Once` child whose outcome is still to come.
 fn relabel(
     subject: &Subject<'_>,
     wanted: &Wanted<'_>,
     live: &Object,
     former_patch: Option<String>,
+    holds: bool,
 ) -> (Option<Change>, Value) {
     let before = fields::as_applied(&wanted.kind, live, &subject.manager);
     let mut body = before.clone();
     FieldPath::remove_all(former_patch.iter().flat_map(|manager| undo::records(manager)).collect(), &mut body);
     update::copy_stamp(&wanted.body, &mut body);
+    if holds {
+        renamed::hold_once(live, &mut body);
+    }
     // An adopted child may hold the reference of the definition that it came from.
     let uid = subject.parent.uid();
     let others = items(&before["metadata"]["ownerReferences"])

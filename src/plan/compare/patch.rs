@@ -2,21 +2,21 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     emptied,
     outcome::{Compared, Outcome, of_fault},
+    targets,
     ties::Census,
     update::{self, Writer},
 };
 use crate::{
     definition::{OnDelete, Ownership},
-    model::{Digest, GroupKind, Kind, KindName, Object, ObjectRef, names, record::Damage},
+    model::{Digest, Kind, Object, ObjectRef, names, record::Damage},
     plan::{
         desire::{Intent, Templates, Wanted},
         fields::{self, Owners},
-        observe::Observer,
         problem::{Problem, Reason},
         stored::{
             memory::{self, Memory, Place, Targets},
@@ -26,7 +26,6 @@ use crate::{
         write::{Lane, Op, Target, Write},
     },
     program::Child,
-    template::Fault,
 };
 
 fn damaged(damage: Damage) -> Problem {
@@ -45,6 +44,12 @@ pub fn compare(
     compared.live = Some(live.clone());
     if !wanted.has_fields() {
         return Ok(Outcome::InSync);
+    }
+    // The parent does not remember the patches that are never withdrawn, so those are only found here.
+    for previous in &subject.program.previous_names {
+        if let Some(write) = targets::take_over(observer, previous, &wanted.kind, &live)? {
+            return Ok(Outcome::Write(Box::new(write.into())));
+        }
     }
     let manager = subject.program.slug.patch_manager(subject.reference, &child.id);
     let undo = Undo::read(&live, &manager).map_err(damaged)?;
@@ -173,7 +178,7 @@ pub fn survey<'a>(census: &Census<'a, '_>, remembered: &Memory) -> Survey<'a> {
 
     let (mut targets, places) = remembered.patched.recall(&survey.rendered);
     for place in places {
-        match search(templates, place) {
+        match targets::search(templates, place, |_, entry| subject.is_own_patch(fields::manager(entry))) {
             Ok(found) => targets.extend(found.into_iter().filter(|object| object != subject.reference)),
             Err(fault) => {
                 survey.problems.push(Problem::of_fault("a patch", &fault, true));
@@ -183,7 +188,7 @@ pub fn survey<'a>(census: &Census<'a, '_>, remembered: &Memory) -> Survey<'a> {
     }
     for object in targets {
         let (first, problems) = (survey.applied.len(), survey.problems.len());
-        match read(observer, &object) {
+        match targets::read(observer, &object) {
             Ok(Some((kind, live))) => survey.look_at(census, &kind, &live, is_named),
             Ok(None) => {}
             Err(fault) => survey.problems.push(Problem::of_fault("a patch", &fault, true)),
@@ -195,44 +200,6 @@ pub fn survey<'a>(census: &Census<'a, '_>, remembered: &Memory) -> Survey<'a> {
         }
     }
     survey
-}
-
-fn served(observer: &Observer<'_>, id: &GroupKind) -> Result<Option<Arc<Kind>>, Fault> {
-    let written = observer.subject.program.children.iter().map(|child| &child.kind).find(|name| name.id == *id);
-    // The object outlives the version that the definition names.
-    match written.map(|name| observer.kind(name)).transpose()?.flatten() {
-        None => observer.kind(&id.preferred()),
-        served => Ok(served),
-    }
-}
-
-fn search(templates: &Templates<'_, '_>, place: &Place) -> Result<Vec<ObjectRef>, Fault> {
-    served(templates.observer, &place.kind)?
-        .map_or(Ok(vec![]), |kind| templates.children.patched(&kind, &place.namespaces))
-}
-
-fn read(observer: &Observer<'_>, object: &ObjectRef) -> Result<Option<(Arc<Kind>, Object)>, Fault> {
-    let Some(kind) = served(observer, &object.kind)? else { return Ok(None) };
-    Ok(observer.get(&kind, object)?.map(|live| (kind, live)))
-}
-
-/// The target in the version that a patch was applied through, whose fields its entry speaks of, if that is another
-/// one and is still served.
-fn in_version_of(
-    entry: &Value,
-    observer: &Observer<'_>,
-    kind: &Kind,
-    live: &Object,
-) -> Result<Option<(Arc<Kind>, Object)>, Problem> {
-    let Some(version) = entry["apiVersion"].as_str().filter(|version| *version != kind.api_version()) else {
-        return Ok(None);
-    };
-    let (object, unreadable) = (live.reference(), |fault| Problem::of_fault("a patch", &fault, true));
-    let Some(kind) = observer.kind(&KindName::new(version, &kind.id.kind)).map_err(unreadable)? else {
-        return Ok(None);
-    };
-    let found = observer.get(&kind, &object).map_err(unreadable)?;
-    Ok(Some((kind, found.ok_or_else(|| Problem::waiting(format!("{object} is not seen in {version} yet")))?)))
 }
 
 impl<'a> Survey<'a> {
@@ -267,7 +234,7 @@ impl<'a> Survey<'a> {
         let applies = fields::entries(opened).iter().filter(|entry| entry["operation"] == "Apply");
         for entry in applies.filter(|entry| subject.is_own_patch(fields::manager(entry))) {
             let (manager, child) = (fields::manager(entry), subject.entry_of_patch(fields::manager(entry)));
-            let other_view = match in_version_of(entry, census.templates.observer, kind, live) {
+            let other_view = match targets::in_version_of(entry, census.templates.observer, kind, live) {
                 Ok(view) => view,
                 Err(problem) => {
                     self.problems.push(problem);

@@ -62,7 +62,7 @@ impl<'a, 'p> Census<'a, 'p> {
         let is_left = |one: &&Rc<Owned>| {
             is_orphan(&one.reference).unwrap_or(one.marker.orphan)
                 || is_controlled_by_another(templates, one)
-                || claimed(templates.observer, &one.object).is_some()
+                || claimed(templates.observer, one).is_some()
         };
         let outlasting = || {
             let (labelled, _) = templates.children.all();
@@ -102,10 +102,10 @@ pub(super) fn leftover(census: &Census<'_, '_>, owned: Rc<Owned>) -> Leftover {
         () if owned.marker.orphan || child.is_some_and(|child| child.on_delete == OnDelete::Orphan) => Role::Orphan,
         () if child.is_none() && census.is_off_as_orphan(&owned.kind, &owned.reference) => Role::Orphan,
         () if is_input() => Role::Input,
-        () => claimed(observer, &owned.object).unwrap_or(Role::None),
+        () => claimed(observer, &owned).unwrap_or(Role::None),
     };
     // An orphan has no use to its parent any more, so one that waits for it may have it too.
-    let role = if role == Role::Orphan { claimed(observer, &owned.object).unwrap_or(role) } else { role };
+    let role = if role == Role::Orphan { claimed(observer, &owned).unwrap_or(role) } else { role };
     Leftover { owned, role }
 }
 
@@ -148,13 +148,20 @@ pub(super) fn has_far_claimant(subject: &Subject<'_>, child: &Child, one: &Owned
     child.on_delete == OnDelete::Delete
         && child.metadata("namespace").is_some()
         && subject.kind.namespaced
-        && claim::of_others(subject, &one.object).iter().flatten().any(|claim| !one.object.has_owner(&claim.uid))
+        && claim::of_others(subject, &one.object)
+            .iter()
+            .flatten()
+            .any(|claim| !claim.moving && !one.object.has_owner(&claim.uid))
 }
 
 /// A claim counts unless its parent is known to be gone.
-fn claimed(observer: &Observer<'_>, object: &Object) -> Option<Role> {
+fn claimed(observer: &Observer<'_>, Owned { object, marker, .. }: &Owned) -> Option<Role> {
     let is_void = |claim: &claim::Claim| {
         let is_gone = |found: Option<&Object>| found.is_none_or(|one| one.uid() != claim.uid || one.is_terminating());
+        let Subject { program, parent, .. } = observer.subject;
+        if claim.moving {
+            return program.child(&marker.child).is_some() || is_gone(Some(parent));
+        }
         observer.is_certain(&claim.parent.kind.preferred(), &claim.parent, is_gone)
     };
     let standing =
@@ -251,7 +258,9 @@ pub fn end_once(subject: &Subject<'_>, desire: &Desire<'_>, remembered: &Memory,
 pub fn spent_claims(subject: &Subject<'_>, desire: &Desire<'_>, labelled: &Labelled) -> Vec<Write> {
     let is_spent = |live: &Object| {
         let object = live.reference();
-        let still_waits = desire.named_by(&object).map_or_else(|| desire.may_want(&object, None), |child| child.adopt);
+        let still_waits = desire
+            .named_by(&object)
+            .map_or_else(|| desire.may_want(&object, None), |child| child.adopt || claim::is_moving_to(subject, live));
         !still_waits || Marker::proved(live).is_some_and(|marker| marker.is_of(subject))
     };
     let spent = labelled.claimed.iter().filter(|(_, live)| is_spent(live));

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     rc::Rc,
     sync::Arc,
 };
@@ -121,14 +121,14 @@ impl<'a> Children<'a> {
         found
     }
 
+    /// The objects outlive the version that the definition names.
+    fn served(&self, name: &KindName) -> Result<Option<Arc<Kind>>, Fault> {
+        self.observer.kind(name)?.map_or_else(|| self.observer.kind(&name.id.preferred()), |kind| Ok(Some(kind)))
+    }
+
     fn read_kind(&self, name: &KindName) -> Result<Labelled, Fault> {
         let (observer, subject, mut labelled) = (self.observer, self.observer.subject, Labelled::default());
-        // The objects outlive the version that the definition names.
-        let kind = match observer.kind(name)? {
-            None => observer.kind(&name.id.preferred())?,
-            served => served,
-        };
-        let Some(kind) = kind else { return Ok(labelled) };
+        let Some(kind) = self.served(name)? else { return Ok(labelled) };
         let belongs = |object: &Object| self.has_our_labels(object) || claim::is_claimed_by(subject, object);
         let list = observer.world.labelled(&kind).and_then(|list| observer.answers.overlay(&kind, list, 0, belongs));
         for object in observer.require(kind.resource(), list)?.iter() {
@@ -144,14 +144,47 @@ impl<'a> Children<'a> {
         Ok(labelled)
     }
 
+    /// Those that the definition makes or made. The versions of one kind are next to each other.
+    fn kinds(&self) -> Vec<&'a KindName> {
+        let current = self.observer.subject.program.owned_kinds();
+        let former = self.observer.world.former_kinds().iter();
+        current.iter().copied().chain(former.filter(|former| current.iter().all(|name| name.id != former.id))).collect()
+    }
+
+    /// The objects that have the parent's label or claim under a previous name. A kind that cannot be read is left out:
+    /// that rules out every removal, and [`Self::all`] reports it.
+    pub fn left_by(&self, previous: &names::Slug) -> Vec<(Arc<Kind>, Object)> {
+        let (observer, mut found) = (self.observer, BTreeMap::new());
+        let id = previous.parent_id(observer.subject.reference);
+        let (label, claim) = (id.to_string(), format!("{}{id}", names::CLAIM_PREFIX));
+        let belongs =
+            |object: &Object| object.label(names::PARENT_LABEL) == Some(&label) || object.label(&claim).is_some();
+        for kind in self.kinds().into_iter().filter_map(|name| self.served(name).ok()?) {
+            let list = observer
+                .world
+                .labelled_as(&kind, id)
+                .and_then(|list| observer.answers.overlay(&kind, list, 0, belongs));
+            for object in observer.require(kind.resource(), list).iter().flat_map(|list| list.iter()) {
+                observer.secrets.note(object);
+                // `managedFields` speak of the fields of the version that it was applied in.
+                let is_as_applied = |entry: &serde_json::Value| {
+                    [previous.manager(), observer.subject.manager.clone()]
+                        .iter()
+                        .any(|name| fields::is_apply_of(entry, name))
+                        && entry["apiVersion"] == kind.api_version()
+                };
+                if !found.contains_key(&object.reference()) || fields::entries(&object.open()).iter().any(is_as_applied)
+                {
+                    found.insert(object.reference(), (kind.clone(), object.clone()));
+                }
+            }
+        }
+        found.into_values().collect()
+    }
+
     /// Those of every kind that the definition makes or made, and the faults that hide others.
     pub fn all(&self) -> (Labelled, Vec<Fault>) {
-        let observer = self.observer;
-        let current = observer.subject.program.owned_kinds();
-        let former =
-            observer.world.former_kinds().iter().filter(|former| current.iter().all(|name| name.id != former.id));
-        let kinds = current.iter().copied().chain(former);
-        let (names, mut all, mut faults) = (Vec::from_iter(kinds), Labelled::default(), vec![]);
+        let (observer, names, mut all, mut faults) = (self.observer, self.kinds(), Labelled::default(), vec![]);
         for versions in names.chunk_by(|one, other| one.id == other.id) {
             let views = versions.iter().filter_map(|name| self.of_kind(name).map_err(|fault| faults.push(fault)).ok());
             all.add_kind(&views.collect::<Vec<_>>(), &observer.subject.manager);
@@ -159,22 +192,33 @@ impl<'a> Children<'a> {
         (all, faults)
     }
 
-    /// The objects that hold one of the parent's patches, in these namespaces or in all. It goes through the whole kind.
-    pub fn patched(&self, kind: &Arc<Kind>, namespaces: &BTreeSet<String>) -> Result<Vec<ObjectRef>, Fault> {
+    /// The objects with an entry of `managedFields` that passes the test, in these namespaces or in all. It goes through
+    /// the whole kind.
+    pub fn patched(
+        &self,
+        kind: &Arc<Kind>,
+        namespaces: &BTreeSet<String>,
+        test: impl Fn(&Object, &serde_json::Value) -> bool,
+    ) -> Result<Vec<ObjectRef>, Fault> {
         /// Each is a watch, and beyond these the namespaces share one.
         const FEW: usize = 4;
         let (observer, mut found) = (self.observer, vec![]);
-        let is_ours = |entry: &serde_json::Value| observer.subject.is_own_patch(fields::manager(entry));
+        let passes = |live: Object| fields::entries(&live).iter().any(|entry| test(&live, entry));
         for namespace in namespaces.iter().cloned().map(Some).chain(namespaces.is_empty().then_some(None)) {
             let literal_namespace = namespaces.len() <= FEW;
             let query = Query { namespace, selector: Selector::default(), literal_namespace, literal_selector: true };
             let list = observer.answers.list(kind, &query, observer.world.list(kind, &query));
             let list = observer.require(kind.resource(), list)?;
-            found.extend(
-                list.iter().filter(|one| fields::entries(&one.open()).iter().any(is_ours)).map(Object::reference),
-            );
+            found.extend(list.iter().filter(|one| passes(one.open())).map(Object::reference));
         }
         Ok(found)
+    }
+
+    /// Whether the caches show the object as the same parent's child under another definition.
+    pub fn is_siblings(&self, kind: &Arc<Kind>, object: &ObjectRef) -> bool {
+        let subject = self.observer.subject;
+        let Some(Seen::Present(found)) = self.observer.world.child(kind, object) else { return false };
+        Marker::written(&found).is_some_and(|marker| marker.parent == *subject.reference && !marker.is_of(subject))
     }
 
     /// The object where a child belongs, whoever's it is.

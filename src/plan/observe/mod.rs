@@ -11,5 +11,5 @@ mod world;
 pub use answers::{Answers, Lookup, Question, Reply};
 pub use children::{Children, Holder, Labelled, Owned};
 pub use evidence::Evidence;
-pub use observer::Observer;
+pub use observer::{Observer, awaits_release, not_an_heir};
 pub use world::{Listed, Query, World};

@@ -14,7 +14,14 @@ use crate::{
         Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, Tracker, builtin,
         names::{self, Slug},
     },
-    plan::{secrets::Secrets, stored::ledger, subject::Subject, write::Identity},
+    plan::{
+        problem::{Problem, Reason},
+        secrets::Secrets,
+        stored::ledger,
+        subject::Subject,
+        write::Identity,
+    },
+    program::{PreviousName, Program},
     template::{Fault, Origin},
 };
 
@@ -284,18 +291,50 @@ impl<'a> Observer<'a> {
         read().inspect_err(|doubt| self.wait_for(doubt)).unwrap_or(false)
     }
 
+    fn ledger_says(&self, definition: &Slug, test: impl Fn(&ledger::Record) -> bool) -> bool {
+        let kind = builtin::of::<ConfigMap>();
+        let ledger = kind.object(Some(self.subject.setup.namespace), &definition.ledger());
+        let says_so = |ledger: &Object| ledger::Record::read(ledger).is_ok_and(|record| test(&record));
+        self.is_certain(&kind.name(), &ledger, |found| found.is_some_and(says_so))
+    }
+
     /// Whether the definition runs, here or in another process. In doubt, it does.
     pub fn is_in_use(&self, definition: &Slug) -> bool {
-        let is_released = || {
-            let kind = builtin::of::<ConfigMap>();
-            let ledger = kind.object(Some(self.subject.setup.namespace), &definition.ledger());
-            let says_so = |ledger: &Object| ledger::Record::read(ledger).is_ok_and(|record| record.released);
-            self.is_certain(&kind.name(), &ledger, |found| found.is_some_and(says_so))
-        };
-        *definition == self.subject.program.slug || self.world.runs(definition).unwrap_or_else(|| !is_released())
+        *definition == self.subject.program.slug
+            || self.world.runs(definition).unwrap_or_else(|| !self.ledger_says(definition, |record| record.released))
+    }
+
+    /// Why nothing of a previous name may be taken over.
+    pub fn bar_to(&self, previous: &PreviousName) -> Option<Problem> {
+        if self.is_in_use(&previous.slug) {
+            return Some(Problem::waiting(awaits_release(previous)));
+        }
+        let account = self.subject.program.account();
+        (account.is_some() && !self.ledger_says(&previous.slug, |record| record.admits(account)))
+            .then(|| not_an_heir(previous))
+    }
+
+    pub fn siblings(&self) -> Vec<Arc<Program>> {
+        self.world.siblings()
     }
 
     pub fn saw_orphaning(&self) -> bool {
         self.subject.parent.has_finalizer("orphan") || self.world.saw_orphaning(&self.subject.parent)
     }
+}
+
+pub fn awaits_release(PreviousName { name, .. }: &PreviousName) -> String {
+    format!(
+        "waiting for the definition {name} to be removed, to take over from it; if no engine runs it any more, run \
+         `evenkeel release {name} --for RULES`"
+    )
+}
+
+/// The engine takes a parent's memory and finalizer with its own rights, which an account must not borrow.
+pub fn not_an_heir(PreviousName { name, .. }: &PreviousName) -> Problem {
+    let message = format!(
+        "cannot take over from the definition {name}: its ledger does not show the same serviceAccount; rename first, \
+         and change the account afterwards"
+    );
+    Problem::stalled(Reason::Forbidden, message)
 }

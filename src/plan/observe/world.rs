@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use crate::{
-    model::{Doubt, Kind, KindName, Object, ObjectRef, Seen, Selector, Tracker, names::Slug},
+    model::{
+        Digest, Doubt, Kind, KindName, Object, ObjectRef, Seen, Selector, Tracker,
+        names::{self, Slug},
+    },
     plan::{
         loss::{Loss, Withheld},
         write::Identity,
     },
-    program::Successor,
+    program::{Program, Successor},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -61,6 +64,12 @@ pub trait World {
     /// The objects that carry this parent's label or its claim.
     fn labelled(&self, kind: &Arc<Kind>) -> Listed;
 
+    /// The same under a previous name of the definition, where the parent has this id.
+    fn labelled_as(&self, kind: &Arc<Kind>, id: Digest) -> Listed {
+        let selector = Selector::label(names::PARENT_LABEL, vec![id.to_string()]);
+        self.list(kind, &Query { namespace: None, selector, literal_namespace: true, literal_selector: false })
+    }
+
     /// Among the children of all parents. `None` if it is not one of those, and so is absent or a stranger's.
     fn child(&self, kind: &Arc<Kind>, object: &ObjectRef) -> Option<Seen<Object>>;
 
@@ -78,6 +87,11 @@ pub trait World {
     }
 
     fn list(&self, kind: &Arc<Kind>, query: &Query) -> Listed;
+
+    /// The other definitions of this process that have parents of the same kind, as they are now written.
+    fn siblings(&self) -> Vec<Arc<Program>> {
+        vec![]
+    }
 
     /// Whether this process runs the definition, or has released it. `None` if it has never met it.
     fn runs(&self, definition: &Slug) -> Option<bool>;

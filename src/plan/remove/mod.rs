@@ -4,6 +4,7 @@
 //! that the plan read is unknown. The pass confirms that evidence against the server before the removal is sent.
 
 mod awaited;
+mod moving;
 mod parent;
 mod prune;
 mod recreate;

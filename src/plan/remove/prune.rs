@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     awaited::Awaited,
+    moving::Takers,
     removal::RemovalReason,
     remover::{Remover, Why},
 };
@@ -36,7 +37,7 @@ pub fn prune(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>) {
     rely_on_successors(remover);
     // An item that is switched off is named below only to word the reason, so what its name reads need not be known.
     remover.close_evidence();
-    let mut pruner = Pruner { remover, awaited, switched_off: HashMap::new() };
+    let mut pruner = Pruner { remover, awaited, takers: Takers::new(remover.templates), switched_off: HashMap::new() };
     let mut fates: Vec<_> = leftovers.iter().map(|leftover| (leftover, pruner.fate(leftover))).collect();
 
     let stays = |fate: &Fate| !matches!(fate, Fate::Goes(_));
@@ -85,6 +86,7 @@ fn rely_on_successors(remover: &Remover<'_, '_>) {
 struct Pruner<'r, 'a, 'p> {
     remover: &'r Remover<'a, 'p>,
     awaited: &'r Awaited<'r>,
+    takers: Takers<'a, 'p>,
     /// For each `forEach` entry, the objects of the items that a condition turns off.
     switched_off: HashMap<usize, HashMap<ObjectRef, Unwanted>>,
 }
@@ -113,6 +115,12 @@ impl Pruner<'_, '_, '_> {
         else {
             return Fate::Stays(Why::MayBeWantedBy(id.clone()));
         };
+        if entry.is_none()
+            && *role == Role::None
+            && let Some(definition) = self.takers.of_child(&owned.kind, &owned.reference)
+        {
+            return Fate::Stays(Why::MovesTo(definition));
+        }
         let awaited = match entry {
             Some(entry) => self.awaited.by_entry(entry.child, &owned.reference),
             None => self.awaited.by_kind(&owned.kind.id),

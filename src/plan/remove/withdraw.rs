@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     awaited::Awaited,
+    moving::Takers,
     removal::{Method, RemovalReason},
     remover::{Remover, Why},
 };
@@ -31,9 +32,13 @@ pub fn withdraw(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &
     let subject = remover.templates.observer.subject;
     let comparison = remover.comparison;
     let unwritten = LazyCell::new(|| unwritten(comparison));
+    let mut takers = Takers::new(remover.templates);
     for applied in remover.comparison.patches.iter().filter(|applied| !applied.is_orphan()) {
         let target = applied.target(subject);
         match fate(remover, awaited, applied, |object| unwritten.get(object).copied()) {
+            Ok(Some(RemovalReason::NoLongerPatched(None))) if let Some(definition) = takers.of_patch(applied) => {
+                remover.keep(&target.object, Why::MovesTo(definition))
+            }
             Ok(Some(reason)) => {
                 let (target, op) = next_step(applied, target, history);
                 remover.propose(target, Method::Withdraw(op), reason);

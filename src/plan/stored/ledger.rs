@@ -36,6 +36,11 @@ impl Record {
         record::read(text.ok_or_else(|| Damage(format!("it has no key `{}`", Self::KEY)))?)
     }
 
+    /// Whether a definition with this `serviceAccount` may take over from the one that is recorded.
+    pub fn admits(&self, account: Option<(&str, &str)>) -> bool {
+        account.is_none() || account == self.account.as_ref().map(|(namespace, name, _)| (&**namespace, &**name))
+    }
+
     /// Adds the kinds of another record of the same definition.
     pub fn absorb(&mut self, other: &Self) {
         self.parents.extend(other.parents.iter().cloned());

@@ -8,7 +8,7 @@ use crate::{
     definition::OnDelete,
     model::{FieldPath, Object, ObjectRef, items, names, record},
     plan::{fields::Owners, subject::Subject},
-    program::Child,
+    program::{Child, PreviousName},
 };
 
 /// The value of [`names::OWNER`].
@@ -59,6 +59,19 @@ pub fn lost_its_marker(subject: &Subject<'_>, object: &Object) -> bool {
     !is_copy
         && object.label(names::PARENT_LABEL) == Some(&subject.id)
         && owns(object, &subject.manager, "labels", names::PARENT_LABEL)
+}
+
+/// `Some` if this was the parent's child under a previous name, with its marker unless that is lost. Its fields may have
+/// gone to the present manager already.
+pub fn left_by(subject: &Subject<'_>, previous: &PreviousName, object: &Object) -> Option<Option<Marker>> {
+    let managers = [previous.slug.manager(), subject.manager.clone()];
+    let is_ours = |map, key| managers.iter().any(|manager| owns(object, manager, map, key));
+    if object.annotation(names::OWNER).is_some() && is_ours("annotations", names::OWNER) {
+        let is_its = |marker: &Marker| marker.definition == previous.name && marker.parent == *subject.reference;
+        return Marker::written(object).filter(is_its).map(Some);
+    }
+    let id = previous.slug.parent_id(subject.reference).to_string();
+    (object.label(names::PARENT_LABEL) == Some(&id) && is_ours("labels", names::PARENT_LABEL)).then_some(None)
 }
 
 /// Whether its controller is a deleted parent of the same name, so that the garbage collector is about to take it.

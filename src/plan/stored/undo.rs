@@ -114,6 +114,16 @@ impl Undo {
         more.into_iter().for_each(|(key, inner)| merge_json(self.before.entry(key).or_insert(Value::Null), inner));
     }
 
+    /// The record of two patches that have become one.
+    pub fn joined(mut self, other: Self) -> Self {
+        self.merge_before(other.before);
+        other.owners.0.into_iter().for_each(|share| self.owners.add(share));
+        match (self.knows, other.knows) {
+            (Knows::Nothing, _) | (_, Knows::Nothing) => self.forgotten(),
+            (Knows::All, knows) | (knows, _) => Self { knows, ..self },
+        }
+    }
+
     /// The record for an apply of `body`. `is_kin` tells the managers of the same definition's other patches.
     pub fn for_apply(self, body: &Value, live: &Object, manager: &str, is_kin: impl Fn(&str) -> bool) -> Self {
         let (orphan, mut old) = (self.orphan, Self::default());

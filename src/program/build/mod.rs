@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::program::{
     Catalog, Child, Program, Reuse, Var,
     reads::{Analysis, Owner, Site, Subject},
-    revision_spec,
+    renames, revision_spec,
 };
 use crate::{
     definition::{self as written, Expression, Finding, Level, Place},
@@ -151,6 +151,7 @@ impl Builder {
         let status = spec.status.clone().or_else(|| spec.parent.crd.as_ref().map(|_| written::Status::default()));
         let mut program = Program {
             slug: names::Slug::new(&name),
+            previous_names: renames::build(&name, &spec.previous_names, &mut self.compiler.findings),
             name,
             digest: Digest::of(as_written),
             revision: ShortDigest::of(&revision_spec(as_written)),

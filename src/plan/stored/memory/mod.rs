@@ -21,6 +21,7 @@ pub use targets::{Place, Targets};
 use crate::{
     model::{
         ObjectRef,
+        names::{self, Slug},
         record::{self, Damage},
     },
     plan::subject::Subject,
@@ -39,6 +40,8 @@ pub struct Memory {
     pub before_delete_done: bool,
     /// The Lease whose owner reference shows whether the parent was deleted with `--cascade=orphan`.
     pub witness: Option<ObjectRef>,
+    /// The previous name that made the witness, which keeps its name.
+    pub witness_of: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -60,6 +63,8 @@ struct Stored {
     before_delete_done: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     witness: Option<ObjectRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    witness_of: Option<String>,
 }
 
 /// The bytes that the parent's other annotations leave for this one's value.
@@ -78,7 +83,35 @@ pub fn list_bytes(room: usize) -> usize {
 
 impl Memory {
     pub fn read(subject: &Subject<'_>) -> Result<Self, Damage> {
-        let key = subject.program.slug.memory_annotation();
+        Self::read_of(subject, &subject.program.slug)
+    }
+
+    /// What the parent's other definitions remember. One that is damaged is reported by its own.
+    pub fn of_others(subject: &Subject<'_>) -> Vec<Self> {
+        let own = subject.program.slug.memory_annotation();
+        let annotations = subject.parent["metadata"]["annotations"].as_object().into_iter().flatten();
+        let others = annotations.filter(|(key, _)| key.starts_with(names::MEMORY_PREFIX) && **key != own);
+        others.filter_map(|(_, text)| Self::parse(text.as_str()?).ok()).collect()
+    }
+
+    /// Adds all but the patched objects from the memory of a previous name.
+    pub fn inherit(&mut self, theirs: &Self, subject: &Subject<'_>, previous: &Slug) {
+        self.once.absorb(&theirs.once);
+        // Where both had a `beforeDelete`, one that is done says nothing about the other.
+        self.before_delete_done = if self.witness.is_some() && theirs.witness.is_some() {
+            self.before_delete_done && theirs.before_delete_done
+        } else {
+            self.before_delete_done || theirs.before_delete_done
+        };
+        if self.own_witness(subject).is_none() && theirs.witness.is_some() {
+            let maker = theirs.witness_of.as_deref().unwrap_or(previous.as_str());
+            self.witness_of = (maker != subject.program.slug.as_str()).then(|| maker.to_owned());
+            self.witness.clone_from(&theirs.witness);
+        }
+    }
+
+    pub fn read_of(subject: &Subject<'_>, definition: &Slug) -> Result<Self, Damage> {
+        let key = definition.memory_annotation();
         subject.parent.annotation(&key).map_or_else(|| Ok(Self::default()), Self::parse).map_err(|damage| {
             Damage(format!(
                 "the annotation {key} cannot be read ({damage}); repair it, or remove it to forget which `Once` \
@@ -92,7 +125,8 @@ impl Memory {
         let mut once = Outcomes::new(stored.once, stored.earlier_once);
         stored.run_again.iter().for_each(|object| once.forget(object));
         let patched = Targets { named: stored.patched, summary: stored.patched_in };
-        Ok(Self { once, patched, before_delete_done: stored.before_delete_done, witness: stored.witness })
+        let Stored { before_delete_done, witness, witness_of, .. } = stored;
+        Ok(Self { once, patched, before_delete_done, witness, witness_of })
     }
 
     /// `None` if there is nothing to remember. It exceeds `room` only if no form of it fits.
@@ -107,6 +141,7 @@ impl Memory {
                 patched_in: self.patched.summary.clone(),
                 before_delete_done: self.before_delete_done,
                 witness: self.witness.clone(),
+                witness_of: self.witness_of.clone(),
             })
         };
         (*self != Self::default())
@@ -115,7 +150,8 @@ impl Memory {
 
     /// The witness, if it is this very parent's. A restored parent has a new uid.
     pub fn own_witness(&self, subject: &Subject<'_>) -> Option<&ObjectRef> {
-        self.witness.as_ref().filter(|witness| witness.name == subject.program.slug.witness(subject.parent.uid()))
+        let maker = self.witness_of.as_deref().map_or_else(|| subject.program.slug.clone(), Slug::new);
+        self.witness.as_ref().filter(|witness| witness.name == maker.witness(subject.parent.uid()))
     }
 
     /// The same, while the definition needs one.

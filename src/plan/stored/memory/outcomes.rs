@@ -54,6 +54,18 @@ impl Outcomes {
         }
     }
 
+    /// Adds the outcomes that are not known yet.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        let mut named: Vec<_> = other.named.iter().filter(|(object, _)| self.get(object).is_none()).collect();
+        named.sort_unstable_by_key(|(_, (turn, _))| *turn);
+        other
+            .earlier
+            .0
+            .iter()
+            .for_each(|(fingerprint, ready)| _ = self.earlier.0.entry(*fingerprint).or_insert(*ready));
+        named.into_iter().for_each(|(object, (_, ready))| self.push(object, *ready));
+    }
+
     fn push(&mut self, object: &ObjectRef, ready: bool) {
         self.forget(object);
         self.named.insert(object.clone(), (self.turns, ready));

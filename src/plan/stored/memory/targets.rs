@@ -64,6 +64,18 @@ impl Targets {
         *self == Self::default()
     }
 
+    /// Adds those of another record. Where that leaves them untold, they are searched for.
+    pub fn absorb(&mut self, other: &Self) {
+        if self.is_empty() {
+            *self = other.clone();
+        } else if !other.is_empty() {
+            self.named.extend(other.named.iter().cloned());
+            let known: Vec<_> = self.summary.iter().chain(&other.summary).flat_map(|one| one.places.clone()).collect();
+            self.summary =
+                (!known.is_empty()).then(|| Summary { places: places(&self.named, &known, false), digest: None });
+        }
+    }
+
     /// The targets that can be named, given those that the templates name now, and where to look for any others.
     pub fn recall(&self, rendered: &BTreeSet<ObjectRef>) -> (BTreeSet<ObjectRef>, &[Place]) {
         match &self.summary {

@@ -27,6 +27,7 @@ mod pruning;
 mod quiet;
 mod records;
 mod recreate;
+mod renames;
 mod repairs;
 mod rollouts;
 mod safe;

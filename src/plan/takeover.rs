@@ -87,7 +87,7 @@ impl Takeover<'_, '_, '_> {
         let left = self.templates.children.left_by(&previous.slug);
         let is_its_own = |entry: &Value| {
             fields::manager(entry) == previous.slug.manager()
-                || Managers::of(subject, previous, parent, entry).is_some()
+                || Managers::of(subject, &previous.slug, parent, entry).is_some()
         };
         let is_marked = parent.has_finalizer(&previous.slug.finalizer())
             || parent.annotation(&previous.slug.memory_annotation()).is_some();
@@ -112,7 +112,7 @@ impl Takeover<'_, '_, '_> {
             Lane::Takeover
         };
         if let Some(op) = on_parent(subject, previous, &memory, (&theirs, &rest)) {
-            let write = Action::Write(renamed::step(subject.parent_target(), op, lane, previous));
+            let write = Action::Write(renamed::step(subject.parent_target(), op, lane, &previous.name));
             match self.admission.submit(write) {
                 Step::Unneeded => {}
                 // A status needs no right to patch its parent, and can be written without the old one's ownership.
@@ -138,9 +138,12 @@ impl Takeover<'_, '_, '_> {
                         marker.as_ref().is_some_and(is_once) && memory.once.get(&target.object).is_none();
                     renamed::child(subject, previous, target, &live, marker, is_unrecorded)
                 }
-                None => {
-                    renamed::step(target, claim::pass_on(subject, &previous.slug, &live)?, Lane::Takeover, previous)
-                }
+                None => renamed::step(
+                    target,
+                    claim::pass_on(subject, &previous.slug, &live)?,
+                    Lane::Takeover,
+                    &previous.name,
+                ),
             };
             if folded.is_folded() {
                 write.fold();
@@ -164,7 +167,7 @@ impl Takeover<'_, '_, '_> {
         let unreadable = |fault| Problem::of_fault(&format!("a patch of {}", previous.name), &fault, true);
         let (mut objects, places) = theirs.patched.recall(&BTreeSet::new());
         for place in places {
-            let is_due = |live: &Object, entry: &Value| Managers::of(subject, previous, live, entry).is_some();
+            let is_due = |live: &Object, entry: &Value| Managers::of(subject, &previous.slug, live, entry).is_some();
             match targets::search(self.templates, place, is_due) {
                 Ok(found) => objects.extend(found),
                 Err(fault) => problems.push(unreadable(fault)),

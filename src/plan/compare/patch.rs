@@ -51,6 +51,9 @@ pub fn compare(
             return Ok(Outcome::Write(Box::new(write.into())));
         }
     }
+    if let Some(write) = targets::take_up(observer, &child.id, &wanted.kind, &live)? {
+        return Ok(Outcome::Write(Box::new(write.into())));
+    }
     let manager = subject.program.slug.patch_manager(subject.reference, &child.id);
     let undo = Undo::read(&live, &manager).map_err(damaged)?;
     let hash_annotation = names::patch_key(names::PATCH_HASH_PREFIX, &manager);

@@ -46,10 +46,10 @@ pub fn with_manager_of(live: &Object, from: &names::Slug, to: &names::Slug) -> O
 }
 
 /// A step is the same step however far the object has come, so one that has no effect is not repeated.
-pub fn step(target: Target, op: Op, lane: Lane, previous: &PreviousName) -> Write {
+pub fn step(target: Target, op: Op, lane: Lane, from: &str) -> Write {
     let version = target.live.as_ref().map(|live| live.resource_version().to_owned());
     let paths = vec![FieldPath::keys(&["metadata"])];
-    Write::new(target, op).aiming_at(Digest::of(&previous.name), paths, &version).in_lane(lane)
+    Write::new(target, op).aiming_at(Digest::of(&from), paths, &version).in_lane(lane)
 }
 
 /// The next write for a child of the previous name. It has no marker if someone has removed that.
@@ -63,7 +63,7 @@ pub fn child(
 ) -> Write {
     let program = subject.program;
     if let Some(entries) = with_manager_of(live, &previous.slug, &program.slug) {
-        return step(target, Op::amend(live, json!({"managedFields": entries})), Lane::Takeover, previous);
+        return step(target, Op::amend(live, json!({"managedFields": entries})), Lane::Takeover, &previous.name);
     }
     let mut body = fields::as_applied(&target.kind, live, &subject.manager);
     let metadata = &mut body["metadata"];
@@ -76,7 +76,7 @@ pub fn child(
     if needs_once_finalizer {
         hold_once(live, &mut body);
     }
-    step(target, Op::apply(body, live), Lane::Upkeep, previous)
+    step(target, Op::apply(body, live), Lane::Upkeep, &previous.name)
 }
 
 /// Gives a `Once` child the finalizer back that its former definition took off.
@@ -111,7 +111,7 @@ pub fn restamp(subject: &Subject<'_>, wanted: &Wanted<'_>, live: &Object, id: &s
     })
 }
 
-/// The managers of one patch, under the previous name and now.
+/// The managers of one patch, under the definition that applied it and under this one.
 pub struct Managers {
     pub old: String,
     pub new: String,
@@ -119,10 +119,9 @@ pub struct Managers {
 
 impl Managers {
     /// Those of the patch behind an entry of `managedFields`, if it still has to be taken over.
-    pub fn of(subject: &Subject<'_>, previous: &PreviousName, live: &Object, entry: &Value) -> Option<Self> {
+    pub fn of(subject: &Subject<'_>, from: &names::Slug, live: &Object, entry: &Value) -> Option<Self> {
         let name = Some(fields::manager(entry)).filter(|name| names::is_patch_manager(name))?;
-        let [old, new] =
-            [&previous.slug, &subject.program.slug].map(|slug| slug.patch_manager_prefix(subject.reference));
+        let [old, new] = [from, &subject.program.slug].map(|slug| slug.patch_manager_prefix(subject.reference));
         let child = name.strip_prefix(&old).or_else(|| name.strip_prefix(&new))?;
         let managers = Self { old: old + child, new: new + child };
         let has_records = |manager: &str| undo::records(manager).iter().any(|path| path.get(live).is_some());
@@ -139,10 +138,10 @@ impl Managers {
     }
 
     /// The next write. `live` is the target in the version that the patch was applied through.
-    pub fn next(&self, previous: &PreviousName, target: Target, kind: &Kind, live: &Object) -> Write {
+    pub fn next(&self, target: Target, kind: &Kind, live: &Object) -> Write {
         let (Self { old, new }, target) = (self, Target { manager: self.new.clone(), ..target });
         if let Some(entries) = with_managers(live, |name| (name == old).then(|| new.clone())) {
-            return step(target, Op::amend(live, json!({"managedFields": entries})), Lane::Takeover, previous);
+            return step(target, Op::amend(live, json!({"managedFields": entries})), Lane::Takeover, old);
         }
         let mut body = fields::as_applied(kind, live, new);
         for (from, to) in undo::records(old).iter().zip(undo::records(new)) {
@@ -155,6 +154,6 @@ impl Managers {
         {
             ours.joined(theirs).write_into(&mut body, new);
         }
-        step(target, Op::apply(body, live), Lane::Upkeep, previous)
+        step(target, Op::apply(body, live), Lane::Upkeep, old)
     }
 }

@@ -1,14 +1,21 @@
-//! Finds the objects that hold patches.
+//! Finds the objects that hold patches, and on them the patches that are to become this definition's.
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::renamed::Managers;
 use crate::{
-    model::{GroupKind, Kind, KindName, Object, ObjectRef},
-    plan::{desire::Templates, fields, observe::Observer, problem::Problem, stored::memory::Place, write::Write},
-    program::PreviousName,
+    model::{GroupKind, Kind, KindName, Object, ObjectRef, names},
+    plan::{
+        desire::Templates,
+        fields,
+        observe::Observer,
+        problem::Problem,
+        stored::{memory::Place, undo::Undo},
+        write::Write,
+    },
+    program::{PreviousName, Program},
     template::Fault,
 };
 
@@ -62,11 +69,48 @@ pub fn take_over(
     kind: &Arc<Kind>,
     live: &Object,
 ) -> Result<Option<Write>, Problem> {
-    let (subject, live) = (observer.subject, live.open());
-    let due =
-        fields::entries(&live).iter().find_map(|entry| Some((entry, Managers::of(subject, previous, &live, entry)?)));
-    let Some((entry, managers)) = due else { return Ok(None) };
+    let live = live.open();
+    let Some((entry, managers)) = due(observer, &previous.slug, &live).next() else { return Ok(None) };
     observer.bar_to(previous).map_or(Ok(()), Err)?;
-    let (kind, live) = in_version_of(entry, observer, kind, &live)?.unwrap_or_else(|| (kind.clone(), live.clone()));
-    Ok(Some(managers.next(previous, subject.child_target(&kind, &live.reference(), Some(&live)), &kind, &live)))
+    next_write(observer, kind, &live, entry, &managers).map(Some)
+}
+
+/// The next write, if another definition of the parent has left an orphan patch here under the id that is now this
+/// entry's. Nobody would ever withdraw that, so it would stand in the way of every later change.
+pub fn take_up(observer: &Observer<'_>, id: &str, kind: &Arc<Kind>, live: &Object) -> Result<Option<Write>, Problem> {
+    let (subject, live) = (observer.subject, live.open());
+    let mut keys = live["metadata"]["annotations"].as_object().into_iter().flat_map(Map::keys);
+    let own = names::patch_key(names::PATCH_UNDO_PREFIX, &subject.program.slug.patch_manager(subject.reference, id));
+    if !keys.any(|key| key.starts_with(names::PATCH_UNDO_PREFIX) && *key != own) {
+        return Ok(None);
+    }
+    let may_take = |other: &Program| subject.program.account().is_none_or(|ours| other.account() == Some(ours));
+    for other in observer.siblings().iter().filter(|other| other.child(id).is_none() && may_take(other)) {
+        let old = other.slug.patch_manager(subject.reference, id);
+        if Undo::read(&live, &old).is_ok_and(|undo| undo.orphan)
+            && let Some((entry, managers)) = due(observer, &other.slug, &live).find(|(_, managers)| managers.old == old)
+        {
+            return next_write(observer, kind, &live, entry, &managers).map(Some);
+        }
+    }
+    Ok(None)
+}
+
+fn due<'a>(
+    observer: &'a Observer<'_>,
+    from: &'a names::Slug,
+    live: &'a Object,
+) -> impl Iterator<Item = (&'a Value, Managers)> {
+    fields::entries(live).iter().filter_map(|entry| Some((entry, Managers::of(observer.subject, from, live, entry)?)))
+}
+
+fn next_write(
+    observer: &Observer<'_>,
+    kind: &Arc<Kind>,
+    live: &Object,
+    entry: &Value,
+    managers: &Managers,
+) -> Result<Write, Problem> {
+    let (kind, live) = in_version_of(entry, observer, kind, live)?.unwrap_or_else(|| (kind.clone(), live.clone()));
+    Ok(managers.next(observer.subject.child_target(&kind, &live.reference(), Some(&live)), &kind, &live))
 }

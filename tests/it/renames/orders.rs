@@ -271,3 +271,38 @@ async fn of_two_heirs_neither_takes_anything() {
     belongs_to(&world, "ConfigMap/a", "new").await;
     world.assert_kept(&child).await;
 }
+
+#[tokio::test]
+async fn claims_and_patches_that_are_too_many_to_name_are_taken_over() {
+    let spec = "
+    children:
+      - {id: wanted, adopt: true, object: {apiVersion: v1, kind: Secret, metadata: {name: shared}}}
+      - id: notes
+        ownership: Patch
+        forEach: parent.spec.targets
+        object: {apiVersion: v1, kind: ConfigMap, metadata: {name: '${{ item }}'}, data: {a: ours}}";
+    let (world, targets) = (World::new().await, ["one", "two", "three"].map(|name| name.repeat(40)));
+    world.write("rules.yaml", &old(spec));
+    let _engine = world.start_with_thing("{targets: []}").await;
+    for target in &targets {
+        world.config_map(target, "{a: theirs}").await;
+    }
+    // Its other annotations leave so little room that three names are too many.
+    world.thing("b", "{targets: []}").await;
+    world
+        .patch("Thing/b", &format!("{{metadata: {{annotations: {{filler: {}}}}}}}", "x".repeat((256 << 10) - 2000)))
+        .await;
+    world.thing("b", &json!({"targets": targets}).to_string()).await;
+    world.wait("Thing/b", |parent| parent["metadata"]["annotations"].to_string().contains("patchedIn")).await;
+    world.is("Thing/b", "Reconciled=False/NotOwned").await;
+
+    world.write(
+        "rules.yaml",
+        &new(&spec.replace("parent.spec.targets", "[]").replace("adopt: true", "when: parent.metadata.name == 'a'")),
+    );
+    for target in &targets {
+        world.field(&format!("ConfigMap/{target}"), "/data/a", "theirs").await;
+    }
+    belongs_to(&world, "Secret/shared", "new").await;
+    world.wait("Secret/shared", |secret| !secret["metadata"].to_string().contains("wanted-by")).await;
+}

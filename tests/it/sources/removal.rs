@@ -263,3 +263,26 @@ async fn a_release_by_hand_ends_the_tries_of_an_engine_without_rights() {
     engine.logs("the definition is removed").await;
     world.field("Lease/evenkeel.reconcilers.register", "/metadata/annotations", Value::Null).await;
 }
+
+#[tokio::test]
+async fn a_renamed_reconciler_keeps_the_finalizers_even_while_it_is_invalid() {
+    let (world, _turn) = alone().await;
+    world.apply(&things("before", HOLDS)).await;
+    world.thing("a", "{}").await;
+    let engine = start_on_reconcilers(&world).await;
+    is_held(&world, "ConfigMap/a").await;
+    let renamed = things("after", &format!("{HOLDS}\n    previousNames: [before]"));
+    world.apply(&renamed).await;
+    assert!(world.is("Reconciler/after", "Ready=False/Waiting").await.contains("before to be removed"));
+
+    world.apply(&renamed.replace("[once]", "[typo]")).await;
+    world.is("Reconciler/after", "Stalled=True/InvalidDefinition").await;
+    world.delete("Reconciler/before").await;
+    engine.logs("its finalizers stay").await;
+    assert_eq!(world.get("Thing/a").await["metadata"]["finalizers"], json!(["evenkeel.dev/before"]));
+    world.apply(&renamed).await;
+    world.field("Thing/a", "/metadata/finalizers", json!(["evenkeel.dev/after"])).await;
+    world.is("Reconciler/after", "Ready").await;
+    let register = "Lease/evenkeel.reconcilers.register";
+    world.wait(register, |register| !register["metadata"]["annotations"].to_string().contains("before")).await;
+}

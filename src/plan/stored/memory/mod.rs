@@ -209,6 +209,30 @@ mod tests {
     }
 
     #[test]
+    fn joined_memories_lose_no_outcome_and_no_place_of_a_patch() {
+        for (own_room, their_room) in
+            [(0, 0), (0, ANNOTATION_BYTES), (ANNOTATION_BYTES, 0), (ANNOTATION_BYTES, ANNOTATION_BYTES)]
+        {
+            let memory = |names: std::ops::Range<usize>, ready, namespace: &str, room| {
+                let mut memory = Memory::default();
+                names.for_each(|index| memory.once.record(&job(index), ready));
+                let target = ObjectRef { namespace: Some(namespace.into()), ..job("target") };
+                memory.patched = memory.patched.updated([target].into(), BTreeSet::new(), &[], || room, true);
+                stored(&memory, room)
+            };
+            let (mut own, theirs) = (memory(0..10, true, "a", own_room), memory(5..15, false, "b", their_room));
+            own.once.absorb(&theirs.once);
+            own.patched.absorb(&theirs.patched);
+            let own = stored(&own, ANNOTATION_BYTES);
+            assert!((0..15).all(|index| own.once.get(&job(index)) == Some(index < 10)));
+            let (named, places) = own.patched.recall(&BTreeSet::new());
+            let searched = places.iter().flat_map(|place| place.namespaces.iter().cloned());
+            let namespaces: BTreeSet<_> = named.into_iter().filter_map(|one| one.namespace).chain(searched).collect();
+            assert_eq!(Vec::from_iter(namespaces), ["a", "b"]);
+        }
+    }
+
+    #[test]
     fn run_again_takes_an_outcome_out_of_the_fingerprints() {
         let mut memory = Memory::default();
         (0..3).for_each(|index| memory.once.record(&job(index), true));

@@ -376,6 +376,11 @@ spec:
                   - require
                   type: object
                 type: array
+              previousNames:
+                description: Names that this definition had. It takes over their children, finalizers and memory once they are removed.
+                items:
+                  type: string
+                type: array
               rollout:
                 description: Brings an edit of this spec to a few parents first, and stops if they fail.
                 properties:

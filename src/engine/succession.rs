@@ -1,6 +1,6 @@
 //! Holds a renamed definition back until its previous names have ended, and takes over what belongs to no parent.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::{sync::watch, time::Instant};
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cluster::backoff,
-    model::{Cause, Digest, Failure, Object, builtin},
+    model::{Cause, Failure, Object, builtin},
     plan::{self, Class, Problem, Reason, Record},
     program::{PreviousName, Program},
 };
@@ -22,8 +22,8 @@ use crate::{
 /// For one definition, across its revisions.
 #[derive(Default)]
 pub struct Succession {
-    /// By name, the ledgers that need not be read again, and the revision for which that holds.
-    ended: (Digest, Vec<(String, Option<Record>)>),
+    /// By name, the ledgers that need not be read again.
+    ended: HashMap<String, Record>,
     members: Option<watch::Receiver<Members>>,
     looks: u32,
     next_look: Option<Instant>,
@@ -32,20 +32,15 @@ pub struct Succession {
 impl Succession {
     /// Why the program must not start.
     pub async fn obstacle(&mut self, shared: &Shared, program: &Program) -> Result<Option<Problem>, Setback> {
-        self.next_look = None;
         if program.previous_names.is_empty() {
             return Ok(None);
         }
         self.members = Some(shared.members.subscribe());
-        if self.ended.0 != program.digest {
-            self.ended = (program.digest, vec![]);
-        }
         for previous in &program.previous_names {
             if let Some(problem) = self.of_name(shared, program, previous).await? {
                 return Ok(Some(problem));
             }
         }
-        self.looks = 0;
         Ok(None)
     }
 
@@ -55,33 +50,33 @@ impl Succession {
         program: &Program,
         previous: &PreviousName,
     ) -> Result<Option<Problem>, Setback> {
-        let (name, ended) = (&previous.name, &mut self.ended.1);
+        let (name, kind) = (&previous.name, &program.parent.kind.id);
         let waiting = |message: String| Ok(Some(Problem::new(Class::Blocked, Reason::Waiting, message)));
-        if shared.members.borrow().get(name).is_some_and(|old| old.may_have_parents_of(&program.parent.kind.id)) {
-            ended.retain(|(other, _)| other != name);
+        if shared.members.borrow().get(name).is_some_and(|old| old.may_have_parents_of(kind)) {
+            self.ended.remove(name);
             return waiting(format!("waiting for the definition {name} to be removed, to take over from it"));
         }
-        let known = ended.iter().find(|(other, _)| other == name).map(|(_, record)| record.clone());
-        let record = match known.clone() {
-            Some(record) => record,
-            None => ledger_of(shared, program, previous).await?,
+        let record = match self.ended.get(name) {
+            Some(record) => record.clone(),
+            None => ledger_of(shared, previous).await?,
         };
-        if record.as_ref().is_some_and(|record| !record.admits(program.account())) {
+        // Without a ledger, each parent shows whether there is anything to take over.
+        let has_our_kind = record.parents.contains(kind);
+        if has_our_kind && !record.admits(program.account()) {
             return Ok(Some(plan::not_an_heir(previous)));
         }
-        if record.as_ref().is_some_and(|record| !record.released) {
+        if has_our_kind && !record.released {
+            self.ended.remove(name);
             self.looks += 1;
             let pause = backoff(Duration::from_millis(250), Duration::from_secs(15), self.looks);
             self.next_look = Some(Instant::now() + pause);
             return waiting(plan::awaits_release(previous));
         }
-        ended.extend(known.is_none().then(|| (name.clone(), record.clone())));
+        let heirs = shared.members.borrow().heirs_of(name, &record);
+        self.ended.insert(name.clone(), record);
         // A later name of this very definition is waiting for it, and is no rival.
-        let heirs = record.map_or_else(Vec::new, |record| shared.members.borrow().heirs_of(name, &record));
         let rival = heirs.iter().find(|other| {
-            other.name != program.name
-                && !other.was_named(&program.name)
-                && other.may_have_parents_of(&program.parent.kind.id)
+            other.name != program.name && !other.was_named(&program.name) && other.may_have_parents_of(kind)
         });
         Ok(rival.map(|rival| {
             let message =
@@ -100,18 +95,18 @@ impl Succession {
     }
 }
 
-/// `None` if it has no ledger, or never had parents of the program's kind.
-async fn ledger_of(shared: &Shared, program: &Program, previous: &PreviousName) -> Result<Option<Record>, Setback> {
+/// It is empty if there is none.
+async fn ledger_of(shared: &Shared, previous: &PreviousName) -> Result<Record, Setback> {
     let step = format!("read the ledger {}", ledger::reference(&shared.connection, &previous.slug));
     let ledger = Ledger::load(&shared.connection, &previous.slug).await.map_err(during(&step))?;
-    let record = ledger.readable().map_err(during(&step))?;
-    Ok(record.parents.contains(&program.parent.kind.id).then(|| record.clone()))
+    ledger.readable().cloned().map_err(during(&step))
 }
 
 /// Adds the kinds of which the previous names may have left children.
 pub async fn inherit_kinds(shared: &Shared, program: &Program, record: &mut Record) -> Result<(), Setback> {
     for previous in &program.previous_names {
-        if let Some(theirs) = ledger_of(shared, program, previous).await?.filter(|it| it.admits(program.account())) {
+        let theirs = ledger_of(shared, previous).await?;
+        if theirs.parents.contains(&program.parent.kind.id) && theirs.admits(program.account()) {
             record.children.extend(theirs.children);
             record.once.extend(theirs.once);
         }

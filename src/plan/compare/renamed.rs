@@ -103,9 +103,10 @@ pub fn restamp(subject: &Subject<'_>, wanted: &Wanted<'_>, live: &Object, id: &s
     };
     previous.chain((id != now.child).then_some((&program.name, &program.slug))).any(was_rendered_as).then(|| {
         let mut body = fields::as_applied(&wanted.kind, live, &subject.manager);
-        let path = FieldPath::keys(&["metadata", "annotations", names::HASH]);
         update::copy_stamp(&wanted.body, &mut body);
-        path.set(&mut body, wanted.hash.text().into());
+        body["metadata"]["annotations"][names::HASH] = wanted.hash.text().into();
+        let path =
+            FieldPath::keys(&["metadata", "annotations", if id == now.child { names::HASH } else { names::OWNER }]);
         let write = subject.write_child(&wanted.kind, live, Op::apply(body, live));
         write.aiming_at(Digest::of(&wanted.hash.text()), vec![path], &stored).in_lane(Lane::Restamp)
     })

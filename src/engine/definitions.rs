@@ -199,9 +199,11 @@ impl Roster {
         names
     }
 
-    pub fn activate(&mut self, name: &Arc<str>, lineup: Option<Arc<Lineup>>) {
-        let Some(slot) = self.slots.get_mut(name) else { return };
-        if let Some(previous) = std::mem::replace(&mut slot.lineup, lineup) {
+    /// Returns the lineup that it replaces.
+    pub fn activate(&mut self, name: &Arc<str>, lineup: Option<Arc<Lineup>>) -> Option<Arc<Lineup>> {
+        let slot = self.slots.get_mut(name)?;
+        let previous = std::mem::replace(&mut slot.lineup, lineup);
+        if let Some(previous) = &previous {
             previous.supersede();
             previous.members().for_each(|member| _ = self.readers.remove(&member.definition.reader));
         }
@@ -210,5 +212,6 @@ impl Roster {
             slot.used = slot.used.including(&member.revision.program);
             self.readers.insert(member.definition.reader, name.clone());
         }
+        previous
     }
 }

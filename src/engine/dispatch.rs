@@ -168,14 +168,19 @@ impl Dispatcher {
     }
 
     fn activate(&mut self, name: &Arc<str>, lineup: Option<Arc<Lineup>>) {
-        self.definitions.activate(name, lineup.clone());
+        let previous = self.definitions.activate(name, lineup.clone());
         let Some(lineup) = lineup else { return self.forget(|parent| parent.definition == *name) };
-        // A new revision may have put an end to any loop.
-        for parent in self.parents.values_mut().filter(|parent| parent.definition == *name) {
-            (parent.brake, parent.not_before, parent.is_awaited) = (Brake::default(), None, true);
+        let mut concerned = vec![];
+        for (id, parent) in self.parents.iter_mut().filter(|(_, parent)| parent.definition == *name) {
+            // A pass that is under way removes nothing more, so it needs another.
+            if parent.state.is_none() || previous.as_ref().is_none_or(|old| !old.treats_alike(&lineup, (*id).into())) {
+                // A new revision may have put an end to any loop.
+                (parent.brake, parent.not_before, parent.is_awaited) = (Brake::default(), None, true);
+                concerned.push(*id);
+            }
         }
-        self.requeue(|parent| parent.definition == *name);
-        self.enqueue_all(name, &lineup);
+        concerned.into_iter().for_each(|id| self.wake(Wake::Reader { id, urgent: false }));
+        self.enqueue_unknown(name, &lineup);
         // A watch that has not listed yet announces its held children when it does.
         let watches = lineup.members().flat_map(|member| member.definition.children.values().flatten());
         watches
@@ -184,18 +189,23 @@ impl Dispatcher {
             .for_each(|held| self.wake_holder(&held));
     }
 
-    fn enqueue_all(&mut self, name: &Arc<str>, lineup: &Lineup) {
-        let keys = lineup.members().flat_map(|member| member.definition.parent_keys());
-        keys.for_each(|key| self.enqueue(name, key, false, None, None));
+    fn enqueue_unknown(&mut self, name: &Arc<str>, lineup: &Lineup) {
+        for key in lineup.members().flat_map(|member| member.definition.parent_keys()) {
+            if !self.parents.contains_key(&lineup.lead.revision.program.slug.parent_id(&reference(lineup, &key))) {
+                self.enqueue(name, key, false, None, None);
+            }
+        }
     }
 
     /// Another leader may have done anything meanwhile.
     fn list_all_again(&mut self) {
         self.forget(|_| true);
+        // Those whose passes are under way are left.
+        self.requeue(|_| true);
         self.definitions.slots.values_mut().for_each(|slot| slot.knows_all_parents = false);
         let running =
             self.definitions.slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.lineup.clone()?)));
-        running.collect::<Vec<_>>().into_iter().for_each(|(name, lineup)| self.enqueue_all(&name, &lineup));
+        running.collect::<Vec<_>>().into_iter().for_each(|(name, lineup)| self.enqueue_unknown(&name, &lineup));
     }
 
     fn wake_losers(&mut self, name: &Arc<str>) {

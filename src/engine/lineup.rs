@@ -79,6 +79,16 @@ impl Lineup {
         }
     }
 
+    /// Whether the parent would run just as under the other.
+    pub fn treats_alike(&self, other: &Self, parent: ShortDigest) -> bool {
+        let part = |lineup: &Self| {
+            let (own, other) = lineup.place(parent);
+            let [lead, own] = [&lineup.lead, own].map(|running| Arc::as_ptr(&running.revision));
+            (lead, own, other.map(|(stance, other)| (stance, Arc::as_ptr(&other.revision))))
+        };
+        part(self) == part(other)
+    }
+
     /// Whether every parent would run just as under the other.
     pub fn is_like(&self, other: &Self) -> bool {
         let parts = |lineup: &Self| {

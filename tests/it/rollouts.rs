@@ -104,7 +104,7 @@ async fn a_failing_canary_is_rolled_back_with_its_data_and_without_what_was_new(
 async fn a_halted_rollout_gives_way_to_the_next_edit_or_to_a_rollback_by_hand() {
     let policy = "rollout: {steps: [{percent: 25}, {approve: true}], soak: 0s}";
     let world = World::with(&app("one", policy)).await;
-    let _engine = world.start_fleet(4).await;
+    let engine = world.start_fleet(4).await;
     // The server refuses this label, which stalls the parent at once.
     world.define(&app("two", policy).replace("role: config", "role: config, wrong: 'a b'"));
     let halted = world.stands("RolloutHalted").await;
@@ -120,16 +120,16 @@ async fn a_halted_rollout_gives_way_to_the_next_edit_or_to_a_rollback_by_hand() 
 
     // An edit that cannot run leaves every parent where it is.
     world.write("rules.yaml", &things("$ID", &app("four", policy)).replace("object:", "objekt:"));
-    _engine.logs("invalid edit").await;
+    engine.logs("invalid edit").await;
     world.patch(&format!("Thing/{canary}"), "{spec: {value: b}}").await;
     world.field(&format!("ConfigMap/{canary}"), "/data/value", "b").await;
     world.quiet().await;
     assert_eq!((world.on_version("three").await, world.on_version("one").await.len()), (vec![canary.to_owned()], 3));
 
-    world.define(&app("three", policy));
     world.patch(STATE, &json!({"data": {"rollback": status["rollout"]["id"]}}).to_string()).await;
-    assert!(world.stands("RolledBack").await["message"].as_str().unwrap().ends_with("by hand"));
     world.field(&format!("ConfigMap/{canary}"), "/data/version", "one").await;
+    world.define(&app("three", policy));
+    assert!(world.stands("RolledBack").await["message"].as_str().unwrap().ends_with("by hand"));
 }
 
 #[tokio::test]

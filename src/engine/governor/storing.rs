@@ -65,11 +65,24 @@ impl Governor {
             });
         }
         self.decider.follow_edit(&mut next, &edit, self.shared.clock().now);
-        if let Some((id, policy)) = self.request(ROLLBACK_KEY).zip(program.rollout.as_ref()) {
-            next.roll_back(id, policy);
-        }
         *state = self.store(program, next).await?;
         self.last_ran.take_if(|_| program.rollout.is_some());
+        Ok(())
+    }
+
+    /// Also while the newest version cannot run, which is when people reach for it.
+    pub(super) async fn follow_rollback(
+        &mut self,
+        program: &Program,
+        state: &mut Option<State>,
+    ) -> Result<(), Setback> {
+        if let (Some(id), Some(policy), Some(mut next)) = (self.request(ROLLBACK_KEY), &program.rollout, state.clone())
+        {
+            next.roll_back(id, policy);
+            if state.as_ref() != Some(&next) {
+                *state = self.store(program, next).await?;
+            }
+        }
         Ok(())
     }
 

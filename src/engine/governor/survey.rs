@@ -22,7 +22,7 @@ use crate::{
         standing::FailingParent,
         view::Interests,
     },
-    model::{Object, ObjectRef, ShortDigest, ShortDigests},
+    model::{self, Object, ObjectRef, ShortDigest, ShortDigests},
     plan::{Action, ChildReport, Health, Plan, Problem, Reason, Request},
     program::RolloutStep,
 };
@@ -111,8 +111,13 @@ impl Surveyor {
 
     /// Whether the parent was ready, and the first step that picks it.
     fn place(&self, id: ShortDigest, before: &Plan, parent: &Object) -> (bool, Option<usize>) {
-        let is_ready =
-            before.is_selected && census::health(&self.stable.revision.program, before, parent) == Health::Ready;
+        let stable = &self.stable.revision.program;
+        // A first plan cannot know that a write would have no effect, as after a webhook's edit. The status does.
+        let says_ready = stable.status.is_some()
+            && before.problems.is_empty()
+            && !before.paused
+            && model::condition(parent, "Ready").is_some_and(|ready| ready["status"] == "True");
+        let is_ready = before.is_selected && (says_ready || census::health(stable, before, parent) == Health::Ready);
         let selects = |step: &RolloutStep| matches!(step, RolloutStep::Selector(selector) if selector.matches(parent));
         let picked_by = self.steps.iter().position(selects);
         let moved = self.earlier.as_ref().and_then(|earlier| {

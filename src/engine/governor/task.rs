@@ -188,7 +188,7 @@ impl Governor {
         let state = self.read(lead.as_ref()).await;
         let Some(lead) = lead else { return state.map(drop) };
         let program = lead.revision.program.clone();
-        // A definition that is not fit to run yet, or one that stands in for it, changes nothing that is stored.
+        // A definition that is not fit to run yet, or one that stands in for it, begins no rollout and ends no step.
         let is_fit = lead.revision.successor.is_none() && !lead.revision.kinds.only_terminating;
         if is_fit && program.digest != written.digest() {
             return Ok(());
@@ -211,6 +211,9 @@ impl Governor {
         let decides = is_fit && shared.settings.shard.is_first();
         if decides {
             self.follow_edit(&lead, written, &mut state).await?;
+        }
+        if shared.settings.shard.is_first() {
+            self.follow_rollback(&program, &mut state).await?;
         }
         if !self.line_up(&lead, written, state.as_ref(), is_fit)? {
             return Ok(());

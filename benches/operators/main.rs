@@ -1,7 +1,7 @@
 //! Compares evenkeel with other operators on a real API server. docs/performance.md has the method.
 //!
-//! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth [TEXT]`, `rest [PARENTS]`, `churn [MINUTES]` or `authoring`.
-//! With `ROUNDS=N`, `compare` measures each contender N times.
+//! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth [TEXT]`, `rest [PARENTS]`, `judging [PARENTS]`,
+//! `churn [MINUTES]` or `authoring`. With `ROUNDS=N`, `compare` measures each contender N times.
 
 mod authoring;
 mod churn;
@@ -9,6 +9,7 @@ mod compare;
 mod floor;
 mod growth;
 mod hand_written;
+mod judging;
 mod plot;
 mod rest;
 mod rig;
@@ -29,16 +30,17 @@ async fn main() -> Result {
         ["growth", chosen] => growth::run(chosen).await,
         ["rest"] => rest::run(50_000).await,
         ["rest", parents] => rest::run(parents.parse()?).await,
+        ["judging"] => judging::run(10_000).await,
+        ["judging", parents] => judging::run(parents.parse()?).await,
         ["churn"] => churn::run(15).await,
         ["churn", minutes] => churn::run(minutes.parse()?).await,
         ["authoring"] => authoring::run(),
         // The contenders that are written in Rust are this same program.
         ["as-floor"] => floor::run().await,
         ["as-kube-rs"] => hand_written::run().await,
-        _ => Err(
-            "expected compare [PARENTS] [CONTENDER]..., growth [TEXT], rest [PARENTS], churn [MINUTES] or authoring"
-                .into(),
-        ),
+        _ => Err("expected compare [PARENTS] [CONTENDER]..., growth [TEXT], rest [PARENTS], judging [PARENTS], \
+             churn [MINUTES] or authoring"
+            .into()),
     }
 }
 

@@ -121,7 +121,7 @@ impl Rig {
         Ok(Operator { child: command.spawn()?, started })
     }
 
-    /// Adds the requests that were logged since the last call. The ledger, which is written once, is left out.
+    /// Adds the requests that were logged since the last call. The engine's own records are left out.
     pub fn count(&mut self, requests: &mut Requests) -> Result {
         while self.audit.read_line(&mut self.partial)? > 0 && self.partial.ends_with('\n') {
             let line = std::mem::take(&mut self.partial);
@@ -131,7 +131,7 @@ impl Rig {
                     .unwrap_or_default()
             };
             if field("username") != "system:serviceaccount:default:operator"
-                || field("requestURI").contains("/evenkeel.")
+                || field("requestURI").contains("/configmaps/evenkeel")
             {
                 continue;
             }
@@ -192,6 +192,11 @@ impl Operator {
                 return Ok(before);
             }
         }
+    }
+
+    /// From now on, `VmHWM` is the peak since this call.
+    pub fn reset_peak(&self) -> Result {
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.child.id()), "5")?)
     }
 
     /// `VmHWM` is the peak, and `VmRSS` the present size.

@@ -120,6 +120,7 @@ impl Roster {
             self.shared.approvals.set(name, Channel::Request, None);
             (slot.supervisor, slot.removed) = (None, true);
             known.insert(Slug::new(name), false);
+            self.shared.activity.lock().undecided.remove(&**name);
             self.shared.approvals.set(name, Channel::Annotation, None);
         }
         known.extend(definitions.keys().map(|name| (Slug::new(name), true)));

@@ -49,7 +49,7 @@ use tokio::{
 pub use self::{
     error::Error,
     settings::{Election, Settings},
-    shared::{Outlook, Shared},
+    shared::Shared,
 };
 use self::{governor::Origin, source::Source, threads::Aside};
 use crate::cluster::{

@@ -8,6 +8,8 @@ use tokio::sync::mpsc;
 use super::{
     crd,
     definition::Running,
+    governor::{self, BrakeInForce},
+    lineup::Clearance,
     members::Member,
     perform::{self, perform},
     reads::Reader,
@@ -22,8 +24,8 @@ use crate::{
     definition::OnImmutable,
     model::{Cause, Crd, Detail, Doubt, Failure, FieldPath, Object, ObjectRef, Seen, ShortDigest, builtin},
     plan::{
-        self, Action, Backoff, Budget, Identity, Lookup, Marker, Method, Next, Op, Pass, Plan, Recall, Reply, Request,
-        Subject, World, predict, predict_write, standalone,
+        self, Action, Backoff, Budget, Identity, Lookup, LossKind, Marker, Method, Next, Op, Pass, Plan, Recall, Reply,
+        Request, Subject, World, predict, predict_write, standalone,
     },
     program::Program,
 };
@@ -48,7 +50,7 @@ pub enum Probe {
 
 /// What cannot be taken back, though the object is there afterwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loss {
+pub enum Harm {
     /// It is deleted and made again.
     Replaced,
     /// A patch is taken off it.
@@ -60,7 +62,7 @@ pub struct Change {
     pub object: ObjectRef,
     pub before: Option<Object>,
     pub after: Option<Object>,
-    pub loss: Option<Loss>,
+    pub harm: Option<Harm>,
     /// Its entry allows a Recreate, and the server was not asked whether it would take the update.
     pub may_be_replaced: bool,
     /// The server still has what stands in the way of an apply.
@@ -71,7 +73,7 @@ pub struct Change {
 
 impl Change {
     pub fn new(object: ObjectRef, before: Option<Object>) -> Self {
-        Self { object, before, after: None, loss: None, may_be_replaced: false, is_repaired: false, reason: None }
+        Self { object, before, after: None, harm: None, may_be_replaced: false, is_repaired: false, reason: None }
     }
 }
 
@@ -92,8 +94,16 @@ struct Progress {
     probe: Probe,
     changes: BTreeMap<ObjectRef, Change>,
     parent_uid: String,
-    children: u64,
-    deletes: u64,
+    /// From the first plan, before any write.
+    children: Option<u64>,
+    losses: BTreeMap<ShortDigest, plan::Loss>,
+}
+
+impl Progress {
+    fn note(&mut self, plan: &Plan) {
+        self.children.get_or_insert(plan.owned.unwrap_or(0));
+        self.losses.extend(plan.losses.iter().map(|loss| (loss.key, loss.clone())));
+    }
 }
 
 /// Why the CRD guard would hold a change of `parent.crd` back.
@@ -143,6 +153,10 @@ impl Preview {
         Ok(None)
     }
 
+    pub async fn brake_in_force(&self, program: &Program) -> Result<Option<BrakeInForce>, Failure> {
+        governor::brake_in_force(&self.shared.connection, &program.slug).await
+    }
+
     /// `None` if the parents' kind is not served. `crd` stands in for the one in the cluster.
     pub async fn prepare(&mut self, program: &Arc<Program>, crd: Option<&Object>) -> Result<Option<Prepared>, Failure> {
         let shared = &self.shared;
@@ -176,7 +190,7 @@ impl Preview {
 
     /// The plan for the cluster as it is.
     pub async fn plan(&mut self, prepared: &Prepared, reference: &ObjectRef) -> Result<Plan, Failure> {
-        self.drive(&prepared.0, reference, None).await
+        self.drive(&prepared.0, reference, Clearance::default(), None).await
     }
 
     pub async fn simulate(
@@ -185,10 +199,22 @@ impl Preview {
         reference: &ObjectRef,
         probe: Probe,
     ) -> Result<Simulation, Failure> {
-        let mut progress =
-            Progress { probe, changes: BTreeMap::new(), parent_uid: String::new(), children: 0, deletes: 0 };
-        let plan = self.drive(&prepared.0, reference, Some(&mut progress)).await?;
-        let Progress { changes, parent_uid, children, deletes, .. } = progress;
+        let mut progress = Progress {
+            probe,
+            changes: BTreeMap::new(),
+            parent_uid: String::new(),
+            children: None,
+            losses: BTreeMap::new(),
+        };
+        let plan = self.drive(&prepared.0, reference, Clearance::default(), Some(&mut progress)).await?;
+        if progress.losses.values().any(|loss| loss.kind == LossKind::Expiry) {
+            // Only a plan in which the parent must stay gets as far as counting the children that go with it.
+            let braked = Clearance { permits: Some(Arc::default()), ..Clearance::default() };
+            (progress.children, progress.losses) = Default::default();
+            progress.note(&self.drive(&prepared.0, reference, braked, None).await?);
+        }
+        let Progress { changes, parent_uid, children, losses, .. } = progress;
+        let (children, deletes) = (children.unwrap_or(0), losses.values().map(|loss| loss.weight).sum());
         Ok(Simulation { changes: changes.into_values().collect(), plan, parent_uid, children, deletes })
     }
 
@@ -197,14 +223,16 @@ impl Preview {
         &mut self,
         running: &Running,
         reference: &ObjectRef,
+        clearance: Clearance,
         mut progress: Option<&mut Progress>,
     ) -> Result<Plan, Failure> {
         let (shared, Revision { program, kinds, .. }) = (&*self.shared, &*running.revision);
         let (id, mut recall) = (program.slug.parent_id(reference), Recall::default());
-        let (view, reader) = (
+        let (mut view, reader) = (
             View::new(shared, running, reference, id),
             Reader { shared, running, id, is_confirming: false, deadline: None },
         );
+        view.clearance = clearance;
         let subject = Subject::new(program, &kinds.parent, reference, shared.setup(true));
         let mut pass = Pass::new(subject, &mut recall, Backoff::None);
         if let Seen::Present(parent) = view.parent(reference) {
@@ -217,6 +245,11 @@ impl Preview {
         }
         let actions = loop {
             let next = pass.next(&view, shared.clock(), Budget::Full);
+            if let (Next::Send(_) | Next::Done, Some(plan), Some(progress)) = (&next, pass.plan(), &mut progress)
+                && !plan.pending
+            {
+                progress.note(plan);
+            }
             match (next, pass.plan(), progress.as_deref_mut()) {
                 (Next::Ask(questions) | Next::Confirm(questions), ..) => {
                     reader.read_all(questions, 1).await.into_iter().for_each(|read| pass.learn(read.reply))
@@ -266,10 +299,10 @@ async fn simulate(
         Ok(after) => {
             let new = || Change::new(target.object.clone(), target.live.clone());
             let change = changes.entry(target.object.clone()).or_insert_with(new);
-            change.loss = match action.removal().map(|removal| removal.method()) {
-                Some(Method::Replace(..)) => Some(Loss::Replaced),
-                Some(Method::Withdraw(_)) => change.loss.or(Some(Loss::Withdrawn)),
-                _ => change.loss,
+            change.harm = match action.removal().map(|removal| removal.method()) {
+                Some(Method::Replace(..)) => Some(Harm::Replaced),
+                Some(Method::Withdraw(_)) => change.harm.or(Some(Harm::Withdrawn)),
+                _ => change.harm,
             };
             change.may_be_replaced |=
                 *probe == Probe::Prediction && change.before.is_some() && may_need_recreate(program, action);
@@ -319,7 +352,7 @@ async fn dry_run(api: &Api, action: &Action, earlier: Option<&Change>) -> Result
     let predicted = || Ok(predict(action, target.live.as_ref()));
     let Request::Write(op) = action.request() else { return predicted() };
     let is_on_server = |change: &Change| {
-        change.before.is_some() && change.loss != Some(Loss::Replaced) && matches!(op, Op::Apply(_) | Op::Trial(_))
+        change.before.is_some() && change.harm != Some(Harm::Replaced) && matches!(op, Op::Apply(_) | Op::Trial(_))
     };
     if let Some(live) = target.live.as_ref().filter(|_| earlier.is_some_and(|change| change.is_repaired)) {
         // The repair has left only the metadata to do, and knew more about lists than a prediction does.

@@ -53,6 +53,8 @@ pub type Reports = Option<BTreeMap<String, Option<Report>>>;
 #[derive(Clone, Debug, Default)]
 pub struct Activity {
     pub busy: bool,
+    /// The definitions whose rollout or brake has yet to act on what has happened.
+    pub undecided: BTreeSet<String>,
     pub writes: u64,
     pub last_write: String,
     /// The fights that are going on, by parent.

@@ -135,3 +135,44 @@ async fn read_only_needs_only_rights_to_read_and_says_what_it_cannot_know() {
     assert!(output.stderr.contains("1 of the changes may turn out to be a Recreate"), "{}", output.stderr);
     assert_eq!(report["definitions"][0]["brake"]["verdict"], "unknown");
 }
+
+#[tokio::test]
+async fn the_verdict_goes_by_the_stricter_brake_and_is_what_a_run_then_does() {
+    let braked = |spec: &str, limit: &str| format!("{spec}\n    brake: {{maxDeletes: {limit}}}");
+    let brake = |output: Output| parse(&output.exits(1).stdout)["definitions"][0]["brake"].take();
+    let (world, wrong) = (fleet(&braked(FLEET, "30%")).await, FLEET.replace("'gold'", "'glod'"));
+
+    world.define(&braked(&FLEET.replace("tier == 'gold'", "own != 'xone'"), "30%"));
+    let text = diff(&world, "").await.exits(1).stdout;
+    assert!(text.contains("\nns: the brake would let this through: 1 of 9 would go, and the limit is 2\n"), "{text}");
+    world.define(&wrong);
+    let found = brake(diff(&world, "-o json --default-brake 1").await);
+    assert_eq!(json!([found["verdict"], found["from"], found["limit"]]), json!(["stops", "default", 1]));
+    world.write(
+        "rules.yaml",
+        &things("$ID", FLEET).replace("kind: Thing,", "kind: Thing, deleteWhen: parent.spec.own == 'xone',"),
+    );
+    let found = brake(diff(&world, "-o json").await);
+    assert_eq!([&found["deletes"], &found["children"]], [3, 9], "a parent counts as its children");
+
+    world.define(&braked(&wrong, "100%"));
+    let mut expected = json!({
+        "verdict": "stops", "from": "cluster", "limit": 2, "children": 9, "deletes": 3, "possibleRecreates": 0, "spent": 0, "tripped": false,
+    });
+    assert_eq!(brake(diff(&world, "-o json").await), expected);
+    assert_eq!(brake(diff(&world, "-o json --read-only").await), expected);
+    assert!(diff(&world, "--parents-in other").await.exits(0).stdout.contains("would stop this: 3 of 9"));
+    assert!(
+        diff(&world, "-o markdown").await.exits(1).stdout.contains("**the brake in force in the cluster would stop")
+    );
+    let _engine = world.spawn(&[]);
+    let status = world.stands("BrakeTripped").await;
+    assert_eq!([&status["brake"]["limit"], &status["brake"]["waiting"]], [2, 3]);
+    expected["tripped"] = true.into();
+    assert_eq!(brake(diff(&world, "-o json").await), expected);
+
+    world.patch(fleet::STATE, "{data: {state: damaged}}").await;
+    let output = diff(&world, "-o json").await;
+    assert!(output.stderr.contains("the brake in force in the cluster is unknown"));
+    assert_eq!(brake(output)["verdict"], "unknown");
+}

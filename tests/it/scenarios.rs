@@ -74,7 +74,12 @@ async fn a_test_upgrades_its_definition_on_the_least_role_across_restarts_and_un
             parent: {crd: {spec: {properties: {key: {type: string, default: none}}}}}
             children: {key: {object: {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: '${{ parent.spec.key }}'}}}}
       patch: [{apiVersion: example.com/v1, kind: Note, metadata: {name: a}, spec: {key: given}}]
-      expect: [*page, {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: given}}]");
+      expect: [*page, {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: given}}]
+    - name: a new name takes the children over
+      edit: [{rename: memos, patch: {previousNames: [notes]}}]
+      expect:
+        - {<<: *page, metadata: {name: page, labels: {evenkeel.dev/definition: memos}}, $assert: self.metadata.uid == before.metadata.uid}
+      expectDefinition: [{definition: notes, ready: true}]");
     assert!(folder.run("test . --rbac --chaos --seed 1").await.exits(0).stdout.ends_with("2 passed, 0 failed\n"));
 }
 
@@ -96,4 +101,43 @@ async fn a_standing_that_differs_and_an_approval_of_nothing_fail_their_steps() {
     ] {
         assert!(output.contains(piece), "{piece} is not in\n{output}");
     }
+}
+
+#[tokio::test]
+async fn a_test_moves_a_soak_and_approves_a_step_and_a_tripped_brake() {
+    let guards = "  rollout: {steps: [{percent: 100}, {approve: true}], soak: 1h}\n  brake: {maxDeletes: 0}\n";
+    let folder = with_steps(
+        "
+    - apply: [{apiVersion: example.com/v1, kind: Note, metadata: {name: a}, spec: {text: hello}}]
+      expect: [&page {apiVersion: v1, kind: ConfigMap, metadata: {name: page}}]
+    - edit: [{patch: {vars: {text: edited}}}]
+      expect: [{<<: *page, data: {text: edited}}]
+      expectDefinition: [{rollout: Progressing, moved: 1, reason: RollingOut, awaitsApproval: false}]
+    - advance: 1h
+      expectDefinition: [{rollout: AwaitingApproval, awaitsApproval: true}]
+    - restart: true
+      approve: true
+      expectDefinition: [{rollout: Complete, ready: true}]
+    - edit: [{patch: {rollout: null, children: {page: {when: 'false'}}}}]
+      expect: [*page]
+      expectDefinition: [{brakeTripped: true}]
+    - approve: true
+      expectAbsent: [*page]
+      expectDefinition: [{brakeTripped: false, ready: true}]",
+    );
+    folder.with("rules.yaml", format!("{NOTES}{guards}")).run("test . --rbac --chaos --seed 1").await.exits(0);
+}
+
+#[tokio::test]
+async fn the_first_edit_of_the_starter_shows_without_a_soak() {
+    let folder = Folder::new();
+    folder.run("init").await.exits(0);
+    let read = |file: &str| std::fs::read_to_string(folder.path().join(file)).unwrap();
+    let (starter, test) = (read("reconciler.yaml"), read("test.yaml"));
+    assert!(parse(&starter)["spec"]["brake"].is_object());
+    let step = "    - edit: [{patch: {children: {config: {object: {data: {message: edited}}}}}}]
+      expect: [{apiVersion: v1, kind: ConfigMap, metadata: {name: hello}, data: {message: edited}}]
+      expectDefinition: [{rollout: Progressing, moved: 1}]";
+    let folder = folder.with("reconciler.yaml", starter.replace("soak: 5s", "soak: 1h")).with("test.yaml", test + step);
+    folder.run("test .").await.exits(0);
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     cli::output,
-    engine::preview::{Change, Loss},
+    engine::preview::{Change, Harm},
     model::{FieldPath, Object, ObjectRef, names},
     plan::mask_secret,
 };
@@ -44,10 +44,10 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(definition: &str, parent: Option<Parent>, change: Change) -> Self {
-        let fate = match (change.loss, &change.before, &change.after) {
-            (Some(Loss::Replaced), ..) => Fate::Replace,
+        let fate = match (change.harm, &change.before, &change.after) {
+            (Some(Harm::Replaced), ..) => Fate::Replace,
             (_, _, None) => Fate::Delete,
-            (Some(Loss::Withdrawn), ..) => Fate::Withdraw,
+            (Some(Harm::Withdrawn), ..) => Fate::Withdraw,
             (_, None, _) => Fate::Create,
             _ => Fate::Change,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     entry::{Entry, Parent},
     report::{Note, Report},
-    verdict::{BrakeVerdict, GuardVerdict, Origin, Stored, Tally, Verdict, Verdicts},
+    verdict::{BrakeVerdict, GuardVerdict, Origin, Tally, Verdict, Verdicts},
 };
 use crate::{
     engine::preview::{Prepared, Preview, Probe, Simulation},
@@ -54,8 +54,8 @@ impl Survey {
     async fn add_parents(&mut self, program: &Program, prepared: &Prepared) -> Result<Option<BrakeVerdict>, Failure> {
         let own = program.brake.map(|brake| (Origin::Definition, brake));
         let written = own.or(self.default_brake.map(|brake| (Origin::Default, brake)));
-        let stored = Stored::Nothing;
-        let has_brake = written.is_some() || matches!(stored, Stored::InForce { .. });
+        let stored = self.preview.brake_in_force(program).await;
+        let has_brake = written.is_some() || matches!(stored, Ok(Some(_)));
         let mut tally = Tally::default();
         for parent in self.preview.parents(prepared) {
             let is_wanted = self.parents_in.is_none() || parent.namespace == self.parents_in;
@@ -72,6 +72,10 @@ impl Survey {
             if is_wanted {
                 self.add_parent(program, parent, simulation);
             }
+        }
+        // A role from before there were brakes cannot read one, and must keep working.
+        if let Some(failure) = stored.as_ref().err().filter(|_| tally.deletes + tally.possible_recreates > 0) {
+            self.report.note(format!("{}: the brake in force in the cluster is unknown: {failure}", program.name));
         }
         Ok(BrakeVerdict::judge(written, &stored, tally))
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{cli::output::count, program::Brake};
+use crate::{cli::output::count, engine::governor::BrakeInForce, model::Failure, program::Brake};
 
 /// For one definition.
 #[derive(Serialize)]
@@ -50,13 +50,6 @@ pub struct Tally {
     pub possible_recreates: u64,
 }
 
-/// What the engine has stored of its brake.
-pub enum Stored {
-    Nothing,
-    InForce { rule: Brake, spent: u64, is_tripped: bool },
-    Unreadable,
-}
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BrakeVerdict {
@@ -73,19 +66,27 @@ pub struct BrakeVerdict {
 
 impl BrakeVerdict {
     /// `None` if no brake is known.
-    pub fn judge(written: Option<(Origin, Brake)>, stored: &Stored, tally: Tally) -> Option<Self> {
-        let (in_force, spent, tripped) = match *stored {
-            Stored::InForce { rule, spent, is_tripped } => (Some((Origin::Cluster, rule)), spent, is_tripped),
-            Stored::Nothing | Stored::Unreadable => (None, 0, false),
+    pub fn judge(
+        written: Option<(Origin, Brake)>,
+        stored: &Result<Option<BrakeInForce>, Failure>,
+        tally: Tally,
+    ) -> Option<Self> {
+        let in_force = stored.as_ref().ok().and_then(Option::as_ref);
+        let (rules, tripped) = in_force.map_or((&[][..], false), |brake| (&brake.rules, brake.is_tripped));
+        // A new rule inherits the deletes that are on record.
+        let spent_under = |rule: Brake| {
+            let same = rules.iter().find(|(known, _)| known.window_seconds == rule.window_seconds);
+            same.or(rules.iter().max_by_key(|(_, spent)| *spent)).map_or(0, |(_, spent)| *spent)
         };
-        let limits = written.into_iter().chain(in_force).map(|(from, rule)| (from, rule.limit(tally.children)));
-        let (from, limit) = limits.min_by_key(|(_, limit)| *limit)?;
-        let stops = |deletes: u64| deletes > 0 && (tripped || spent.saturating_add(deletes) > limit);
-        let at_most = tally.deletes + tally.possible_recreates;
-        let verdict = match stored {
-            _ if stops(tally.deletes) => Verdict::Stops,
-            _ if stops(at_most) => Verdict::Unknown,
-            Stored::Unreadable if at_most > 0 => Verdict::Unknown,
+        let all = written.into_iter().chain(rules.iter().map(|(rule, _)| (Origin::Cluster, *rule)));
+        let allowances = all.map(|(from, rule)| (from, rule.limit(tally.children), spent_under(rule)));
+        let (from, limit, spent) = allowances.min_by_key(|(_, limit, spent)| limit.saturating_sub(*spent))?;
+        let (room, at_most) = (limit.saturating_sub(spent), tally.deletes + tally.possible_recreates);
+        let verdict = match at_most {
+            0 => Verdict::Passes,
+            _ if room < tally.deletes => Verdict::Stops,
+            // A tripped brake goes by what had gone when it tripped, which the window may no longer show.
+            _ if room < at_most || tripped || stored.is_err() => Verdict::Unknown,
             _ => Verdict::Passes,
         };
         Some(Self { verdict, from, limit, spent, tripped, tally })
@@ -106,8 +107,10 @@ impl BrakeVerdict {
         if spent > 0 {
             figures += &format!(", after {spent} within the window");
         }
-        figures +=
-            &if self.tripped { ", and it has tripped already".into() } else { format!(", and the limit is {limit}") };
+        figures += &format!(", and the limit is {limit}");
+        if self.tripped {
+            figures += "; it has tripped already";
+        }
         (deletes + possible_recreates > 0).then(|| match self.verdict {
             Verdict::Passes => format!("{whose} would let this through: {figures}"),
             Verdict::Stops => format!("{whose} would stop this: {figures}; the deletes would wait for an approval"),
@@ -153,18 +156,20 @@ mod tests {
     #[test]
     fn the_stricter_brake_judges_and_what_is_unknown_never_passes() {
         let rule = |text: &str| Brake { max_deletes: text.parse().unwrap(), at_least: 0, window_seconds: 1 };
-        let in_force = |text, spent, is_tripped| Stored::InForce { rule: rule(text), spent, is_tripped };
+        let in_force =
+            |text, spent, is_tripped| Ok(Some(BrakeInForce { rules: vec![(rule(text), spent)], is_tripped }));
+        let unreadable = || Err(Failure::new(crate::model::Cause::Forbidden, "no"));
         for (stored, deletes, possible_recreates, expected) in [
-            (Stored::Nothing, 3, 0, (Passes, Definition)),
-            (Stored::Nothing, 4, 0, (Stops, Definition)),
-            (Stored::Nothing, 3, 1, (Unknown, Definition)),
+            (Ok(None), 3, 0, (Passes, Definition)),
+            (Ok(None), 4, 0, (Stops, Definition)),
+            (Ok(None), 3, 1, (Unknown, Definition)),
             (in_force("2", 0, false), 3, 0, (Stops, Cluster)),
             (in_force("9", 0, false), 4, 0, (Stops, Definition)),
             (in_force("3", 1, false), 3, 0, (Stops, Definition)),
-            (in_force("3", 0, true), 1, 0, (Stops, Definition)),
+            (in_force("3", 0, true), 1, 0, (Unknown, Definition)),
             (in_force("3", 9, true), 0, 0, (Passes, Definition)),
-            (Stored::Unreadable, 1, 0, (Unknown, Definition)),
-            (Stored::Unreadable, 0, 0, (Passes, Definition)),
+            (unreadable(), 1, 0, (Unknown, Definition)),
+            (unreadable(), 0, 0, (Passes, Definition)),
         ] {
             let tally = Tally { children: 10, deletes, possible_recreates };
             let found = BrakeVerdict::judge(Some((Definition, rule("30%"))), &stored, tally).unwrap();

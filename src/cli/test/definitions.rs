@@ -141,10 +141,14 @@ fn not_taken_up(program: &Program) -> String {
 /// `None` until the engine has got to this version.
 fn status(engine: &Shared, program: &Program) -> Option<Status> {
     let report = engine.reports.borrow().as_ref()?.get(&program.name)?.clone()?;
-    let outlook = engine.outlooks.borrow().get(&program.name).cloned();
-    let outlook = outlook.unwrap_or_else(|| crate::engine::Outlook { digest: program.digest, ..Default::default() });
-    (report.digest == program.digest && outlook.digest == program.digest)
-        .then(|| Status { problem: report.state.err().or(outlook.problem), standing: outlook.standing })
+    let outlook = engine.outlooks.borrow().get(&program.name).cloned().unwrap_or_default();
+    // While a version cannot run, the outlook is that of its stand-in.
+    if report.digest != program.digest || report.state.is_ok() && outlook.digest != program.digest {
+        return None;
+    }
+    let mut standing = outlook.standing;
+    standing.pending_approval = report.pending.map(|pending| pending.hash.to_string()).or(standing.pending_approval);
+    Some(Status { problem: report.state.err().or(outlook.problem), standing })
 }
 
 fn difference(wanted: &TestStanding, Status { problem, standing }: Status) -> Option<String> {

@@ -175,7 +175,12 @@ impl Session<'_> {
             }
             // Quiet counts from when the expectations began to hold, so that they must last.
             let has_written = std::mem::replace(&mut writes, activity.writes) != activity.writes;
-            if has_written || activity.busy || self.engine.is_reconnecting() || mismatch.is_some() {
+            if has_written
+                || activity.busy
+                || !activity.undecided.is_empty()
+                || self.engine.is_reconnecting()
+                || mismatch.is_some()
+            {
                 quiet_since = Instant::now();
             }
             let is_done = quiet_since.elapsed() >= QUIET;
@@ -189,6 +194,9 @@ impl Session<'_> {
                 _ if started.elapsed() < timeout => {}
                 Some(mismatch) => return Err((mismatch + &self.troubles()).into()),
                 None if started.elapsed() < timeout + 2 * QUIET => {}
+                None if !activity.undecided.is_empty() => {
+                    return Err(format!("a rollout or a brake comes to no decision{}", self.troubles()).into());
+                }
                 None => return restless(&format!("its last write was {}", activity.last_write)),
             }
         }

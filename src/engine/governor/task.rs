@@ -79,7 +79,11 @@ impl Governor {
             }
             let (written, report) = (versions.borrow().clone(), shared.report(&self.name));
             self.wake_at = None;
+            self.tell_if_undecided(true);
             let retry_at = self.take_turn(&written).await;
+            let is_surveying = matches!(self.survey, Some((_, Surveying::UnderWay(_))));
+            let is_counted = !self.awaits_census && self.gathering_since.is_none() || self.lineup.is_none();
+            self.tell_if_undecided(retry_at.is_some() || is_surveying || !is_counted);
             let (next_count, is_counting) = (self.next_count, self.is_counting());
             let needs_caches = self.awaits_census || self.cast.has_others();
             let survey = self.survey.as_mut().and_then(|(_, survey)| match survey {
@@ -108,6 +112,17 @@ impl Governor {
                 () = reports.wait_for(|all| all.as_ref().and_then(|all| all.get(&self.name)?.as_ref()) != report.as_ref()).map(drop) => {}
             }
         }
+    }
+
+    /// A test must not move the clock before the soak that it means to end has begun.
+    fn tell_if_undecided(&self, is_undecided: bool) {
+        let is_undecided = is_undecided && self.is_guarded();
+        let undecided = &mut self.shared.activity.lock().undecided;
+        if is_undecided {
+            undecided.insert(self.name.clone())
+        } else {
+            undecided.remove(&self.name)
+        };
     }
 
     fn hear(&mut self, event: Event) {

@@ -306,3 +306,17 @@ async fn claims_and_patches_that_are_too_many_to_name_are_taken_over() {
     belongs_to(&world, "Secret/shared", "new").await;
     world.wait("Secret/shared", |secret| !secret["metadata"].to_string().contains("wanted-by")).await;
 }
+
+#[tokio::test]
+async fn a_wrong_edit_that_comes_with_a_rename_is_judged_as_a_whole_by_the_brake() {
+    let spec = fleet::app("one", "brake: {maxDeletes: 3}\n    rollout: {steps: [{percent: 25}], soak: 1s}");
+    let world = World::new().await;
+    world.write("rules.yaml", &old(&spec));
+    world.add_fleet(4).await;
+    let _engine = world.start().await;
+    world.until_data_left(4).await;
+    let data = world.data_uids().await;
+    world.write("rules.yaml", &things("$ID", &format!("{}\n    previousNames: [$ID-old]", fleet::misspelt(&spec))));
+    assert_eq!(world.stands("BrakeTripped").await["brake"]["waiting"], 4);
+    assert_eq!(world.data_uids().await, data);
+}

@@ -60,6 +60,13 @@ impl Watches {
         })
     }
 
+    /// Whether anything reads this version of the kind, in a scope that counts.
+    pub fn is_open(&self, id: &GroupKind, version: &str, counts: impl Fn(&Scope) -> bool) -> bool {
+        let by_kind = self.by_kind.lock();
+        let mut watches = by_kind.get(id).into_iter().flatten();
+        watches.any(|(key, watch)| key.resource.1 == version && counts(&key.scope) && watch.strong_count() > 0)
+    }
+
     /// A watch that holds this one object and no other. `wide` is the namespace to watch if a sieve is needed.
     pub fn open_named(&self, api: &Api, kind: &Arc<Kind>, object: &ObjectRef, wide: Option<&str>) -> Arc<Watch> {
         let (namespace, named) = (object.namespace.as_deref(), Scope::Named(object.name.clone()));

@@ -121,9 +121,23 @@ pub struct ParentCrd {
     /// Other names for kubectl.
     #[serde(default)]
     pub short_names: Vec<String>,
-    /// Columns for `kubectl get`, between Ready and Age.
+    /// Columns for `kubectl get`, between Reason and Age.
     #[serde(default)]
     pub columns: Vec<Column>,
+    /// More versions to serve with the same schema. That of `parent.apiVersion` is always served, and is the stored one.
+    #[serde(default)]
+    pub versions: Vec<CrdVersion>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CrdVersion {
+    /// Without the group, such as `v1alpha1`.
+    pub name: String,
+    /// Whether the server warns every client that uses it. The default is true if it has a `deprecationWarning`.
+    pub deprecated: Option<bool>,
+    /// The text of that warning, in place of the server's own.
+    pub deprecation_warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -135,7 +149,7 @@ pub enum Scope {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Column {
-    /// The heading. `Ready` or `Age` replaces the default column of that name.
+    /// The heading. `Ready`, `Reason` or `Age` replaces the default column of that name.
     pub name: String,
     /// Where the value is, such as `.status.readyReplicas`.
     pub json_path: String,

@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use tokio::sync::mpsc;
 
 use super::{
-    crd,
+    crd::{self, Objection},
     definition::Running,
     governor::{self, BrakeInForce},
     lineup::Clearance,
@@ -106,12 +106,6 @@ impl Progress {
     }
 }
 
-/// Why the CRD guard would hold a change of `parent.crd` back.
-pub struct Objection {
-    pub message: String,
-    pub approval: ShortDigest,
-}
-
 /// A definition whose parents can be planned.
 pub struct Prepared(Running);
 
@@ -137,7 +131,7 @@ impl Preview {
         let (api, kind) = (self.shared.connection.api.dry(), builtin::of::<CustomResourceDefinition>());
         let object = Object::from(desired.clone()).reference();
         let before = api.get(&kind, &object).await?;
-        let op = standalone::crd(desired, &program.slug, &kind, before.as_ref());
+        let op = standalone::crd(&crd::for_now(desired, before.as_ref()), &program.slug, &kind, before.as_ref());
         let may_write = crd::may_write(&self.shared, program, before.as_ref()).await?;
         let Some(op) = op.filter(|_| may_write) else { return Ok(None) };
         let manager = program.slug.manager();
@@ -148,9 +142,13 @@ impl Preview {
         Ok(Some(Change { after, ..Change::new(object, before) }))
     }
 
-    /// The guard's verdict on the change that [`Self::crd_change`] has found. It only reads.
-    pub async fn crd_objection(&self, _program: &Program) -> Result<Option<Objection>, Failure> {
-        Ok(None)
+    /// The guard's verdict on the change that [`Self::crd_change`] has found.
+    pub async fn crd_objection(&self, program: &Program, probe: Probe) -> Result<Option<Objection>, Failure> {
+        let Some(desired) = &program.parent.crd else { return Ok(None) };
+        let (api, object) = (&self.shared.connection.api, Object::from(desired.clone()).reference());
+        let Some(live) = api.get(&builtin::of::<CustomResourceDefinition>(), &object).await? else { return Ok(None) };
+        let means = if probe == Probe::DryRun { crd::Means::DryRuns } else { crd::Means::Reads };
+        crd::judge(api, desired, &live, means).await
     }
 
     pub async fn brake_in_force(&self, program: &Program) -> Result<Option<BrakeInForce>, Failure> {
@@ -167,7 +165,7 @@ impl Preview {
         };
         let crd = crd.map(|crd| serde_json::from_value::<Crd>(crd.to_value())).transpose();
         let crd = crd.map_err(|error| Failure::new(Cause::Invalid, format!("the CRD cannot be read: {error}")))?;
-        if let Some(coming) = crd.and_then(|crd| crd.kind(&program.parent.kind)) {
+        if let Some(coming) = crd.and_then(|crd| crd.kind(&running.revision.kinds.parent.name())) {
             let kinds = KindsInUse { parent: Arc::new(coming), ..running.revision.kinds.clone() };
             let revision = Revision::new(shared, program, &running.revision.api, kinds);
             running = Running::open(shared, revision, running.definition.former_kinds.clone(), false);

@@ -18,7 +18,7 @@ mod write;
 
 mod loss;
 
-mod retired;
+pub mod retired;
 
 mod subject;
 

@@ -45,6 +45,7 @@ pub enum Reason {
     ServiceAccountRequired,
     Terminating,
     Timeout,
+    UnsafeCrdChange,
     Waiting,
     WaitingForCrds,
     /// The word that a precondition gives.

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     definition::{ColumnType, Finding, Level, ParentCrd, Place, Scope},
-    model::{FieldPath, KindName, guess_plural, items},
+    model::{FieldPath, KindName, guess_plural, items, names},
 };
 
 pub fn generate(name: &KindName, crd: &ParentCrd) -> Value {
@@ -32,6 +32,25 @@ pub fn generate(name: &KindName, crd: &ParentCrd) -> Value {
     if !crd.short_names.is_empty() {
         names["shortNames"] = json!(crd.short_names);
     }
+    let stored = name.version.as_deref().unwrap_or_default();
+    let others = crd.versions.iter().map(|version| version.name.as_str()).filter(|other| *other != stored);
+    let versions = [stored].into_iter().chain(others).map(|name| {
+        let mut version = json!({
+            "name": name,
+            "served": true,
+            "storage": name == stored,
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": columns(crd),
+            "schema": {"openAPIV3Schema": schema},
+        });
+        let written = crd.versions.iter().find(|version| version.name == name);
+        if let Some(warning) = written.and_then(|version| version.deprecation_warning.as_deref()) {
+            (version["deprecated"], version["deprecationWarning"]) = (json!(true), json!(warning));
+        } else if written.is_some_and(|version| version.deprecated == Some(true)) {
+            version["deprecated"] = json!(true);
+        }
+        version
+    });
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -40,14 +59,7 @@ pub fn generate(name: &KindName, crd: &ParentCrd) -> Value {
             "group": name.id.group,
             "scope": if crd.scope == Some(Scope::Cluster) { "Cluster" } else { "Namespaced" },
             "names": names,
-            "versions": [{
-                "name": name.version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": columns(crd),
-                "schema": {"openAPIV3Schema": schema},
-            }],
+            "versions": versions.collect::<Vec<_>>(),
         },
     })
 }
@@ -103,7 +115,31 @@ fn columns(crd: &ParentCrd) -> Vec<Value> {
         (!crd.columns.iter().any(|column| column.name.eq_ignore_ascii_case(name))).then_some(default)
     };
     let age = json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"});
-    unless_written(ready_column()).into_iter().chain(written).chain(unless_written(age)).collect()
+    let reason =
+        json!({"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"});
+    [ready_column(), reason].into_iter().filter_map(unless_written).chain(written).chain(unless_written(age)).collect()
+}
+
+/// Finds the mistakes in `versions` for which the API server would refuse the CRD.
+pub fn check_versions(crd: &ParentCrd, at: &FieldPath, findings: &mut Vec<Finding>) {
+    const LONGEST_WARNING: usize = 256;
+    for (index, version) in crd.versions.iter().enumerate() {
+        let (name, at) = (&version.name, at.join(index));
+        let is_label = names::is_subdomain(name) && !name.contains('.') && name.len() <= 63;
+        if !is_label || !name.starts_with(|first: char| first.is_ascii_lowercase()) {
+            let finding = Finding::error(&at.join("name"), format!("`{name}` is not the name of a version"));
+            findings.push(finding.hint("for example `v1alpha1`, without the group"));
+        } else if crd.versions[..index].iter().any(|earlier| earlier.name == *name) {
+            findings.push(Finding::error(&at.join("name"), format!("the version `{name}` is listed twice")));
+        }
+        let Some(warning) = &version.deprecation_warning else { continue };
+        let at = at.join("deprecationWarning");
+        if version.deprecated == Some(false) {
+            findings.push(Finding::error(&at, "only a deprecated version has a warning"));
+        } else if warning.is_empty() || warning.len() > LONGEST_WARNING || warning.contains(char::is_control) {
+            findings.push(Finding::error(&at, format!("a warning is one line of 1 to {LONGEST_WARNING} bytes")));
+        }
+    }
 }
 
 /// Finds the mistakes in a written schema for which the API server would refuse the CRD.

@@ -153,7 +153,15 @@ fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_par
     const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
     engine.grant(CRDS.0, CRDS.1, &READ);
     if let Some(crd) = &program.parent.crd {
-        engine.grant_on(CRDS.0, CRDS.1, crd["metadata"]["name"].as_str(), &["create", "patch"]);
+        let name = crd["metadata"]["name"].as_str();
+        engine.grant_on(CRDS.0, CRDS.1, name, &["create", "patch"]);
+        // To retire a version. Only the cluster knows whether there is an earlier one.
+        engine.grant_on(CRDS.0, &format!("{}/status", CRDS.1), name, &["patch"]);
+        engine.grant_kind(parent, &["patch"]);
+        if program.has_before_delete() {
+            // A witness's owner reference names the version, and changing an owner takes the right to delete.
+            engine.grant("coordination.k8s.io", "leases", &["list", "patch", "delete"]);
+        }
     }
     // Server-side apply names the object, so even `create` can be limited to it.
     engine.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "create", "patch"]);

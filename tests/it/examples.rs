@@ -22,8 +22,8 @@ async fn webapp_is_ready_for_kubectl() {
     world.apply(&read("examples/webapp/sample.yaml")).await;
     world.kubectl("wait --for=condition=Ready --timeout=120s webapps.example.com/shop").await.exits(0);
     let table = world.kubectl("get webapps.example.com").await.exits(0).stdout;
-    let cells: Vec<_> = table.split_whitespace().take(7).collect();
-    assert_eq!(cells, ["NAME", "READY", "REPLICAS", "AGE", "shop", "True", "2"]);
+    let cells: Vec<_> = table.split_whitespace().take(9).collect();
+    assert_eq!(cells, ["NAME", "READY", "REASON", "REPLICAS", "AGE", "shop", "True", "Ready", "2"]);
 }
 
 fn endpoint(name: &str) -> String {

@@ -253,7 +253,7 @@ spec:
                     description: The engine makes and updates this CRD. It never deletes it, nor takes over one that it did not make.
                     properties:
                       columns:
-                        description: Columns for `kubectl get`, between Ready and Age.
+                        description: Columns for `kubectl get`, between Reason and Age.
                         items:
                           properties:
                             description:
@@ -266,7 +266,7 @@ spec:
                               description: Where the value is, such as `.status.readyReplicas`.
                               type: string
                             name:
-                              description: The heading. `Ready` or `Age` replaces the default column of that name.
+                              description: The heading. `Ready`, `Reason` or `Age` replaces the default column of that name.
                               type: string
                             priority:
                               description: Above 0, the column shows only with `-o wide`.
@@ -307,6 +307,23 @@ spec:
                         description: The OpenAPI v3 schema of `status`, to which conditions are added. Without it, any field is kept.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      versions:
+                        description: More versions to serve with the same schema. That of `parent.apiVersion` is always served, and is the stored one.
+                        items:
+                          properties:
+                            deprecated:
+                              description: Whether the server warns every client that uses it. The default is true if it has a `deprecationWarning`.
+                              type: boolean
+                            deprecationWarning:
+                              description: The text of that warning, in place of the server's own.
+                              type: string
+                            name:
+                              description: Without the group, such as `v1alpha1`.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
                     type: object
                   deleteWhen:
                     description: Deletes the parent itself once this is true.

@@ -43,9 +43,12 @@ impl Survey {
     }
 
     async fn crd_guard(&self, program: &Program) -> GuardVerdict {
-        let (verdict, message, approval) = match self.preview.crd_objection(program).await {
+        let (verdict, message, approval) = match self.preview.crd_objection(program, self.probe).await {
             Ok(None) => (Verdict::Passes, None, None),
-            Ok(Some(objection)) => (Verdict::Stops, Some(objection.message), Some(objection.approval.to_string())),
+            Ok(Some(objection)) => {
+                let verdict = if objection.is_certain() { Verdict::Stops } else { Verdict::Unknown };
+                (verdict, Some(objection.to_string()), Some(objection.hash.to_string()))
+            }
             Err(failure) => (Verdict::Unknown, Some(failure.to_string()), None),
         };
         GuardVerdict { verdict, message, approval }

@@ -138,7 +138,7 @@ impl Verdicts {
             let sentence = match verdict {
                 Verdict::Passes => return None,
                 Verdict::Stops => format!("the CRD guard would stop this{until}"),
-                Verdict::Unknown => "the CRD guard may stop this".to_owned(),
+                Verdict::Unknown => format!("the CRD guard may stop this{until}"),
             };
             Some(Statement { definition, verdict: *verdict, sentence, detail: message.as_deref() })
         });

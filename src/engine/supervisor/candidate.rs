@@ -55,6 +55,8 @@ pub struct Candidate {
     pub successor: Option<Successor>,
     pub crd: crd::Keeper,
     pub has_started: bool,
+    /// For a preview, which cannot wait for `parent.crd` to serve a new version. All versions read the same.
+    pub reads_any_version: bool,
     /// Keeps its watches open while it is not known whether they work.
     pub trial: Option<Running>,
     api: Option<Api>,
@@ -74,6 +76,7 @@ impl Candidate {
             successor: None,
             crd: crd::Keeper::default(),
             has_started: false,
+            reads_any_version: false,
             trial: None,
             api: None,
             missing_since: None,
@@ -127,7 +130,11 @@ impl Candidate {
         let names = program.children.iter().map(|child| child.kind.clone()).chain(inputs);
         let (mut kinds, mut is_complete) = (Named::new(), true);
         for name in names.chain([program.parent.kind.clone()]) {
-            match shared.kinds.get(&name, None).known() {
+            let mut known = shared.kinds.get(&name, None).known();
+            if self.reads_any_version && name == program.parent.kind && known == Ok(None) {
+                known = shared.kinds.get(&name.id.preferred(), None).known();
+            }
+            match known {
                 Ok(kind) => _ = kinds.insert(name, kind),
                 Err(Doubt::Pending) => is_complete = false,
                 // Each parent that needs it will say so.

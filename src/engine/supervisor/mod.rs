@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use tokio::{sync::watch, time::Instant};
 
 use self::{candidate::State, last_good::LastGood};
@@ -18,6 +21,7 @@ pub use self::{
     last_good::with_caution_of,
 };
 use super::{
+    approvals::Pending,
     definition::Running,
     former, ledger, metrics,
     retry::{self, Setback},
@@ -90,6 +94,7 @@ impl Supervisor {
         let (shared, digest, end_of_grace) = (self.shared.clone(), written.digest(), Instant::now() + GRACE);
         let (mut kinds, mut health, mut leading) =
             (shared.kinds.changed.subscribe(), shared.watches.health.subscribe(), shared.leading.subscribe());
+        let mut approvals = shared.approvals.subscribe();
         let mut newest = written.program.clone().map(Candidate::new);
         let mut stand_in = self.last_good.as_ref().and_then(|good| good.stand_in_for(written));
         let mut is_held = newest.is_none();
@@ -119,7 +124,10 @@ impl Supervisor {
                 let problem = Problem::new(Class::Stalled, Reason::InvalidDefinition, "the definition is invalid");
                 state = Some(State::Logged(problem));
             }
-            state.into_iter().for_each(|state| self.report(digest, state));
+            let pending = newest.as_ref().and_then(|candidate| candidate.crd.pending());
+            if let Some(state) = state {
+                self.report(digest, state, pending);
+            }
 
             let deadlines = newest.iter().chain(&stand_in).filter_map(|candidate| candidate.deadline(&shared));
             let deadline = deadlines.chain((!is_held && stand_in.is_some()).then_some(end_of_grace)).min();
@@ -128,10 +136,12 @@ impl Supervisor {
                 _ = kinds.changed() => {}
                 _ = health.changed() => {}
                 _ = leading.changed() => {}
+                _ = approvals.changed() => {}
+                Some(()) = OptionFuture::from(newest.as_mut().map(|candidate| candidate.crd.news())) => {}
                 () = retry::sleep_until(deadline) => {}
                 () = self.ledger.next_answer() => {}
                 () = self.succession.changed() => {}
-                Some(()) = futures::future::OptionFuture::from(chore) => {}
+                Some(()) = OptionFuture::from(chore) => {}
             }
         }
     }
@@ -139,7 +149,7 @@ impl Supervisor {
     /// Prepares the revision as a standby would, without a write. `None` if its parents' kind is not served.
     pub async fn stand_by(shared: Arc<Shared>, program: Arc<Program>) -> Result<Option<Running>, Problem> {
         let (mut this, mut candidate) = (Self::new(shared.clone(), &program.name, drop), Candidate::new(program));
-        candidate.has_started = true;
+        (candidate.has_started, candidate.reads_any_version) = (true, candidate.program.parent.crd.is_some());
         let mut kinds = shared.kinds.changed.subscribe();
         while candidate.named_kinds(&shared).map_err(|setback| problem_of(&setback))?.is_none() {
             kinds.changed().await.ok();
@@ -160,7 +170,7 @@ impl Supervisor {
         })
     }
 
-    fn report(&self, digest: Digest, state: State) {
+    fn report(&self, digest: Digest, state: State, pending: Option<Pending>) {
         let is_logged = matches!(state, State::Logged(_));
         let state = match state {
             State::Runs(message) => Ok(message),
@@ -168,7 +178,7 @@ impl Supervisor {
         };
         let last_good = self.last_good.as_ref().map(|good| good.spec.clone());
         let (definition, report) =
-            (self.name.as_str(), Some(Report { digest, state: state.clone(), last_good, pending: None }));
+            (self.name.as_str(), Some(Report { digest, state: state.clone(), last_good, pending }));
         let is_news = self.shared.reports.send_if_modified(|reports| {
             let entry = reports.as_mut().and_then(|reports| reports.get_mut(definition));
             entry.is_some_and(|entry| std::mem::replace(entry, report.clone()) != report)
@@ -198,6 +208,9 @@ impl Supervisor {
         predecessor: Option<&Program>,
         is_leading: bool,
     ) -> Option<State> {
+        if !is_leading {
+            candidate.crd.stand_back();
+        }
         // No change of another definition's kinds cuts a backoff short.
         if candidate.backs_off() {
             return None;
@@ -231,17 +244,23 @@ impl Supervisor {
         }
         // A stand-in takes no schema back, since parents may use the newer one already.
         let keeps_crd = candidate.successor.is_none() || parent.is_none();
-        if keeps_crd && is_leading && shared.settings.shard.is_first() {
-            candidate.crd.keep(&shared, &program).await?;
-        } else if predecessor.is_some()
-            && let Some(waited) = candidate.crd.await_writer(&shared, &program).await?
-        {
-            let message = format!("waiting for the leader to write the CRD of {}", program.parent.kind);
-            let problem = Problem::new(Class::Blocked, Reason::WaitingForCrds, message);
-            return Ok((GRACE <= waited).then_some(State::Troubled(problem)));
+        let obstacle = match () {
+            () if keeps_crd && is_leading && shared.settings.shard.is_first() => {
+                candidate.crd.keep(&shared, &program).await?
+            }
+            () if predecessor.is_some() || !candidate.has_started => {
+                candidate.crd.await_writer(&shared, &program, predecessor.is_some()).await?
+            }
+            () => None,
+        };
+        // With no last good version to run meanwhile, it serves only deleted parents.
+        let is_barred = obstacle.as_ref().is_some_and(|obstacle| obstacle.bars_the_start);
+        let held = obstacle.and_then(|obstacle| obstacle.problem).map(State::Troubled);
+        if is_barred && (predecessor.is_some() || parent.is_none() || held.is_none()) {
+            return Ok(held);
         }
         let missing = candidate.missing(&named);
-        let waiting = candidate.wait_for(&shared, &missing).map(State::Troubled);
+        let waiting = held.or(candidate.wait_for(&shared, &missing).map(State::Troubled));
         let Some(parent) = parent else {
             if predecessor.is_none() {
                 self.active = None;
@@ -257,7 +276,7 @@ impl Supervisor {
         self.ledger.keep(&shared, &program, candidate.recorded_as, &api, is_leading).await?;
 
         let former = self.ledger.former_kinds(self.active.as_ref().map(|running| &*running.definition), &mut named);
-        candidate.has_started |= missing.is_empty() || predecessor.is_some();
+        candidate.has_started |= missing.is_empty() && !is_barred || predecessor.is_some();
         let kinds = KindsInUse { parent, named, only_terminating: !candidate.has_started };
         let is_current = |Running { definition, revision }: &Running| {
             revision.kinds == kinds && definition.former_kinds == former && definition.writable == is_leading
@@ -280,11 +299,15 @@ impl Supervisor {
         for (kind, _) in failing.iter().flatten().filter(|(_, failure)| failure.cause == Cause::NotServed) {
             shared.kinds.recheck(&kind.id);
         }
-        let caveats: String = self.ledger.caveats().map(|caveat| format!("; but {caveat}")).collect();
+        if candidate.has_started && candidate.successor.is_none() {
+            candidate.crd.retire_versions(&shared, &program);
+        }
+        let caveats = self.ledger.caveats().chain(candidate.crd.caveat());
+        let caveats: String = caveats.map(|caveat| format!("; but {caveat}")).collect();
         Ok(waiting.or_else(|| {
             Some(match failing?.into_iter().next() {
                 Some((kind, failure)) => State::cannot_watch(&kind, failure),
-                None if program.suspend => State::Runs("suspended".to_owned()),
+                None if program.suspend => State::Runs(format!("suspended{caveats}")),
                 None => State::Runs(format!("reconciling {}{caveats}", program.parent.kind.id)),
             })
         }))

@@ -23,6 +23,7 @@ impl Builder {
                     crd::check_schema(schema, &at.join("crd").join(key), true, &mut self.compiler.findings)
                 });
             }
+            crd::check_versions(written, &at.join("crd").join("versions"), &mut self.compiler.findings);
             crd::generate(&kind, written)
         });
         if let Some(Err(error)) = crd.as_ref().map(|crd| self.catalog.add(crd)) {

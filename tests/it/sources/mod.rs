@@ -188,7 +188,7 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
 }
 
 /// A world in a cluster that has the Reconciler CRD and no objects of it, for one test at a time.
-async fn alone() -> (World, tokio::sync::MutexGuard<'static, ()>) {
+pub async fn alone() -> (World, tokio::sync::MutexGuard<'static, ()>) {
     static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::start(false).unwrap());
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let turn = TURN.lock().await;
@@ -201,7 +201,7 @@ async fn alone() -> (World, tokio::sync::MutexGuard<'static, ()>) {
     (world, turn)
 }
 
-async fn start_on_reconcilers(world: &World) -> Engine {
+pub async fn start_on_reconcilers(world: &World) -> Engine {
     let engine = Engine::spawn(&world.proxy.kubeconfig, &world.id, &[]);
     engine.ready().await;
     engine

@@ -1,0 +1,22 @@
+//! Makes the CRD of `parent.crd` and keeps it up to date, without losing what its objects hold.
+
+mod constraints;
+mod given;
+mod guard;
+mod hold;
+mod impact;
+mod keeper;
+mod lookout;
+mod migration;
+mod probe;
+mod versions;
+mod widening;
+
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    guard::{Means, Objection, judge},
+    keeper::{Keeper, may_write},
+    versions::for_now,
+};

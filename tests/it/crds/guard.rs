@@ -1,5 +1,7 @@
 //! An edit that would cost stored objects a value or their validity waits for a person.
 
+use evenkeel::sandbox::faults::Request;
+
 use super::{CRD, limit_rights, site, sites};
 use crate::{
     sources::{alone, start_on_reconcilers},
@@ -29,6 +31,11 @@ async fn start(world: &World, definition: &str, flags: &[&str]) -> Engine {
     let engine = world.start_with(flags).await;
     engine.logs("reconciling").await;
     engine
+}
+
+/// The caches ask for larger pages.
+fn is_the_guards_list(request: &Request) -> bool {
+    request.path.ends_with("/sites") && request.query.contains("limit=250")
 }
 
 async fn generation(world: &World) -> Value {
@@ -94,11 +101,15 @@ async fn a_field_goes_by_itself_once_nobody_uses_it_and_the_wait_is_silent() {
         "spec.size would be erased from 1 parent ($ID-far/far); status.note would be erased from 1 parent ($ID/a); `";
     let line = engine.logs(HELD).await;
     assert!(line.contains(&world.localise(&format!("{HELD}: {findings}"))), "{line}");
+    // One list is the guard's, and one is that of its watch.
+    world.requests_until(|all| all.iter().filter(|request| is_the_guards_list(request)).count() >= 2).await;
     world.take_writes().await;
     // A change that does not matter to the verdict costs no list.
     world.patch("Site/$ID-far/far", "{spec: {value: other}}").await;
     world.quiet().await;
-    world.assert_silent().await;
+    let mut requests: Vec<_> = world.take_requests().iter().map(describe).collect();
+    requests.retain(|request| !request.contains("configmaps/evenkeel-state"));
+    assert_eq!(requests, [""; 0]);
 
     world.delete("Site/$ID-far/far").await;
     let later = engine.logs_times(HELD, 2).await;
@@ -233,10 +244,7 @@ async fn a_crd_from_before_the_reason_column_gets_it_without_a_look_at_the_paren
     world.apply_value(&manager, &crd).await.unwrap();
     world.take_writes().await;
 
-    // The guard's list has no `limit=500`, as those of the caches do.
-    world.proxy.set_rule(|request| {
-        (request.path.ends_with("/sites") && request.query.contains("limit=250")).then_some(Fault::Refuse(403))
-    });
+    world.proxy.set_rule(|request| is_the_guards_list(request).then_some(Fault::Refuse(403)));
     let engine = world.start().await;
     engine.logs("reconciling").await;
     assert_eq!(world.take_writes().await, [world.localise("PATCH customresourcedefinitions/sites.example.com")]);

@@ -25,7 +25,7 @@ impl Governor {
         // Until the lineup has caught up with the state, the number of moved parents is not known.
         if obstacle.is_none()
             && state.staged().map(|it| it.attempt.id) != self.waves.as_ref().map(|(id, _)| *id)
-            && self.cast.has_others()
+            && (self.cast.has_others() || report.is_none())
         {
             return Ok(());
         }

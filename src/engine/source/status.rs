@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use super::Written;
 use crate::{
     engine::{
+        approvals::Pending,
         perform::write,
         retry,
         shared::{Outlook, Report, Shared},
@@ -133,10 +134,7 @@ impl Writer<'_> {
         let state = match &entry.compiled {
             Err(errors) => Err(Problem::new(Class::Stalled, Reason::InvalidDefinition, errors)),
             Ok((program, suspects)) => {
-                let needs_outlook = program.rollout.is_some() || program.brake.is_some();
-                let fallback = Outlook { digest: program.digest, ..Outlook::default() };
-                let outlook = outlook.as_ref().or((!needs_outlook).then_some(&fallback));
-                state_of(program.digest, report.as_ref()?, outlook)?.map(|mut message| {
+                state_of(program.digest, report.as_ref()?, outlook.as_ref())?.map(|mut message| {
                     if !suspects.is_empty() {
                         message += &format!("; but check {suspects}");
                     }
@@ -148,7 +146,12 @@ impl Writer<'_> {
                 })
             }
         };
-        let Value::Object(mut fields) = json!(standing(outlook, stored)) else { return None };
+        let mut standing = standing(outlook, stored);
+        // The outlook learns of it a moment later, and a restart must not take it out meanwhile.
+        if let Some(Pending { hash, change }) = report.as_ref().and_then(|report| report.pending.clone()) {
+            (standing.pending_approval, standing.pending_change) = (Some(hash.to_string()), Some(change));
+        }
+        let Value::Object(mut fields) = json!(standing) else { return None };
         // An older version must not stay in the place of one that is too large.
         fields.extend(last_good.filter(|_| !is_too_large).map(|spec| (LAST_GOOD.to_owned(), spec.into())));
         fields.retain(|field, _| self.old_crd.as_ref().is_none_or(|crd| !crd.drops.contains(field)));

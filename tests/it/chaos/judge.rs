@@ -40,33 +40,64 @@ pub struct Allowances {
     pub granted: Vec<(String, Timestamp)>,
 }
 
+/// A delete, or else an apply or a patch, that no test sent.
+#[derive(Debug)]
+pub struct Sent {
+    pub is_delete: bool,
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub at: Timestamp,
+    user_agent: String,
+}
+
 pub struct Judge {
     log: BufReader<File>,
     /// A line that the server has not finished writing.
     line: String,
+    requests: Vec<Sent>,
     pub rightful: usize,
 }
 
 impl Judge {
     pub fn open(log: &Path) -> Self {
-        Self { log: BufReader::new(File::open(log).unwrap()), line: String::new(), rightful: 0 }
+        Self { log: BufReader::new(File::open(log).unwrap()), line: String::new(), requests: vec![], rightful: 0 }
+    }
+
+    /// Reads on, and returns where the requests that are new begin.
+    fn read_on(&mut self) -> usize {
+        let start = self.requests.len();
+        while self.log.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
+            let line = std::mem::take(&mut self.line);
+            let is_delete = line.contains(r#""verb":"delete"#);
+            if !is_delete && !line.contains(r#""verb":"patch"#) {
+                continue;
+            }
+            let Event { user_agent, object_ref, request_received_timestamp } = serde_json::from_str(&line).unwrap();
+            let (Reference { resource, namespace, name }, at) =
+                (object_ref, request_received_timestamp.parse().unwrap());
+            if user_agent != USER_AGENT && !NOT_JUDGED.contains(&resource.as_str()) {
+                self.requests.push(Sent { is_delete, resource, namespace, name, at, user_agent });
+            }
+        }
+        start
+    }
+
+    /// All so far.
+    pub fn requests(&self) -> &[Sent] {
+        &self.requests
     }
 
     /// Among the requests since the last call. One that failed counts too, since it might not have.
     pub fn wrong_deletes(&mut self, runs: &[Allowances]) -> Vec<String> {
-        let mut wrong = vec![];
-        while self.log.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
-            let line = std::mem::take(&mut self.line);
-            if !line.contains(r#""verb":"delete"#) {
-                continue;
-            }
-            let Event { user_agent, object_ref, request_received_timestamp } = serde_json::from_str(&line).unwrap();
-            let Reference { resource, namespace, name } = object_ref;
-            let home = if namespace.is_empty() { name.split(['.', '-']).next().unwrap() } else { &namespace };
-            let is_judged = user_agent != USER_AGENT && !NOT_JUDGED.contains(&resource.as_str());
-            let Some(run) = runs.iter().find(|run| run.id == home && is_judged) else { continue };
-            let (object, at) = (format!("{resource}/{name}"), request_received_timestamp.parse::<Timestamp>().unwrap());
-            if run.granted.iter().any(|(allowed, since)| *allowed == object && *since <= at) {
+        let (start, mut wrong) = (self.read_on(), vec![]);
+        for Sent { resource, namespace, name, at, user_agent, .. } in
+            self.requests[start..].iter().filter(|sent| sent.is_delete)
+        {
+            let home = if namespace.is_empty() { name.split(['.', '-']).next().unwrap() } else { namespace };
+            let Some(run) = runs.iter().find(|run| run.id == home) else { continue };
+            let object = format!("{resource}/{name}");
+            if run.granted.iter().any(|(allowed, since)| *allowed == object && since <= at) {
                 self.rightful += 1;
             } else {
                 wrong.push(format!("seed {}: {object} at {at} {user_agent}", run.seed));

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use tokio::sync::Barrier;
 
 use super::{
+    guards::fleet_with_faults,
     judge::{Allowances, Judge},
     script::{FEEDS, Step, define, populate, script},
     state::{converge_on, snapshot},
@@ -86,6 +87,14 @@ async fn clear(world: &World) {
     world.gone("Slice/$ID-p").await;
 }
 
+/// It happens once all runs have come here.
+async fn restart_api_server(midway: &Barrier) {
+    if midway.wait().await.is_leader() {
+        tokio::task::spawn_blocking(|| SANDBOX.restart_api_server()).await.unwrap().unwrap();
+    }
+    midway.wait().await;
+}
+
 /// Returns once the faults are over and an engine runs.
 async fn with_faults(seed: u64, midway: &Barrier) -> ((World, Engine), Allowances) {
     let (world, mut random, steps) = (new_world().await, fastrand::Rng::with_seed(seed), script(seed));
@@ -99,10 +108,7 @@ async fn with_faults(seed: u64, midway: &Barrier) -> ((World, Engine), Allowance
         }
         take(step, &world, &mut allowances).await;
         if number == restart_at {
-            if midway.wait().await.is_leader() {
-                tokio::task::spawn_blocking(|| SANDBOX.restart_api_server()).await.unwrap().unwrap();
-            }
-            midway.wait().await;
+            restart_api_server(midway).await;
         }
         // The engine needs a moment to notice an edit of its files.
         let pause = if matches!(step, Step::Define(Some(_))) { 1000..2500 } else { 0..400 };
@@ -145,11 +151,16 @@ async fn nothing_wanted_is_deleted_and_every_run_ends_as_one_without_faults() {
         join_all(calm.iter().map(|(world, ..)| clear(world))).await;
         let expected: Vec<_> = calm.into_iter().map(|(.., state)| state).collect();
 
-        let midway = Barrier::new(batch.len());
-        let runs = join_all(batch.iter().map(|seed| with_faults(*seed, &midway))).await;
+        let midway = Barrier::new(2 * batch.len());
+        let fleets = batch
+            .iter()
+            .map(async |seed| fleet_with_faults(&World::on(&SANDBOX).await, *seed, restart_api_server(&midway)).await);
+        let runs = batch.iter().map(|seed| with_faults(*seed, &midway));
+        let (runs, fleets) = tokio::join!(join_all(runs), join_all(fleets));
         let (runs, allowances): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
         // A wrong delete is the better explanation of a wrong end, so it is looked for first as well.
         assert_eq!(judge.wrong_deletes(&allowances), [""; 0]);
+        assert_eq!(Vec::from_iter(fleets.iter().flat_map(|terms| terms.breaches(judge.requests()))), [""; 0]);
         let ends = runs.iter().zip(batch).zip(&expected).map(async |(((world, _), seed), expected)| {
             converge_on(world, &kinds(), expected, &format!("seed {seed}")).await;
             world.take_requests();

@@ -109,6 +109,8 @@ async fn the_last_good_version_of_a_reconciler_outlasts_a_restart() {
         assert_served(&world, reason).await;
         world.is("Reconciler/$ID", &format!("Ready=False/{reason}")).await;
     }
+    world.quiet().await;
+    world.field("Reconciler/$ID", "/status/parents/ready", 1).await;
     world.take_writes().await;
     drop(engine);
     let _engine = start_on_reconcilers(&world).await;
@@ -132,8 +134,10 @@ async fn a_reconciler_crd_without_room_for_the_last_good_version_causes_no_loop(
     let engine = start_on_reconcilers(&world).await;
     engine.logs("until `evenkeel crd` is applied again").await;
     world.is("Reconciler/$ID", "Ready").await;
+    world.field("Reconciler/$ID", "/status/parents/total", 0).await;
     let writes = world.take_writes().await;
-    assert_eq!(writes.iter().filter(|write| write.ends_with("/status")).count(), 1, "{writes:?}");
+    // The counts may come in a write of their own.
+    assert!(writes.iter().filter(|write| write.ends_with("/status")).count() <= 2, "{writes:?}");
     world.install_crd(&current).await;
     world.wait("Reconciler/$ID", |reconciler| reconciler["status"]["lastGoodSpec"].is_string()).await;
 }

@@ -121,8 +121,15 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     world.apply(&definition).await;
     world.is("Reconciler/webapp", "Ready=True/Running").await;
     engine.metric("evenkeel_parents", |count| count == 1.0).await;
-    let writes = ["POST leases", "PATCH reconcilers/webapp/status"];
-    assert_eq!(world.take_writes().await, writes, "the order of keys changes nothing");
+    // Counts that have changed are written up to five seconds later.
+    let is_counted = async || {
+        world.quiet().await;
+        world.field("Reconciler/webapp", "/status/parents/reasons/0/reason", "Progressing").await
+    };
+    is_counted().await;
+    let mut writes = world.take_writes().await;
+    writes.dedup();
+    assert_eq!(writes, ["POST leases", "PATCH reconcilers/webapp/status"], "the order of keys changes nothing");
     let table = world.kubectl("get reconcilers").await.exits(0).stdout;
     assert_eq!(
         table.lines().map(|line| line.split_whitespace().take(4).collect::<Vec<_>>()).collect::<Vec<_>>(),
@@ -155,6 +162,7 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     world.apply(&definition).await;
     world.is("Reconciler/webapp", "Ready").await;
     world.is("WebApp/shop", "Reconciled").await;
+    is_counted().await;
     world.take_writes().await;
     drop(engine);
     let engine = run_cluster();
@@ -180,6 +188,7 @@ async fn reconciler_objects_run_like_files_and_tell_how_they_are_doing() {
     eprintln!("memory in kB, threads and files: {:?} before 500 reloads, {after:?} after", [memory, threads, files]);
     assert!(after[0] < memory + 3000 && after[1] <= threads + 2 && after[2] <= files + 10);
 
+    is_counted().await;
     world.take_writes().await;
     world.delete("Reconciler/webapp").await;
     engine.logs("the definition is removed").await;

@@ -25,7 +25,7 @@ pub fn misspelt(spec: &str) -> String {
     spec.replace("'gold'", "'glod'")
 }
 
-fn status_in(state: &Value) -> Value {
+pub fn status_in(state: &Value) -> Value {
     state["data"]["status"].as_str().map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
 }
 

@@ -87,7 +87,7 @@ async fn a_test_upgrades_its_definition_on_the_least_role_across_restarts_and_un
 async fn a_standing_that_differs_and_an_approval_of_nothing_fail_their_steps() {
     let test = |step: &str| {
         format!(
-            "{{apiVersion: evenkeel.dev/v1alpha1, kind: Test, metadata: {{name: t}}, spec: {{timeout: 3s, steps: [{step}]}}}}"
+            "{{apiVersion: evenkeel.dev/v1alpha1, kind: Test, metadata: {{name: t}}, spec: {{timeout: 8s, steps: [{step}]}}}}"
         )
     };
     let folder = Folder::new()

@@ -176,3 +176,33 @@ async fn the_verdict_goes_by_the_stricter_brake_and_is_what_a_run_then_does() {
     assert!(output.stderr.contains("the brake in force in the cluster is unknown"));
     assert_eq!(brake(output)["verdict"], "unknown");
 }
+
+#[tokio::test]
+async fn the_crd_guard_gives_its_verdict_in_every_format_with_and_without_dry_runs() {
+    let world = World::new().await;
+    let define = |fields: &str| {
+        let parent = format!("{{apiVersion: example.com/v1, kind: Note, crd: {{spec: {{properties: {{{fields}}}}}}}}}");
+        let document =
+            "{apiVersion: evenkeel.dev/v1alpha1, kind: Reconciler, metadata: {name: $ID}, spec: {status: {}, parent: ";
+        world.write("rules.yaml", &format!("{document}{parent}}}}}"));
+    };
+    define("used: {type: string}, unused: {type: string}");
+    let engine = world.start().await;
+    world.apply("{apiVersion: example.com/v1, kind: Note, metadata: {name: a}, spec: {used: x}}").await;
+    world.is("Note/a", "Ready").await;
+    drop(engine);
+    for probe in ["", "--read-only"] {
+        let guard = async || {
+            parse(&diff(&world, &format!("-o json {probe}")).await.exits(1).stdout)["definitions"][0]["crdGuard"].take()
+        };
+        define("used: {type: string}");
+        assert_eq!(guard().await["verdict"], "passes");
+        define("unused: {type: string}");
+        let found = guard().await;
+        assert_eq!(found["verdict"], "stops");
+        let page = diff(&world, &format!("-o markdown {probe}")).await.exits(1).stdout;
+        let sentence =
+            format!("the CRD guard would stop this until {} is approved", found["approval"].as_str().unwrap());
+        assert!(page.contains(&sentence) && page.contains("spec.used"), "{page}");
+    }
+}

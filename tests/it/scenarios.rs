@@ -75,6 +75,14 @@ async fn a_test_upgrades_its_definition_on_the_least_role_across_restarts_and_un
             children: {key: {object: {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: '${{ parent.spec.key }}'}}}}
       patch: [{apiVersion: example.com/v1, kind: Note, metadata: {name: a}, spec: {key: given}}]
       expect: [*page, {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: given}}]
+    - name: the CRD guard holds an edit back, also after a restart
+      restart: true
+      edit: [{patch: {parent: {crd: {spec: {properties: {key: null}}}}, children: {key: null}}}]
+      expect: [{apiVersion: example.com/v1, kind: Note, metadata: {name: a}, spec: {key: given}}]
+      expectDefinition: [{ready: false, awaitsApproval: true}]
+    - approve: true
+      expectAbsent: [{apiVersion: v1, kind: Secret, metadata: {name: key}}]
+      expectDefinition: [{ready: true, awaitsApproval: false}]
     - name: a new name takes the children over
       edit: [{rename: memos, patch: {previousNames: [notes]}}]
       expect:

@@ -86,6 +86,9 @@ impl Needs {
                 Some(&previous.slug.ledger()),
                 &["get", "list", "watch", "create", "patch"],
             );
+            for name in [previous.slug.state(), previous.slug.revisions()] {
+                self.engine.grant_on("", "configmaps", Some(&name), &["get"]);
+            }
             self.engine.grant_kind(&parent, &["patch"]);
         }
         self.release.grant_kind(&parent, &["list"]);

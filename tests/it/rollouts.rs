@@ -229,3 +229,23 @@ async fn shards_agree_on_the_step_and_share_the_brake_across_a_change_of_leader(
     world.stands("Running").await;
     world.until_data_left(0).await;
 }
+
+#[tokio::test]
+async fn a_rename_gets_no_edit_past_the_rollout_and_loses_nothing_that_the_canary_has_made() {
+    let added = format!(
+        "  - {{id: added, object: {{apiVersion: v1, kind: Secret, metadata: {{name: $NAME}}}}}}\n    {SOAKING}"
+    );
+    let world = World::new().await;
+    world.write("rules.yaml", &things("$ID-old", &app("one", SOAKING)));
+    world.add_fleet(3).await;
+    let _engine = world.start().await;
+    world.is("Thing/p2", "Ready").await;
+    world.write("rules.yaml", &things("$ID-old", &misspelt(&app("two", &added))));
+    let uids = world.uids(&["Secret/p0", "ConfigMap/p0-data", "ConfigMap/p1-data", "ConfigMap/p2-data"]).await;
+
+    world.define(&misspelt(&app("two", &format!("{added}\n    previousNames: [$ID-old]"))));
+    moved(&world, "two", 1).await;
+    world.field("ConfigMap/p2-data", "/metadata/labels/evenkeel.dev~1definition", world.id.as_str()).await;
+    world.assert_kept(&uids).await;
+    assert_eq!(world.on_version("two").await, ["p0"]);
+}

@@ -84,6 +84,7 @@ pub struct Governor {
     pub(super) failures: u32,
     /// A role from before these records existed must not stop a definition that has no use for them.
     pub(super) has_no_rights: bool,
+    pub(super) has_sought_inheritance: bool,
 }
 
 pub enum Surveying {

@@ -26,6 +26,7 @@ use crate::{
 impl Governor {
     pub(super) fn apply_brake(&self, program: &Program, state: Option<&State>) {
         let granted = state.and_then(|state| state.brake.as_ref()).map(|brake| Arc::new(brake.granted.clone()));
+        let granted = if state.is_some_and(|state| state.has_strays) { Some(Arc::default()) } else { granted };
         self.set_permits(granted.or_else(|| self.brake_of(program).map(|_| Arc::default())));
     }
 

@@ -9,6 +9,7 @@ mod cast;
 mod context;
 mod counting;
 mod decide;
+mod inheritance;
 mod lining;
 mod outlook;
 mod publish;

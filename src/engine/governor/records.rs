@@ -79,6 +79,16 @@ impl Records {
         Ok(())
     }
 
+    /// It counts as known until one is stored.
+    pub fn assume(&mut self, state: State) {
+        self.known = Some(state);
+    }
+
+    /// Whether a state was stored once, and dropped with the definition's last guard.
+    pub fn is_emptied(&self) -> bool {
+        self.small.exists() && self.small.keys().next().is_none()
+    }
+
     pub fn known(&self) -> Option<&State> {
         self.known.as_ref()
     }

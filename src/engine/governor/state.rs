@@ -21,6 +21,9 @@ pub struct State {
     pub planning: Option<Attempt>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// Some parents had moved under a previous name. Nothing is removed until it is known where they belong.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_strays: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub brake: Option<Brake>,
 }

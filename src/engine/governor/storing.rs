@@ -88,6 +88,7 @@ impl Governor {
 
     /// A definition from a file that has no guard, and waits for nobody, leaves nothing behind.
     async fn store(&mut self, program: &Program, state: State) -> Result<Option<State>, Setback> {
+        let state = State { has_strays: state.has_strays && state.planning.is_some(), ..state };
         let state = Some(state).filter(|state| state.stable.is_some() || state.brake.is_some());
         let (connection, shards) = (&self.shared.connection, self.shared.settings.shard.count());
         self.records.write_state(connection, state.as_ref(), shards).await?;

@@ -60,6 +60,7 @@ pub async fn run(
         wake_at: None,
         failures: 0,
         has_no_rights: false,
+        has_sought_inheritance: false,
     };
     tokio::select! {
         () = supervisor.run(versions.clone()) => {}
@@ -131,7 +132,7 @@ impl Governor {
                 if self.lead.as_ref().is_some_and(|earlier| earlier.definition.writable != lead.definition.writable) {
                     self.forget_term();
                 }
-                (self.lead, self.has_no_rights) = (Some(lead), false);
+                (self.lead, self.has_no_rights, self.has_sought_inheritance) = (Some(lead), false, false);
             }
             Event::Deactivated => {
                 (self.lead, self.lineup, self.cast, self.survey) = (None, None, Cast::default(), None);
@@ -200,7 +201,7 @@ impl Governor {
             return Ok(());
         }
         let lead = lead.filter(|lead| lead.definition.writable);
-        let state = self.read(lead.as_ref()).await;
+        let state = self.read(lead.as_ref(), written).await;
         let Some(lead) = lead else { return state.map(drop) };
         let program = lead.revision.program.clone();
         // A definition that is not fit to run yet, or one that stands in for it, begins no rollout and ends no step.
@@ -248,7 +249,7 @@ impl Governor {
         Ok(())
     }
 
-    async fn read(&mut self, lead: Option<&Running>) -> Result<Option<State>, Obstacle> {
+    async fn read(&mut self, lead: Option<&Running>, written: &Written) -> Result<Option<State>, Obstacle> {
         let (connection, shard) = (&self.shared.connection, self.shared.settings.shard);
         let is_asked = self.origin == Origin::Files && self.awaits_approval_to_start();
         let is_heard = self.is_guarded() || is_asked || self.origin == Origin::Cluster && shard.count() > 1;
@@ -265,6 +266,12 @@ impl Governor {
             self.records.read_specs(connection).await?;
         }
         self.shared.approvals.set(&self.name, Channel::Request, self.request(APPROVE_KEY));
-        Ok(state)
+        if let Some(lead) =
+            lead.filter(|_| state.is_none() && !self.has_sought_inheritance && !self.records.is_emptied())
+        {
+            self.inherit(&lead.revision.program, written).await?;
+            self.has_sought_inheritance = true;
+        }
+        Ok(self.records.known().cloned())
     }
 }

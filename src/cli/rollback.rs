@@ -28,6 +28,7 @@ pub async fn run(Args { name, target }: Args) -> Outcome {
     let Rollout { revision, id, phase, .. } = rollout;
     let why_not = match phase {
         Phase::Planning | Phase::Progressing | Phase::AwaitingApproval | Phase::Halted => None,
+        Phase::Refused if rollout.moved > 0 => None,
         Phase::Refused => Some("was refused, so no parent has moved"),
         Phase::RolledBack => Some("is rolled back already"),
         Phase::Complete => Some("is complete; to undo it, revert the spec"),

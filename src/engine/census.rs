@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use super::lineup::{Lineup, Staged};
 use crate::{
     cluster::Key,
     model::{self, Object, ShortDigest},
@@ -15,8 +16,9 @@ const MESSAGE_CHARS: usize = 300;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Account {
     pub health: Health,
-    /// Its children and patches that exist.
-    pub children: u64,
+    pub is_leaving: bool,
+    /// Its children and patches that exist, if the plan has counted them.
+    pub children: Option<u64>,
     /// `None` for a parent that is ready and has nothing to lose, as nearly all are.
     pub detail: Option<Arc<Detail>>,
 }
@@ -26,6 +28,8 @@ pub struct Detail {
     pub reason: String,
     pub message: String,
     pub losses: Vec<Loss>,
+    /// It may have more to lose than it can tell, as while it is paused or lacks an input.
+    pub is_unsure: bool,
 }
 
 /// The plan's health, unless the definition has its own rule for `Ready`: that is what people go by.
@@ -52,28 +56,23 @@ pub fn shortened(message: &str) -> String {
 
 impl Account {
     /// `foreseen` is what the parent will lose once a rollout reaches it.
-    pub fn of(program: &Program, plan: &Plan, parent: &Object, foreseen: Vec<Loss>, earlier: Option<&Self>) -> Self {
-        // A loss that this plan could not judge is not undone, or a pause would take the brake off.
-        let kept: HashSet<_> = plan.kept.iter().map(|kept| &kept.object).collect();
-        let unjudged = earlier.into_iter().flat_map(Self::losses);
-        let unjudged = unjudged.filter(|loss| plan.owned.is_none() || kept.contains(&loss.object)).cloned();
-        let not_due = foreseen.into_iter().chain(unjudged).map(|loss| Loss { is_due: false, ..loss });
+    pub fn of(program: &Program, plan: &Plan, parent: &Object, foreseen: Vec<Loss>) -> Self {
+        let not_due = foreseen.into_iter().map(|loss| Loss { is_due: false, ..loss });
         let mut seen = HashSet::new();
         let losses = Vec::from_iter(plan.losses.iter().cloned().chain(not_due).filter(|loss| seen.insert(loss.key)));
-
         let health = health(program, plan, parent);
-        let children = plan.owned.or(earlier.map(|earlier| earlier.children)).unwrap_or(0);
         let detail = (health != Health::Ready || !losses.is_empty()).then(|| {
             let (reason, message) = trouble(health, plan, parent);
-            Arc::new(Detail { reason, message: shortened(&message), losses })
+            let is_unsure = !parent.is_terminating() && (plan.owned.is_none() || !plan.problems.is_empty());
+            Arc::new(Detail { reason, message: shortened(&message), losses, is_unsure })
         });
-        Self { health, children, detail }
+        Self { health, is_leaving: parent.is_terminating(), children: plan.owned, detail }
     }
 
     /// Of a parent that has no plan.
     pub fn failing(reason: &str, message: &str) -> Self {
-        let detail = Detail { reason: reason.to_owned(), message: shortened(message), losses: vec![] };
-        Self { health: Health::Error, children: 0, detail: Some(detail.into()) }
+        let detail = Detail { reason: reason.to_owned(), message: shortened(message), losses: vec![], is_unsure: true };
+        Self { health: Health::Error, is_leaving: false, children: None, detail: Some(detail.into()) }
     }
 
     pub fn losses(&self) -> &[Loss] {
@@ -96,11 +95,76 @@ fn trouble(health: Health, plan: &Plan, parent: &Object) -> (String, String) {
     }
 }
 
+/// What a rollout has done to a parent, as far as this process has seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Exposure {
+    #[default]
+    None,
+    /// It was ready when it moved, and its first pass under the new revision has not ended.
+    Entered,
+    /// That pass has changed something. The survey may not know it as ready, or at all.
+    Touched,
+}
+
+/// All that is known of how one parent is doing.
+#[derive(Default)]
+pub struct Dossier {
+    pub account: Option<Account>,
+    exposure: Exposure,
+    /// No census is complete until it has had a pass under the current lineup.
+    pub is_awaited: bool,
+}
+
+impl Dossier {
+    pub fn new(is_awaited: bool) -> Self {
+        Self { is_awaited, ..Self::default() }
+    }
+
+    /// The parent is to have a pass under another lineup.
+    pub fn begin(&mut self, was_on_trial: bool, is_on_trial: bool) {
+        let is_ready = self.account.as_ref().is_some_and(|account| account.health == Health::Ready);
+        self.is_awaited = true;
+        self.exposure = match (was_on_trial, is_on_trial) {
+            (true, true) => self.exposure,
+            (false, true) if is_ready => Exposure::Entered,
+            _ => Exposure::None,
+        };
+    }
+
+    pub fn note_write(&mut self) {
+        if self.exposure == Exposure::Entered {
+            self.exposure = Exposure::Touched;
+        }
+    }
+
+    /// `is_current` says that the pass ran under the current lineup.
+    pub fn conclude(&mut self, account: Option<Account>, is_current: bool) {
+        let counted = self.account.as_ref().and_then(|earlier| earlier.children);
+        self.account = account.map(|account| Account { children: account.children.or(counted), ..account });
+        self.is_awaited &= !is_current;
+        if is_current && self.exposure == Exposure::Entered {
+            let is_unharmed = self.account.as_ref().is_none_or(|account| account.health == Health::Ready);
+            self.exposure = if is_unharmed { Exposure::None } else { Exposure::Touched };
+        }
+    }
+
+    /// Whether a rollout's step is judged by it. Someone has paused or deleted the others on purpose.
+    fn is_watched(&self, id: ShortDigest, lineup: &Lineup) -> bool {
+        let was_ready = |staged: &Staged| staged.waves.members.get(&id).is_some_and(|member| member.was_ready);
+        lineup.is_on_trial(id)
+            && (self.exposure == Exposure::Touched || lineup.staged.as_ref().is_some_and(was_ready))
+            && self.account.as_ref().is_some_and(|account| !account.is_leaving && account.health != Health::Paused)
+    }
+}
+
 /// It exists only once every parent has had a pass under the definition's current lineup.
 #[derive(Debug, Default)]
 pub struct Census {
     pub ready: u64,
     pub children: u64,
+    /// How many parents a rollout's step is judged by, and how many of those its survey does not list.
+    pub watched: u64,
+    pub unlisted: u64,
     /// The parents that have a [`Detail`], in the order of their names.
     pub notable: Vec<Notable>,
     /// Passes run or wait, so more may be about to change.
@@ -112,16 +176,25 @@ pub struct Notable {
     pub id: ShortDigest,
     pub key: Key,
     pub health: Health,
+    pub is_watched: bool,
     pub detail: Arc<Detail>,
 }
 
 impl Census {
-    pub fn of<'a>(parents: impl Iterator<Item = (ShortDigest, &'a Key, &'a Account)>, is_busy: bool) -> Self {
+    pub fn of<'a>(
+        parents: impl Iterator<Item = (ShortDigest, &'a Key, &'a Dossier)>,
+        lineup: &Lineup,
+        is_busy: bool,
+    ) -> Self {
         let mut census = Self { is_busy, ..Self::default() };
-        for (id, key, account) in parents {
+        for (id, key, dossier) in parents {
+            let (Some(account), is_watched) = (&dossier.account, dossier.is_watched(id, lineup)) else { continue };
             census.ready += u64::from(account.health == Health::Ready);
-            census.children += account.children;
-            let notable = |detail| Notable { id, key: key.clone(), health: account.health, detail };
+            census.children += account.children.unwrap_or(0);
+            census.watched += u64::from(is_watched);
+            census.unlisted +=
+                u64::from(is_watched && lineup.staged.iter().all(|staged| !staged.waves.members.contains_key(&id)));
+            let notable = |detail| Notable { id, key: key.clone(), health: account.health, is_watched, detail };
             census.notable.extend(account.detail.clone().map(notable));
         }
         census.notable.sort_by(|one, other| one.key.cmp(&other.key));

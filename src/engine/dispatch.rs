@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{
-    census::{Account, Census},
+    census::{Account, Census, Dossier},
     definitions::Roster,
     error::Error,
     governor::{Order, Origin},
@@ -43,9 +43,7 @@ struct Parent {
     state: Option<Box<live::Parent>>,
     due: bool,
     counted: Option<(Health, usize)>,
-    account: Option<Account>,
-    /// No census is complete until it has had a pass under the current lineup.
-    is_awaited: bool,
+    dossier: Dossier,
     brake: Brake,
     /// If the engine made it, or has made other parents for it.
     pedigree: Option<Box<Pedigree>>,
@@ -62,8 +60,7 @@ impl Parent {
             state,
             due: false,
             counted: None,
-            account: None,
-            is_awaited,
+            dossier: Dossier::new(is_awaited),
             brake,
             pedigree: None,
             not_before: None,
@@ -175,7 +172,9 @@ impl Dispatcher {
             // A pass that is under way removes nothing more, so it needs another.
             if parent.state.is_none() || previous.as_ref().is_none_or(|old| !old.treats_alike(&lineup, (*id).into())) {
                 // A new revision may have put an end to any loop.
-                (parent.brake, parent.not_before, parent.is_awaited) = (Brake::default(), None, true);
+                (parent.brake, parent.not_before) = (Brake::default(), None);
+                let was_on_trial = previous.as_ref().is_some_and(|old| old.is_on_trial((*id).into()));
+                parent.dossier.begin(was_on_trial, lineup.is_on_trial((*id).into()));
                 concerned.push(*id);
             }
         }
@@ -209,15 +208,15 @@ impl Dispatcher {
     }
 
     fn wake_losers(&mut self, name: &Arc<str>) {
-        let has_losses = |parent: &Parent| parent.account.as_ref().is_some_and(|account| !account.losses().is_empty());
+        let has_losses =
+            |parent: &Parent| parent.dossier.account.as_ref().is_some_and(|account| !account.losses().is_empty());
         // A pass that is under way has the permits from before.
         self.requeue(|parent| parent.definition == *name && (parent.state.is_none() || has_losses(parent)));
     }
 
     fn census(&mut self, name: &Arc<str>, wakes: &mut mpsc::UnboundedReceiver<Wake>) -> Option<Census> {
         let slot = self.definitions.slots.get(name).filter(|_| self.shared.is_leading())?;
-        let (lineup, group) =
-            (slot.lineup.as_ref().filter(|lineup| lineup.lead.definition.writable)?, slot.share.group);
+        let (lineup, group) = (slot.lineup.clone().filter(|lineup| lineup.lead.definition.writable)?, slot.share.group);
         if !lineup.members().all(|member| member.definition.has_listed_parents()) {
             return None;
         }
@@ -225,8 +224,9 @@ impl Dispatcher {
         (0..wakes.len()).map_while(|_| wakes.try_recv().ok()).for_each(|wake| self.wake(wake));
         self.definitions.slots.get_mut(name)?.knows_all_parents = true;
         let parents = || self.parents.iter().filter(|(_, parent)| parent.definition == *name);
-        let accounts = parents().filter_map(|(id, parent)| Some(((*id).into(), &parent.key, parent.account.as_ref()?)));
-        parents().all(|(_, parent)| !parent.is_awaited).then(|| Census::of(accounts, self.queue.is_busy(group)))
+        let dossiers = parents().map(|(id, parent)| ((*id).into(), &parent.key, &parent.dossier));
+        let is_complete = parents().all(|(_, parent)| !parent.dossier.is_awaited);
+        is_complete.then(|| Census::of(dossiers, &lineup, self.queue.is_busy(group)))
     }
 
     fn requeue(&mut self, wanted: impl Fn(&Parent) -> bool) {
@@ -348,13 +348,7 @@ impl Dispatcher {
             }
         };
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
-        let turn = live::Turn {
-            share: definition.share.clone(),
-            trails: self.trails.clone(),
-            step,
-            due,
-            account: parent.account.clone(),
-        };
+        let turn = live::Turn { share: definition.share.clone(), trails: self.trails.clone(), step, due };
         definition.passes += 1;
         if parent.not_before.take().is_some() {
             self.tell_founder(id);
@@ -390,9 +384,12 @@ impl Dispatcher {
         let peace = parent.brake.end(step, outcome.work, outcome.is_done, Instant::now());
         let Some(definition) = self.definitions.slots.get_mut(&parent.definition) else { return };
         definition.passes -= 1;
+        let is_current = definition.lineup.as_ref().is_some_and(|current| Arc::ptr_eq(current, lineup));
+        if is_current && outcome.work.wrote {
+            parent.dossier.note_write();
+        }
         if outcome.is_conclusive {
-            parent.is_awaited &= definition.lineup.as_ref().is_none_or(|current| !Arc::ptr_eq(current, lineup));
-            parent.account = outcome.account;
+            parent.dossier.conclude(outcome.account, is_current);
         }
         definition.share.counted.notify_one();
         let removed = definition.removed;

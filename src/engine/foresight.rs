@@ -11,8 +11,8 @@ use super::{
 use crate::{
     model::{Cause, Doubt, Failure, Object, ObjectRef, Seen},
     plan::{
-        Action, Backoff, Budget, ChildReport, ChildState, Clock, Identity, Loss, Next, Pass, Plan, Question, Recall,
-        Reply, Subject,
+        Action, Backoff, Budget, ChildReport, ChildState, Clock, Identity, Loss, LossKind, Next, Pass, Plan, Question,
+        Recall, Reply, Subject,
     },
 };
 
@@ -31,8 +31,10 @@ impl Foresight {
     }
 
     pub fn opinion(&self) -> Option<Opinion> {
-        let Self::Planned(plan, _) = self else { return None };
-        let wants = wanted(plan).map(|(object, _)| object.clone()).collect();
+        let Self::Planned(plan, parent) = self else { return None };
+        let expires = plan.losses.iter().any(|loss| loss.kind == LossKind::Expiry);
+        let wants =
+            wanted(plan).map(|(object, _)| object.clone()).chain((!expires).then(|| parent.reference())).collect();
         Some(Opinion { wants, drops: plan.losses.iter().map(|loss| loss.key).collect() })
     }
 }
@@ -56,6 +58,8 @@ pub async fn foresee(
     let (id, mut recall) = (revision.program.slug.parent_id(reference), Recall::default());
     let mut view = View::new(shared, running, reference, id);
     view.overlooks_strangers = true;
+    // With every removal withheld, the plan of a parent that expires goes on to its children.
+    view.clearance.permits = Some(Default::default());
     let subject = Subject::new(&revision.program, &revision.kinds.parent, reference, shared.setup(true));
     let (mut pass, mut is_long) = (Pass::new(subject, &mut recall, Backoff::None), false);
     let actions: Vec<Action> = loop {

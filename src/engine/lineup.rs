@@ -79,12 +79,19 @@ impl Lineup {
         }
     }
 
+    /// Whether the parent runs a revision that may yet be rolled back.
+    pub fn is_on_trial(&self, parent: ShortDigest) -> bool {
+        self.staged.as_ref().is_some_and(|Staged { waves, step, .. }| {
+            waves.members.get(&parent).map_or(waves.last, |member| member.wave) <= *step
+        })
+    }
+
     /// Whether the parent would run just as under the other.
     pub fn treats_alike(&self, other: &Self, parent: ShortDigest) -> bool {
         let part = |lineup: &Self| {
             let (own, other) = lineup.place(parent);
             let [lead, own] = [&lineup.lead, own].map(|running| Arc::as_ptr(&running.revision));
-            (lead, own, other.map(|(stance, other)| (stance, Arc::as_ptr(&other.revision))))
+            (lead, own, lineup.is_on_trial(parent), other.map(|(stance, other)| (stance, Arc::as_ptr(&other.revision))))
         };
         part(self) == part(other)
     }
@@ -120,6 +127,7 @@ pub struct Opinion {
 #[derive(Default)]
 pub struct Clearance {
     pub permits: Permits,
+    pub is_on_trial: bool,
     /// Without an opinion, it is not known yet what the other revision would do.
     pub rollout: Option<(Stance, Option<Opinion>)>,
 }

@@ -109,12 +109,10 @@ pub struct Turn {
     pub step: Step,
     /// The parent's backoff has ended.
     pub due: bool,
-    /// From the pass before.
-    pub account: Option<Account>,
 }
 
 pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: &Turn, state: &mut Parent) -> Outcome {
-    let Turn { ref share, ref trails, ref step, due, .. } = *turn;
+    let Turn { ref share, ref trails, ref step, due } = *turn;
     let (running, other) = lineup.place(step.parent.into());
     let (started, revision) = (Instant::now(), &running.revision);
     let mut driver = Driver {
@@ -150,6 +148,7 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
     let stance = other.map(|(stance, _)| stance);
     view.clearance = Clearance {
         permits: lineup.permits.lock().clone(),
+        is_on_trial: lineup.is_on_trial(step.parent.into()),
         rollout: stance.map(|stance| (stance, foresight.opinion())),
     };
     let is_foreseen = !matches!(foresight, Foresight::Pending);
@@ -179,7 +178,7 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
     let account = match (&ending.parent, selected) {
         (Seen::Present(parent), Some(plan)) => {
             report::tell(shared, share, &revision.program, &mut state.told, plan, parent).await;
-            Some(Account::of(&revision.program, plan, parent, foreseen, turn.account.as_ref()))
+            Some(Account::of(&revision.program, plan, parent, foreseen))
         }
         (Seen::Unknown(Doubt::Failed(failure)), _) if failure.cause == Cause::Invalid => {
             report::tell_unreadable(&revision.program, &mut state.told, failure);

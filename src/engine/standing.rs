@@ -96,7 +96,7 @@ pub struct Rollout {
     pub step: u64,
     /// The number of steps, with the last one that moves all that is left.
     pub steps: u64,
-    /// How many of the affected parents run the new revision.
+    /// How many of the affected parents have left the stable revision.
     pub moved: u64,
     /// What the revision was planned to do, before its first write.
     #[serde(flatten)]

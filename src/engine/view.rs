@@ -203,6 +203,10 @@ impl World for View<'_> {
         self.clearance.withholds(loss)
     }
 
+    fn is_on_trial(&self) -> bool {
+        self.clearance.is_on_trial
+    }
+
     fn parent(&self, reference: &ObjectRef) -> Seen<Object> {
         let watch = self.parent_watches().find(|watch| covers(watch, reference));
         watch.map_or(Seen::Absent, |watch| self.read_name(watch, reference))

@@ -68,12 +68,13 @@ async fn of_what_parents_cause_no_more_than_the_limit_goes_and_a_pause_undoes_no
     }
     world.quiet().await;
     drop(engine);
-    let _engine = world.start().await;
+    let engine = world.start().await;
     world.patch("Thing/p2", "{spec: {tier: iron}}").await;
     let status = world.stands("BrakeTripped").await;
     assert_eq!([&status["brake"]["waiting"], &status["brake"]["deleted"]], [1, 2]);
     world.patch("Thing/p2", "{metadata: {annotations: {evenkeel.dev/paused: 'true'}}}").await;
-    assert_eq!(world.standing(|status| status["parents"]["paused"] == 1).await["brake"], status["brake"]);
+    assert_eq!(world.standing(|status| status["parents"]["paused"] == 1).await["reason"], "BrakeTripped");
+    let _engine = world.restart_quietly(engine, 4).await;
     world.patch("Thing/p2", "{metadata: {annotations: null}, spec: {tier: gold}}").await;
     world.stands("Running").await;
     assert_eq!(world.data_uids().await.len(), 2);

@@ -249,3 +249,77 @@ async fn a_rename_gets_no_edit_past_the_rollout_and_loses_nothing_that_the_canar
     world.assert_kept(&uids).await;
     assert_eq!(world.on_version("two").await, ["p0"]);
 }
+
+#[tokio::test]
+async fn a_refused_edit_leaves_the_moved_parents_alone_and_a_rollback_gives_back_what_was_adopted() {
+    let policy = "rollout: {steps: [{selector: {matchLabels: {tier: canary}}}, {approve: true}], soak: 0s}";
+    let added = format!(
+        "  - {{id: theirs, adopt: true, object: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: '${{{{ parent.metadata.name }}}}-theirs'}}}}}}\n    {policy}"
+    );
+    let world = World::with(&app("one", policy)).await;
+    let _engine = world.start_fleet(2).await;
+    world.config_map("p0-theirs", "{mine: x}").await;
+    let uids = world.uids(&["ConfigMap/p0-theirs"]).await;
+    world.define(&app("two", &added));
+    world.stands("AwaitingApproval").await;
+    world.define(&app("three", &added).replace("spec.value", "spec.vaule"));
+    let refused = world.stands("RolloutRefused").await;
+    assert!(refused["message"].as_str().unwrap().ends_with("keeps its 1 parent"), "{refused:#}");
+    world.quiet().await;
+    assert_eq!(world.on_version("two").await, ["p0"]);
+
+    world.patch(STATE, &json!({"data": {"rollback": refused["rollout"]["id"]}}).to_string()).await;
+    world.field("ConfigMap/p0", "/data/version", "one").await;
+    world.assert_kept(&uids).await;
+
+    // Once the revision is the stable one, the object is a child like any other.
+    world.define(&app("two", &added));
+    world.approve(&world.stands("AwaitingApproval").await).await;
+    world.field("ConfigMap/p0-theirs", "/metadata/ownerReferences/0/name", "p0").await;
+}
+
+#[tokio::test]
+async fn a_lost_canary_is_replaced_and_a_parent_that_came_meanwhile_is_watched_too() {
+    let world = World::with(&app("one", SOAKING)).await;
+    let _engine = world.start_fleet(3).await;
+    let edit = |policy: &str| app("\"${{ 'slow' if parent.metadata.name == 'new' else 'two' }}\"", policy);
+    world.define(&misspelt(&edit(SOAKING)));
+    let first = moved(&world, "two", 1).await;
+    world.delete("Thing/p0").await;
+    world.standing(|status| status["rollout"]["id"] != first["rollout"]["id"] && status["rollout"]["step"] == 1).await;
+    world.thing("new", "{value: a, tier: gold}").await;
+    world.standing(|status| status["parents"]["ready"] == 3 && status["parents"]["total"] == 3).await;
+    assert_eq!(
+        [world.get("ConfigMap/p1").await, world.get("ConfigMap/p2").await]
+            .iter()
+            .filter(|it| it["data"]["version"] == "two")
+            .count(),
+        1
+    );
+
+    let uids = world.uids(&["ConfigMap/new-data"]).await;
+    world.define(&misspelt(&edit(&SOAKING.replace("1h", "0s, deadline: 2s"))));
+    assert_eq!(world.stands("RolloutHalted").await["rollout"]["failing"][0]["name"], format!("{}/new", world.id));
+    world.assert_kept(&uids).await;
+}
+
+#[tokio::test]
+async fn reverting_a_wrong_expiry_deletes_no_parent_whether_or_not_it_had_become_stable() {
+    let guards = "rollout: {steps: [{percent: 25}, {percent: 75}], soak: 0s}\n    brake: {maxDeletes: 2}";
+    let world = World::with(&app("one", guards)).await;
+    let _engine = world.start_fleet(4).await;
+    let uids = world.uids(&["Thing/p0", "Thing/p1", "Thing/p2", "Thing/p3"]).await;
+    let expiring = |guards| things("$ID", &app("one", guards)).replace("[$ID]", "[$ID], deleteWhen: true");
+    for (guards, step) in [(guards, json!(3)), ("brake: {maxDeletes: 2}", Value::Null)] {
+        world.write("rules.yaml", &expiring(guards));
+        world.standing(|status| status["brake"]["waiting"] == 8 && status["rollout"]["step"] == step).await;
+        world.assert_kept(&uids).await;
+        assert_ne!(world.stands("BrakeTripped").await["rollout"]["phase"], "Complete");
+        world.define(&app(
+            "one",
+            "rollout: {steps: [{percent: 25}, {percent: 75}], soak: 0s}\n    brake: {maxDeletes: 2}",
+        ));
+        world.stands("Running").await;
+        world.assert_kept(&uids).await;
+    }
+}

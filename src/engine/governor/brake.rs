@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     state::{Brake, Trip, random_id},
-    tally::Demand,
+    tally::{Demand, MAX_LOSERS},
 };
 use crate::{model::ShortDigest, program};
 
@@ -15,6 +15,8 @@ const ENTRIES_IN_WINDOW: u64 = 100;
 pub struct Facts<'a> {
     pub demand: &'a Demand,
     pub children: u64,
+    /// Of the revisions that the parents run.
+    pub cause: ShortDigest,
     /// In Unix seconds.
     pub now: i64,
     pub is_approved: &'a dyn Fn(ShortDigest) -> bool,
@@ -35,11 +37,17 @@ impl Brake {
         let waiting = Vec::from_iter(all().filter(|(key, _)| !self.granted.0.contains(key)));
         let weight = demand.unlisted + waiting.iter().map(|(_, batch)| batch.weight).sum::<u64>();
 
-        if self.trip.take_if(|trip| weight == 0 || trip.spent + weight <= trip.limit).is_some() {
-            // A cause may only seem undone, and must not come back to a fresh allowance.
+        // A pause or a missing input only hides a loss. And what is left of one cause is never let go bit by bit.
+        let is_undone = |trip: &mut Trip| match (trip.cause != facts.cause, weight) {
+            (true, 0) => true,
+            (true, _) => demand.unsure == 0 && trip.spent + weight <= trip.limit,
+            (false, _) => demand.unsure == 0 && weight == 0,
+        };
+        if self.trip.take_if(is_undone).is_some() {
+            // The cause may come back, and must not find a fresh allowance.
             self.spent.iter_mut().for_each(|(at, _)| *at = now);
         }
-        if weight == 0 {
+        if weight == 0 && self.trip.is_none() {
             return true;
         }
         self.trip = self.trip.take().or_else(|| self.trip_by(weight, facts));
@@ -47,6 +55,10 @@ impl Brake {
             let keys = BTreeSet::from_iter(waiting.iter().map(|(key, _)| *key));
             (trip.hash, trip.waiting) = (ShortDigest::of(&(trip.id, &keys, demand.unlisted)), weight);
             trip.examples.clone_from(&demand.examples);
+            let new = Vec::from_iter(demand.losers.0.difference(&trip.losers.0).copied());
+            trip.losers.0.extend(new.into_iter().take(MAX_LOSERS.saturating_sub(trip.losers.0.len())));
+            // What a new cause leaves over the limit is then that one's.
+            trip.cause = if demand.unsure == 0 { facts.cause } else { trip.cause };
             if (facts.is_approved)(trip.hash) {
                 self.granted.0.extend(keys);
                 self.trip = None;
@@ -66,8 +78,8 @@ impl Brake {
             (rule.limit(children), spent)
         });
         let (limit, spent) = allowances.min_by_key(|(limit, spent)| limit.saturating_sub(*spent))?;
-        let hash = ShortDigest::default();
-        (limit < spent + weight).then(|| Trip { id: random_id(), limit, spent, hash, waiting: 0, examples: vec![] })
+        let (id, cause, hash, losers) = (random_id(), facts.cause, ShortDigest::default(), Default::default());
+        (limit < spent + weight).then(|| Trip { id, limit, spent, cause, losers, hash, waiting: 0, examples: vec![] })
     }
 
     fn spend(&mut self, weight: u64, now: i64) {
@@ -100,8 +112,8 @@ mod tests {
 
     /// How many permits there are afterwards, and whether the brake is on.
     fn judge(brake: &mut Brake, batches: &[Batch], now: i64, approved: Option<ShortDigest>) -> (usize, bool) {
-        let demand = Demand { batches: batches.to_vec(), ..Demand::default() };
-        brake.judge(&Facts { demand: &demand, children: 100, now, is_approved: &|hash| Some(hash) == approved });
+        let (demand, cause) = (Demand { batches: batches.to_vec(), ..Demand::default() }, ShortDigest::default());
+        brake.judge(&Facts { demand: &demand, children: 100, cause, now, is_approved: &|hash| Some(hash) == approved });
         (brake.granted.0.len(), brake.trip.is_some())
     }
 
@@ -129,8 +141,24 @@ mod tests {
         assert_eq!(judge(&mut brake, &[batch(8..16, true)], 600, None), (8, false));
         assert_eq!(judge(&mut brake, &[batch(16..19, true)], 601, None), (0, true));
         assert_eq!(judge(&mut brake, &[batch(16..19, true)], 9000, None), (0, true));
-        assert_eq!(judge(&mut brake, &[batch(16..18, true)], 9001, None), (2, false), "the cause is partly undone");
-        assert_eq!(judge(&mut brake, &[batch(18..19, true)], 9002, None), (0, true));
+        assert_eq!(judge(&mut brake, &[batch(16..18, true)], 9001, None), (0, true), "the cause is only partly undone");
+        assert_eq!(judge(&mut brake, &[], 9002, None), (0, false));
+        assert_eq!(judge(&mut brake, &[batch(16..19, true)], 9003, None), (0, true), "it comes back");
+    }
+
+    #[test]
+    fn doubt_takes_no_brake_off_and_an_edit_does_once_the_rest_fits() {
+        let stays_on = |is_edited: bool, unsure, left| {
+            let mut brake = brake("2", 0);
+            judge(&mut brake, &[batch(0..4, true)], 0, None);
+            let demand = Demand { batches: vec![batch(0..left, true)], unsure, ..Demand::default() };
+            let cause = if is_edited { ShortDigest::of(&"edited") } else { ShortDigest::default() };
+            brake.judge(&Facts { demand: &demand, children: 100, cause, now: 0, is_approved: &|_| false });
+            brake.trip.is_some()
+        };
+        let cases = [(2, 2), (4, 0), (0, 3), (0, 2), (0, 0)];
+        assert_eq!(cases.map(|(unsure, left)| stays_on(false, unsure, left)), [true, true, true, true, false]);
+        assert_eq!(cases.map(|(unsure, left)| stays_on(true, unsure, left)), [true, false, true, false, false]);
     }
 
     #[test]
@@ -153,9 +181,13 @@ mod tests {
             for _ in 0..200 {
                 let count = random.u32(0..6);
                 now += random.i64(0..120);
-                let (granted, _) = judge(&mut brake, &[batch(next..next + count, true)], now, None);
+                let (granted, is_on) = judge(&mut brake, &[batch(next..next + count, true)], now, None);
                 next += count;
                 gone.push((now, granted));
+                if is_on {
+                    judge(&mut brake, &[], now, None);
+                    now += random.i64(0..700);
+                }
                 assert!(
                     gone.iter().filter(|(at, _)| now - at < 600).map(|(_, count)| count).sum::<usize>() <= 12,
                     "{seed}"

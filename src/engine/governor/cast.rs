@@ -57,7 +57,6 @@ impl Cast {
                 && let Some(mut spec) = spec_of(*revision).filter(Value::is_object)
             {
                 spec["suspend"] = program.suspend.into();
-                spec["previousNames"] = program.previous_names.iter().map(|previous| previous.name.as_str()).collect();
                 let spec = if successor.is_some() { with_caution_of(&spec, &written.spec) } else { spec };
                 self.members.insert(*revision, source::compile(&program.name, &spec).0.map(member));
             }

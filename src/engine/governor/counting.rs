@@ -32,12 +32,13 @@ impl Governor {
         let Some(census) = census else { return Ok(None) };
 
         let (revision, shard) = (&lead.revision, self.shared.settings.shard);
-        let of_rollout = state
-            .filter(|_| revision.program.rollout.is_some())
-            .map(|state| (state.stable, state.staged().map(|rollout| (rollout.attempt.id, rollout.step))));
+        let of_rollout = state.filter(|_| revision.program.rollout.is_some()).map(|state| {
+            (state.stable, state.staged().map(|rollout| (rollout.attempt.id, rollout.step, rollout.roll_calls)))
+        });
         let mode = (revision.successor.is_some(), revision.program.suspend, self.permits.lock().is_some());
-        let under = ShortDigest::of(&(revision.program.revision, of_rollout, mode));
-        let mut tally = Tally::of(&census, &lineup, under, shard.count());
+        let of_brake = state.and_then(State::trip).map(|trip| trip.id);
+        let under = ShortDigest::of(&(revision.program.revision, of_rollout, of_brake, mode));
+        let mut tally = Tally::of(&census, &lineup, state.and_then(State::trip), under, shard.count());
         if !shard.is_first() {
             return self.report(tally).await.map(|()| None);
         }

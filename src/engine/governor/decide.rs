@@ -42,6 +42,7 @@ pub struct Edit<'a> {
 pub struct Count<'a> {
     pub tally: &'a Tally,
     pub waves: Option<&'a Waves>,
+    pub is_sharded: bool,
     /// More losses of the same cause may be about to show.
     pub is_early: bool,
     pub is_approved: &'a dyn Fn(ShortDigest) -> bool,
@@ -77,20 +78,27 @@ impl Decider {
         let (&Count { tally, is_approved, .. }, revision) = (count, edit.program.revision);
         self.children = Some(tally.children);
         // The losses of the parents that wait show only once the rollout has begun.
-        if state.planning.is_some() && state.brake.as_ref().is_none_or(|brake| brake.trip.is_some()) {
+        let is_planning = state.undecided().is_some();
+        if is_planning && state.trip().is_some() {
             return None;
         }
+        let cause = ShortDigest::of(&(state.stable.unwrap_or(revision), state.staged().map(|it| it.attempt.revision)));
         if let Some(brake) = state.brake.as_mut().filter(|_| !count.is_early) {
-            let facts =
-                brake::Facts { demand: &tally.demand, children: tally.children, now: now.as_second(), is_approved };
-            let is_clear = brake.judge(&facts);
-            brake.judged = Some(revision).filter(|_| state.planning.is_none());
+            let (demand, children, now) = (&tally.demand, tally.children, now.as_second());
+            let is_clear = brake.judge(&brake::Facts { demand, children, cause, now, is_approved });
+            brake.judged = Some(revision).filter(|_| !is_planning);
             if is_clear && state.stable.is_none_or(|stable| stable == revision) {
                 settle(&mut state.brake, edit);
             }
         }
-        let (policy, waves) = edit.program.rollout.as_ref().zip(count.waves).filter(|_| state.planning.is_none())?;
-        let facts = rollout::Facts { policy, waves, progress: &tally.progress, now, is_approved };
+        if state.planning.is_some() {
+            self.look_away();
+            return None;
+        }
+        let (policy, waves) = edit.program.rollout.as_ref().zip(count.waves)?;
+        let (is_braked, is_sharded) = (count.is_early || state.trip().is_some(), count.is_sharded);
+        let facts =
+            rollout::Facts { policy, waves, progress: &tally.progress, now, is_braked, is_sharded, is_approved };
         state.judge_step(&facts, &mut self.stopwatch)
     }
 

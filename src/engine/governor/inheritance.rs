@@ -1,10 +1,12 @@
 //! A renamed definition goes on from its previous name's stable revision and brake, or a rename would get any edit past
 //! them.
 
+use serde_json::Value;
+
 use super::{context::Governor, records::Records, state::State};
 use crate::{
     engine::{retry::Setback, source::Written},
-    model::Cause,
+    model::{Cause, ShortDigest},
     program::Program,
 };
 
@@ -27,15 +29,17 @@ impl Governor {
                 theirs.read_specs(connection).await?;
             }
             // A name must not be a way to run a spec with another account's rights.
-            let spec = state.stable.and_then(|stable| Some((stable, theirs.spec(stable)?)));
-            let spec = spec.filter(|(_, spec)| spec["serviceAccount"] == written.spec["serviceAccount"]);
-            let stable = spec.map(|(revision, spec)| {
-                self.records.remember_spec(revision, || spec);
-                revision
-            });
+            let spec = state.stable.and_then(|stable| theirs.spec(stable)).filter(Value::is_object);
+            let stable =
+                spec.filter(|spec| spec["serviceAccount"] == written.spec["serviceAccount"]).map(|mut spec| {
+                    spec["previousNames"] = written.spec["previousNames"].clone();
+                    let revision = ShortDigest::of(&spec);
+                    self.records.remember_spec(revision, || spec);
+                    revision
+                });
             // The surveys know parents by ids that hold the old name, so a rollout is planned again.
             let has_strays = stable.is_some() && state.staged().is_some();
-            self.records.assume(State { stable, planning: None, rollout: None, has_strays, ..state });
+            self.records.assume(State { stable, planning: None, refusal: None, rollout: None, has_strays, ..state });
             break;
         }
         Ok(())

@@ -106,11 +106,10 @@ impl Governor {
 
     pub(super) async fn survey(&mut self, lead: &Running, state: Option<&State>) -> Result<(), Setback> {
         let (program, shard) = (&lead.revision.program, self.shared.settings.shard);
-        let planning =
-            state.and_then(|state| state.planning).zip(program.rollout.as_ref()).filter(|(attempt, policy)| {
-                (attempt.revision, attempt.route) == (program.revision, route_of(policy))
-                    && !self.records.has_survey(attempt.id, shard)
-            });
+        let planning = state.and_then(State::undecided).zip(program.rollout.as_ref()).filter(|(attempt, policy)| {
+            (attempt.revision, attempt.route) == (program.revision, route_of(policy))
+                && !self.records.has_survey(attempt.id, shard)
+        });
         self.survey.take_if(|(id, _)| planning.is_none_or(|(attempt, _)| attempt.id != *id));
         let Some(((attempt, policy), lineup)) = planning.zip(self.lineup.clone()) else { return Ok(()) };
         match &self.survey {
@@ -118,6 +117,8 @@ impl Governor {
             Some((_, Surveying::Done(survey))) => {
                 self.records.write_survey(&self.shared.connection, attempt.id, shard, survey).await?;
             }
+            // A parent that is still on its way to the stable revision would not show how the two differ.
+            None if self.awaits_census => {}
             None => {
                 let Some(next) = self.cast.running(&self.shared, lead, attempt.revision)? else { return Ok(()) };
                 let (shared, share, steps) = (self.shared.clone(), self.share.clone(), policy.steps.clone());

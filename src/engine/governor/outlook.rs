@@ -20,10 +20,14 @@ pub fn standing(state: &State, waves: Option<&Waves>, namespace: &str) -> Standi
     let planning = state.planning.map(|attempt| standing::Rollout {
         revision: attempt.revision.to_string(),
         id: attempt.id.to_string(),
+        phase: if state.refusal.is_some() { standing::Phase::Refused } else { standing::Phase::Planning },
+        moved: moved(state.staged(), waves),
+        impact: state.refusal.as_ref().map(|refusal| refusal.impact).unwrap_or_default(),
+        failing: state.refusal.iter().flat_map(|refusal| refusal.failure.examples.clone()).collect(),
         ..Default::default()
     });
     let rollout = planning.or_else(|| Some(progress_of(state.rollout.as_ref()?, waves)));
-    let brake = trip(state).map(|trip| standing::Brake {
+    let brake = state.trip().map(|trip| standing::Brake {
         limit: trip.limit,
         deleted: trip.spent,
         waiting: trip.waiting,
@@ -32,17 +36,18 @@ pub fn standing(state: &State, waves: Option<&Waves>, namespace: &str) -> Standi
     Standing { revisions, rollout, brake, ..Standing::default() }
 }
 
-fn trip(state: &State) -> Option<&Trip> {
-    state.brake.as_ref()?.trip.as_ref()
+fn moved(rollout: Option<&Rollout>, waves: Option<&Waves>) -> u64 {
+    let moved =
+        |(rollout, waves): (&Rollout, &Waves)| waves.members.values().filter(|one| one.wave <= rollout.step).count();
+    rollout.zip(waves).map_or(0, moved) as u64
 }
 
 fn progress_of(rollout: &Rollout, waves: Option<&Waves>) -> standing::Rollout {
-    let moved = waves.iter().flat_map(|waves| waves.members.values()).filter(|member| member.wave <= rollout.step);
+    let moved = moved(Some(rollout), waves);
     let (phase, moved) = match rollout.phase {
-        Phase::Progressing if rollout.pending().is_some() => (standing::Phase::AwaitingApproval, moved.count() as u64),
-        Phase::Progressing => (standing::Phase::Progressing, moved.count() as u64),
-        Phase::Halted => (standing::Phase::Halted, moved.count() as u64),
-        Phase::Refused => (standing::Phase::Refused, 0),
+        Phase::Progressing if rollout.pending().is_some() => (standing::Phase::AwaitingApproval, moved),
+        Phase::Progressing => (standing::Phase::Progressing, moved),
+        Phase::Halted => (standing::Phase::Halted, moved),
         Phase::RolledBack => (standing::Phase::RolledBack, 0),
         Phase::Complete => (standing::Phase::Complete, rollout.impact.affected),
     };
@@ -61,7 +66,7 @@ fn progress_of(rollout: &Rollout, waves: Option<&Waves>) -> standing::Rollout {
 /// The brake comes first, since a rollout's step may wait for what it holds back.
 pub fn pending(state: &State, standing: &Standing) -> Option<Pending> {
     let of_brake =
-        trip(state).map(|trip| Pending { hash: trip.hash, change: format!("delete {}", describe_waiting(trip)) });
+        state.trip().map(|trip| Pending { hash: trip.hash, change: format!("delete {}", describe_waiting(trip)) });
     of_brake.or_else(|| {
         let hash = state.rollout.as_ref().filter(|_| state.planning.is_none())?.pending()?;
         let standing::Rollout { revision, step, moved, impact, .. } = standing.rollout.as_ref()?;
@@ -75,6 +80,9 @@ fn count(number: u64, noun: &str) -> String {
 }
 
 fn describe_waiting(trip: &Trip) -> String {
+    if trip.waiting == 0 {
+        return "nothing for now, but the parents that tripped it are paused or cannot be judged".to_owned();
+    }
     format!("{}, such as {}", count(trip.waiting, "object"), trip.examples.join("; "))
 }
 
@@ -86,7 +94,7 @@ fn describe_failed(failed: &Failed) -> String {
 /// Why the definition is not Ready.
 pub fn problem(state: &State, standing: &Standing, program: &Program) -> Option<Problem> {
     let approve = |hash| format!("`evenkeel approve {} {hash}`", program.name);
-    let of_brake = trip(state).map(|trip| {
+    let of_brake = state.trip().map(|trip| {
         let earlier = if trip.spent == 0 { String::new() } else { format!(", and {} have gone", trip.spent) };
         let message = format!(
             "the brake holds back the deletion of {}. Its limit is {}{earlier}. Undo the cause, or run {}",
@@ -98,7 +106,11 @@ pub fn problem(state: &State, standing: &Standing, program: &Program) -> Option<
     });
     let of_rollout = standing.rollout.as_ref().and_then(|shown| {
         let standing::Rollout { revision, step, steps, moved, impact, .. } = shown;
-        let failed = state.rollout.as_ref().and_then(|rollout| rollout.failure.as_ref()).map(describe_failed);
+        let refused = state.refusal.as_ref().map(|refusal| &refusal.failure);
+        let failed = refused.or_else(|| state.rollout.as_ref()?.failure.as_ref()).map(describe_failed);
+        let earlier = state
+            .staged()
+            .map(|it| format!("; revision {} keeps its {}", it.attempt.revision, count(*moved, "parent")));
         let place =
             format!("step {step} of {steps}, with {moved} of {} moved", count(impact.affected, "affected parent"));
         let (class, reason, text) = match (shown.phase, failed) {
@@ -112,7 +124,7 @@ pub fn problem(state: &State, standing: &Standing, program: &Program) -> Option<
             (standing::Phase::Refused, failed) => (
                 Class::Stalled,
                 Reason::RolloutRefused,
-                format!("has not started, since it would not render for {}", failed?),
+                format!("has not started, since it would not render for {}{}", failed?, earlier.unwrap_or_default()),
             ),
             (standing::Phase::Halted, failed) => (
                 Class::Stalled,

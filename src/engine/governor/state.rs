@@ -19,6 +19,9 @@ pub struct State {
     /// The rollout whose parents are being planned. It takes the place of the other one once they all are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planning: Option<Attempt>,
+    /// Why that one does not begin. The other one then stays as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
     /// Some parents had moved under a previous name. Nothing is removed until it is known where they belong.
@@ -40,6 +43,15 @@ pub struct Attempt {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Refusal {
+    /// Of all of `spec.rollout`.
+    pub policy: ShortDigest,
+    pub impact: Impact,
+    pub failure: Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Rollout {
     pub attempt: Attempt,
     /// How many shards have surveyed their parents for it.
@@ -49,6 +61,12 @@ pub struct Rollout {
     pub policy: ShortDigest,
     /// From 0. The one after `steps` moves all that is left.
     pub step: usize,
+    /// It rises as a step is about to end, and every shard must then report again. One that has died cannot.
+    #[serde(default)]
+    pub roll_calls: u64,
+    /// The parents that were to show that it works are gone or paused, so it needs a new plan.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_proof: bool,
     pub phase: Phase,
     pub impact: Impact,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -67,7 +85,6 @@ pub enum Step {
 #[serde(rename_all = "camelCase")]
 pub enum Phase {
     Progressing,
-    Refused,
     Halted,
     RolledBack,
     Complete,
@@ -109,6 +126,10 @@ pub struct Trip {
     /// As they were then. Neither time nor new children take the brake off.
     pub limit: u64,
     pub spent: u64,
+    /// Of the revisions that the parents ran then.
+    pub cause: ShortDigest,
+    /// Some of the parents whose losses it has held back.
+    pub losers: ShortDigests,
     pub hash: ShortDigest,
     pub waiting: u64,
     pub examples: Vec<String>,
@@ -117,6 +138,15 @@ pub struct Trip {
 impl State {
     pub fn is_newest(&self, revision: ShortDigest) -> bool {
         self.history.first().is_some_and(|newest| newest.revision == revision.to_string())
+    }
+
+    pub fn trip(&self) -> Option<&Trip> {
+        self.brake.as_ref()?.trip.as_ref()
+    }
+
+    /// The rollout that is being planned, and has not been refused.
+    pub fn undecided(&self) -> Option<Attempt> {
+        self.planning.filter(|_| self.refusal.is_none())
     }
 
     /// The rollout whose revision some parents run.

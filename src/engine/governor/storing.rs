@@ -104,7 +104,7 @@ impl Governor {
     ) -> Result<(), Setback> {
         let (program, shared, mut next) = (&*lead.revision.program, self.shared.clone(), state.clone());
         let surveys =
-            state.planning.and_then(|attempt| self.records.surveys(attempt.id, shared.settings.shard.count()));
+            state.undecided().and_then(|attempt| self.records.surveys(attempt.id, shared.settings.shard.count()));
         if let Some((policy, surveys)) = program.rollout.as_ref().zip(surveys) {
             next.begin(policy, &surveys);
         } else if let Some((tally, is_busy)) = count {
@@ -114,7 +114,8 @@ impl Governor {
                 self.gathering_since.map(|since| since + GATHER_FOR).filter(|until| Instant::now() < *until);
             let is_approved = &|hash| shared.approvals.include(&program.name, hash);
             let waves = self.waves.as_ref().map(|(_, waves)| &**waves);
-            let count = Count { tally: &tally, waves, is_early: gathers_until.is_some(), is_approved };
+            let is_sharded = shared.settings.shard.count() > 1;
+            let count = Count { tally: &tally, waves, is_sharded, is_early: gathers_until.is_some(), is_approved };
             let wait = self.decider.follow_count(&mut next, &self.edit(program), &count, shared.clock().now);
             self.wake_by(wait.map(|wait| Instant::now() + wait).into_iter().chain(gathers_until).min());
         }

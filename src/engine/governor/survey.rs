@@ -55,13 +55,15 @@ impl Surveyor {
         for key in keys {
             let reference = self.next.revision.kinds.parent.object(key.namespace(), key.name());
             let Some((before, after, parent)) = self.plan_both(&reference, &mut interests).await else { continue };
-            // A paused parent has no plan to compare.
-            if !(before.paused || after.paused) && is_alike(&before, &after) {
+            // The plan of a parent that is paused, for one, has nothing to compare.
+            let is_blank = |plan: &Plan| plan.is_selected && plan.owned.is_none() && plan.children.is_empty();
+            if !is_blank(&before) && !is_blank(&after) && is_alike(&before, &after) {
                 continue;
             }
             let id = self.next.revision.program.slug.parent_id(&reference).into();
             let (was_ready, picked_by) = self.place(id, &before, &parent);
-            groups.entry((was_ready, picked_by)).or_default().0.insert(id);
+            let can_be_watched = after.is_selected && !after.paused && !parent.is_terminating();
+            groups.entry((was_ready && can_be_watched, picked_by)).or_default().0.insert(id);
             self.count_objects(&mut survey, &before, &after);
             if let Some(error) = render_error(&after).filter(|_| render_error(&before).is_none()) {
                 survey.impact.render_errors += 1;

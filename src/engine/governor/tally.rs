@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::state::Trip;
 use crate::{
     engine::{
         census::{Census, Notable},
@@ -18,6 +19,8 @@ use crate::{
 pub const EXAMPLES: usize = 3;
 /// How many losses all shards together list, so that these and their permits fit in one ConfigMap.
 const MAX_LISTED: usize = 40_000;
+/// How many of the parents that tripped the brake are remembered.
+pub const MAX_LOSERS: usize = 5_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -30,16 +33,17 @@ pub struct Tally {
     pub demand: Demand,
 }
 
-/// Of the parents that have moved, and were ready before.
+/// Of the parents that have moved and were ready before, unless they are paused or deleted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Progress {
+    pub watched: u64,
     pub unready: u64,
     /// Those of them that will not become ready by themselves.
     pub stalled: u64,
     pub examples: Vec<FailingParent>,
-    /// Some parent of this step keeps an object until it has soaked.
-    pub has_losses: bool,
+    /// Some parent of this step keeps an object until it has soaked, or is affected though no survey says so.
+    pub has_more_at_stake: bool,
 }
 
 /// What the parents are to lose, with or without a permit.
@@ -50,6 +54,10 @@ pub struct Demand {
     /// The weight of those for which there is no room in the batches.
     pub unlisted: u64,
     pub examples: Vec<String>,
+    /// Some of the parents whose losses have no permit.
+    pub losers: ShortDigests,
+    /// How many of the parents that tripped the brake cannot tell now what they are to lose.
+    pub unsure: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,9 +69,8 @@ pub struct Batch {
 }
 
 impl Tally {
-    pub fn of(census: &Census, lineup: &Lineup, under: ShortDigest, shards: u16) -> Self {
-        let demand =
-            lineup.permits.lock().clone().map(|granted| demand(census, &granted, MAX_LISTED / usize::from(shards)));
+    pub fn of(census: &Census, lineup: &Lineup, trip: Option<&Trip>, under: ShortDigest, shards: u16) -> Self {
+        let demand = lineup.permits.lock().clone().map(|granted| demand(census, &granted, trip, shards.into()));
         let (parents, progress) = (parents(census), progress(census, lineup));
         Self { under, parents, children: census.children, progress, demand: demand.unwrap_or_default() }
     }
@@ -79,10 +86,13 @@ impl Tally {
         self.children += other.children;
         progress.unready += other.progress.unready;
         progress.stalled += other.progress.stalled;
-        progress.has_losses |= other.progress.has_losses;
+        progress.watched += other.progress.watched;
+        progress.has_more_at_stake |= other.progress.has_more_at_stake;
         fill_up(&mut progress.examples, other.progress.examples);
         demand.batches.extend(other.demand.batches);
         demand.unlisted += other.demand.unlisted;
+        demand.losers.0.extend(other.demand.losers.0);
+        demand.unsure += other.demand.unsure;
         fill_up(&mut demand.examples, other.demand.examples);
     }
 }
@@ -118,13 +128,8 @@ fn commonest(reasons: impl Iterator<Item = CommonReason>) -> Vec<CommonReason> {
 }
 
 fn progress(census: &Census, lineup: &Lineup) -> Progress {
-    let Some(staged) = &lineup.staged else { return Progress::default() };
-    let is_watched = |one: &&Notable| {
-        staged.waves.members.get(&one.id).is_some_and(|member| member.was_ready && member.wave <= staged.step)
-    };
-    // Someone has paused such a parent on purpose, so it is neither waited for nor a failure.
-    let is_unready = |one: &&Notable| !matches!(one.health, Health::Ready | Health::Paused);
-    let mut unready: Vec<_> = census.notable.iter().filter(is_watched).filter(is_unready).collect();
+    let mut unready: Vec<_> =
+        census.notable.iter().filter(|one| one.is_watched && one.health != Health::Ready).collect();
     unready.sort_by_key(|one| one.health != Health::Stalled);
     let example = |one: &&Notable| FailingParent {
         name: one.name(),
@@ -133,14 +138,16 @@ fn progress(census: &Census, lineup: &Lineup) -> Progress {
     };
     let is_unsoaked = |one: &Notable| matches!(lineup.place(one.id), (_, Some((Stance::Unsoaked, _))));
     Progress {
+        watched: census.watched,
         unready: unready.len() as u64,
         stalled: unready.iter().filter(|one| one.health == Health::Stalled).count() as u64,
         examples: unready.iter().take(EXAMPLES).map(example).collect(),
-        has_losses: census.notable.iter().any(|one| !one.detail.losses.is_empty() && is_unsoaked(one)),
+        has_more_at_stake: census.unlisted > 0
+            || census.notable.iter().any(|one| !one.detail.losses.is_empty() && is_unsoaked(one)),
     }
 }
 
-fn demand(census: &Census, granted: &ShortDigests, room: usize) -> Demand {
+fn demand(census: &Census, granted: &ShortDigests, trip: Option<&Trip>, shards: usize) -> Demand {
     let losses = census.notable.iter().flat_map(|one| &one.detail.losses).filter(|loss| loss.weight > 0);
     let is_granted = |loss: &Loss| granted.0.contains(&loss.key);
     let mut losses = Vec::from_iter(losses);
@@ -148,12 +155,17 @@ fn demand(census: &Census, granted: &ShortDigests, room: usize) -> Demand {
     let examples = waiting.take(EXAMPLES).map(|loss| format!("{}: {}", loss.object, loss.reason)).collect();
     // A permit lapses unless its loss is listed.
     losses.sort_by_key(|loss| (!is_granted(loss), !loss.is_due));
-    let (listed, unlisted) = losses.split_at(room.min(losses.len()));
+    let (listed, unlisted) = losses.split_at((MAX_LISTED / shards).min(losses.len()));
     let mut batches = BTreeMap::<_, ShortDigests>::new();
     listed.iter().for_each(|loss| _ = batches.entry((loss.weight, loss.is_due)).or_default().0.insert(loss.key));
+    let losers =
+        census.notable.iter().filter(|one| one.detail.losses.iter().any(|loss| loss.weight > 0 && !is_granted(loss)));
+    let tripped_it = |one: &Notable| trip.is_some_and(|trip| trip.losers.0.contains(&one.id));
     Demand {
         batches: batches.into_iter().map(|((weight, is_due), losses)| Batch { weight, is_due, losses }).collect(),
         unlisted: unlisted.iter().map(|loss| loss.weight).sum(),
         examples,
+        losers: ShortDigests(losers.take(MAX_LOSERS / shards).map(|one| one.id).collect()),
+        unsure: census.notable.iter().filter(|one| one.detail.is_unsure && tripped_it(one)).count() as u64,
     }
 }

@@ -235,10 +235,10 @@ impl Governor {
             return Ok(());
         }
         let is_active = is_fit && !program.suspend;
+        let count = self.count(&lead, state.as_ref()).await?;
         if is_active {
             self.survey(&lead, state.as_ref()).await?;
         }
-        let count = self.count(&lead, state.as_ref()).await?;
         if let Some(state) = state.filter(|_| decides) {
             self.decide(&lead, state, count.filter(|_| is_active)).await?;
         }

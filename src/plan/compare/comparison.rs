@@ -43,8 +43,8 @@ pub struct Comparison<'a> {
     pub memory: Memory,
     pub needs_finalizer: bool,
     pub warnings: Vec<String>,
-    /// The wanted Namespaces and CRDs that hold a child which is to outlast the parent.
-    shelters: HashSet<ObjectRef>,
+    /// The wanted objects that are orphans whatever their entries say: the shelters, and what is only borrowed.
+    made_orphans: HashSet<ObjectRef>,
     /// The existing objects that the entries patch, and that will have those patches withdrawn.
     to_patch: BTreeSet<ObjectRef>,
     /// What the parent's other definitions remember, once a `Once` child has needed it.
@@ -64,7 +64,7 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
         memory: remembered.clone(),
         needs_finalizer: subject.program.orders_deletion(),
         warnings: vec![],
-        shelters: HashSet::new(),
+        made_orphans: HashSet::new(),
         to_patch: BTreeSet::new(),
         other_memories: None,
     };
@@ -103,8 +103,10 @@ impl<'a> Comparison<'a> {
                     let compared = match &item.intent {
                         Intent::Want(wanted) => match twice(desire, child, wanted, &mut seen) {
                             Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
-                            None if child.ownership != Ownership::Patch && census.is_shelter(wanted) => {
-                                self.shelters.insert(wanted.object.clone());
+                            None if child.ownership != Ownership::Patch
+                                && (census.is_shelter(wanted) || census.is_borrowed(child, wanted)) =>
+                            {
+                                self.made_orphans.insert(wanted.object.clone());
                                 let subject = templates.observer.subject;
                                 match wanted.tied(subject, child, &child.id, Tie::Orphan, templates.run) {
                                     Ok(orphan) => self.wanted(templates, child, item, &orphan),
@@ -271,7 +273,7 @@ impl<'a> Comparison<'a> {
             self.upkeep.extend(ties::end_once(subject, desire, remembered, &one));
             match desire.named_by(&one.reference) {
                 Some(child) => {
-                    let is_orphan = child.on_delete == OnDelete::Orphan || self.shelters.contains(&one.reference);
+                    let is_orphan = child.on_delete == OnDelete::Orphan || self.made_orphans.contains(&one.reference);
                     self.rescues.extend(ties::loosen(subject, remembered, &one, is_orphan));
                     self.needs_finalizer |= ties::has_far_claimant(subject, child, &one);
                 }

@@ -17,7 +17,7 @@ use crate::{
     plan::{
         desire::{Desire, Entry, Intent, Item, Templates, Wanted, render},
         fields::{self, Owners},
-        observe::{Labelled, Observer, Owned},
+        observe::{Holder, Labelled, Observer, Owned},
         stored::{
             claim,
             marker::{self, Marker},
@@ -70,6 +70,21 @@ impl<'a, 'p> Census<'a, 'p> {
             desire.named_objects().filter(|object| is_orphan(object) == Some(true)).chain(left).collect()
         };
         wanted.kind.id.holds_objects() && self.outlasting.get_or_init(outlasting).first_in(&wanted.body).is_some()
+    }
+
+    /// Whether a revision on trial adopts the object, or has done so. It is an orphan until the rollout is complete, or a
+    /// rollback would delete what was there before.
+    pub fn is_borrowed(&self, child: &Child, wanted: &Wanted<'_>) -> bool {
+        let children = self.templates.children;
+        if !child.adopt || !self.templates.observer.is_on_trial() {
+            return false;
+        }
+        // An object that cannot be read is not written either.
+        let live = children.occupant(&wanted.kind, &wanted.object, true).ok().flatten();
+        live.is_some_and(|live| match children.holder(&wanted.kind, &wanted.object, &live) {
+            Holder::ThisParent(marker) => marker.is_some_and(|marker| marker.orphan),
+            Holder::EarlierParent | Holder::AnotherParent(_) | Holder::Nobody => true,
+        })
     }
 
     /// Whether an entry with `onDelete: Orphan` would name the object if it were on. It may be its old entry's new self.

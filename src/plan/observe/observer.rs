@@ -99,6 +99,10 @@ impl<'a> Observer<'a> {
         Some(self.doubt(Fault::Unreadable { message, is_forbidden: false }))
     }
 
+    pub fn is_on_trial(&self) -> bool {
+        self.world.is_on_trial()
+    }
+
     pub fn is_pending(&self) -> bool {
         self.notes.borrow().gaps.is_pending
     }

@@ -56,6 +56,11 @@ pub trait World {
         None
     }
 
+    /// Whether a rollback may yet return the parent to another revision.
+    fn is_on_trial(&self) -> bool {
+        false
+    }
+
     fn parent(&self, reference: &ObjectRef) -> Seen<Object>;
 
     /// Whether the parent was seen with the finalizer of `--cascade=orphan`, which may be gone by now.

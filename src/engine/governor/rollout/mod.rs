@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    state::{Attempt, Failed, Phase, Rollout, State, Step, random_id},
+    state::{Attempt, Failed, Phase, Refusal, Rollout, State, Step, random_id},
     tally::{Progress, fill_up},
     waves::Survey,
 };
@@ -44,7 +44,11 @@ pub struct Stopwatch {
     of: Option<(ShortDigest, usize)>,
     began: Timestamp,
     ready_since: Option<Timestamp>,
-    was_all_ready: bool,
+    /// When it was last looked at, no parent was late.
+    was_excused: bool,
+    /// Another approval may take the place of this step's before the step ends.
+    is_approved: bool,
+    has_called_roll: bool,
 }
 
 pub struct Facts<'a> {
@@ -52,7 +56,27 @@ pub struct Facts<'a> {
     pub waves: &'a Waves,
     pub progress: &'a Progress,
     pub now: Timestamp,
+    /// The brake holds something back, or may be about to.
+    pub is_braked: bool,
+    pub is_sharded: bool,
     pub is_approved: &'a dyn Fn(ShortDigest) -> bool,
+}
+
+impl Rollout {
+    fn new(attempt: Attempt, policy: &program::Rollout) -> Self {
+        Self {
+            attempt,
+            shards: 0,
+            steps: steps_of(policy),
+            policy: digest_of(policy),
+            step: 0,
+            roll_calls: 0,
+            lacks_proof: false,
+            phase: Phase::Progressing,
+            impact: Impact::default(),
+            failure: None,
+        }
+    }
 }
 
 impl State {
@@ -61,24 +85,27 @@ impl State {
         let Some(policy) = policy.filter(|_| self.stable.is_some_and(|stable| stable != revision)) else {
             self.rollout
                 .take_if(|it| it.phase != Phase::Complete || it.attempt.revision != revision || policy.is_none());
-            (self.stable, self.planning) = (Some(revision), None);
+            (self.stable, self.planning, self.refusal) = (Some(revision), None, None);
             return;
         };
         let is_wanted = |attempt: &Attempt| (attempt.revision, attempt.route) == (revision, route_of(policy));
-        match self.rollout.as_mut().filter(|rollout| is_wanted(&rollout.attempt)) {
-            Some(rollout) if rollout.policy == digest_of(policy) => self.planning = None,
-            Some(rollout) if matches!(rollout.phase, Phase::Progressing | Phase::Halted) => {
-                (rollout.policy, rollout.phase, rollout.failure) = (digest_of(policy), Phase::Progressing, None);
-                self.planning = None;
-            }
-            _ if self.planning.as_ref().is_some_and(is_wanted) => {}
-            _ => self.planning = Some(Attempt { id: random_id(), revision, route: route_of(policy) }),
-        }
+        let is_outdated = self.refusal.as_ref().is_some_and(|refusal| refusal.policy != digest_of(policy));
+        self.planning =
+            match self.rollout.as_mut().filter(|rollout| is_wanted(&rollout.attempt) && !rollout.lacks_proof) {
+                Some(rollout) if rollout.policy == digest_of(policy) => None,
+                Some(rollout) if matches!(rollout.phase, Phase::Progressing | Phase::Halted) => {
+                    (rollout.policy, rollout.phase, rollout.failure) = (digest_of(policy), Phase::Progressing, None);
+                    None
+                }
+                _ if self.planning.as_ref().is_some_and(is_wanted) && !is_outdated => return,
+                _ => Some(Attempt { id: random_id(), revision, route: route_of(policy) }),
+            };
+        self.refusal = None;
     }
 
     /// Begins the rollout that was being planned, given the survey of every shard.
     pub fn begin(&mut self, policy: &program::Rollout, surveys: &[Survey]) {
-        let Some(attempt) = self.planning.take() else { return };
+        let Some(attempt) = self.undecided() else { return };
         let (mut impact, mut failed) = (Impact::default(), Failed { count: 0, examples: vec![] });
         for survey in surveys {
             impact.affected += survey.impact.affected;
@@ -91,10 +118,12 @@ impl State {
         }
         let working = surveys.iter().flat_map(|survey| &survey.groups).filter(|group| group.were_ready);
         let working = working.map(|group| group.parents.0.len() as u64).sum();
-        let failure = Some(failed).filter(|failed| policy.max_failed.of(working) < failed.count);
-        let phase = if failure.is_some() { Phase::Refused } else { Phase::Progressing };
-        let (shards, steps, policy) = (surveys.len() as u16, steps_of(policy), digest_of(policy));
-        self.rollout = Some(Rollout { attempt, shards, steps, policy, step: 0, phase, impact, failure });
+        if policy.max_failed.of(working) < failed.count {
+            self.refusal = Some(Refusal { policy: digest_of(policy), impact, failure: failed });
+            return;
+        }
+        self.planning = None;
+        self.rollout = Some(Rollout { shards: surveys.len() as u16, impact, ..Rollout::new(attempt, policy) });
         if impact.affected == 0 {
             self.complete();
         }
@@ -112,12 +141,13 @@ impl State {
         if self.planning.is_some_and(|attempt| attempt.id == id)
             && let Some(attempt) = self.planning.take()
         {
-            let (steps, policy, impact) = (steps_of(policy), digest_of(policy), Impact::default());
-            let phase = Phase::RolledBack;
-            self.rollout = Some(Rollout { attempt, shards: 0, steps, policy, step: 0, phase, impact, failure: None });
+            (self.rollout, self.refusal) =
+                (Some(Rollout { phase: Phase::RolledBack, ..Rollout::new(attempt, policy) }), None);
         }
         if self.staged().is_some_and(|rollout| rollout.attempt.id == id) {
-            self.rollout.iter_mut().for_each(|rollout| rollout.phase = Phase::RolledBack);
+            self.rollout
+                .iter_mut()
+                .for_each(|rollout| (rollout.phase, rollout.lacks_proof) = (Phase::RolledBack, false));
         }
     }
 
@@ -128,33 +158,44 @@ impl State {
         let (step, pending) = (rollout.step, rollout.pending());
         let current = Some((rollout.attempt.id, step));
         if watch.of != current {
-            *watch = Stopwatch { of: current, began: now, ready_since: None, was_all_ready: false };
+            *watch = Stopwatch { of: current, began: now, ..Stopwatch::default() };
         }
-        // An approval may take days, so there the deadline counts from when a parent stops being ready.
-        if std::mem::replace(&mut watch.was_all_ready, progress.unready == 0) && pending.is_some() {
+        watch.is_approved |= pending.is_some_and(facts.is_approved);
+        // A person may take days, and a parent that waits for the brake cannot be ready. The deadline counts from then.
+        let is_excused = facts.is_braked || pending.is_some() && progress.unready == 0;
+        if std::mem::replace(&mut watch.was_excused, is_excused) || is_excused {
             watch.began = now;
         }
         let since = |moment: Timestamp| Duration::try_from(now.duration_since(moment)).unwrap_or_default();
         let until_deadline = policy.deadline.saturating_sub(since(watch.began));
         let failed = if until_deadline.is_zero() { progress.unready } else { progress.stalled };
-        let watched = waves.members.values().filter(|member| member.was_ready && member.wave <= step).count();
-        if policy.max_failed.of(watched as u64) < failed {
+        if policy.max_failed.of(progress.watched) < failed {
             rollout.failure = Some(Failed { count: failed, examples: progress.examples.clone() });
             rollout.phase = if policy.on_failure == OnFailure::Halt { Phase::Halted } else { Phase::RolledBack };
             *watch = Stopwatch::default();
             return None;
         }
         if failed < progress.unready {
-            watch.ready_since = None;
-            return Some(until_deadline);
+            (watch.ready_since, watch.has_called_roll) = (None, false);
+            return (!is_excused).then_some(until_deadline);
         }
+        let has_ready =
+            |has_moved: bool| waves.members.values().any(|one| one.was_ready && (one.wave <= step) == has_moved);
+        rollout.lacks_proof = progress.watched == 0 && has_ready(true) && has_ready(false);
         let until_soaked = policy.soak.saturating_sub(since(*watch.ready_since.get_or_insert(now)));
-        let has_news = progress.has_losses || waves.members.values().any(|member| member.wave == step);
-        match pending {
-            Some(hash) if !(facts.is_approved)(hash) => return None,
-            _ if has_news && !until_soaked.is_zero() => return Some(until_soaked),
-            _ if step < rollout.steps.len() => rollout.step += 1,
-            _ => self.complete(),
+        let has_news = progress.has_more_at_stake || waves.members.values().any(|member| member.wave == step);
+        let is_last = step == rollout.steps.len();
+        // While the rollout is open, a revert takes effect at once. So it stays open while the brake holds anything.
+        if rollout.lacks_proof || pending.is_some() && !watch.is_approved || is_last && facts.is_braked {
+            return None;
+        } else if has_news && !until_soaked.is_zero() {
+            return Some(until_soaked);
+        } else if facts.is_sharded && !std::mem::replace(&mut watch.has_called_roll, true) {
+            rollout.roll_calls += 1;
+        } else if is_last {
+            self.complete();
+        } else {
+            rollout.step += 1;
         }
         None
     }

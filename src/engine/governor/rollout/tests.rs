@@ -11,6 +11,9 @@ struct Fleet {
     waves: Waves,
     watch: Stopwatch,
     approved: Option<ShortDigest>,
+    watched: u64,
+    is_braked: bool,
+    is_sharded: bool,
 }
 
 fn revision(name: &str) -> ShortDigest {
@@ -36,7 +39,16 @@ impl Fleet {
         let (mut state, surveys) = (State::default(), [survey]);
         ["a", "b"].iter().for_each(|name| state.aim_at(revision(name), Some(&policy)));
         state.begin(&policy, &surveys);
-        Self { state, waves: assign(&steps_of(&policy), &surveys), policy, watch: Stopwatch::default(), approved: None }
+        Self {
+            state,
+            waves: assign(&steps_of(&policy), &surveys),
+            policy,
+            watch: Stopwatch::default(),
+            approved: None,
+            watched: 10,
+            is_braked: false,
+            is_sharded: false,
+        }
     }
 
     fn place(&self) -> (Phase, usize) {
@@ -44,9 +56,18 @@ impl Fleet {
     }
 
     fn at(&mut self, second: i64, unready: u64, stalled: u64) -> (Phase, usize) {
-        let (progress, approved) = (Progress { unready, stalled, ..Progress::default() }, self.approved);
+        let (progress, approved) =
+            (Progress { watched: self.watched, unready, stalled, ..Progress::default() }, self.approved);
         let (now, is_approved) = (Timestamp::from_second(second).unwrap(), &|hash| Some(hash) == approved);
-        let facts = Facts { policy: &self.policy, waves: &self.waves, progress: &progress, now, is_approved };
+        let facts = Facts {
+            policy: &self.policy,
+            waves: &self.waves,
+            progress: &progress,
+            now,
+            is_braked: self.is_braked,
+            is_sharded: self.is_sharded,
+            is_approved,
+        };
         self.state.judge_step(&facts, &mut self.watch);
         self.place()
     }
@@ -94,11 +115,43 @@ fn a_percentage_of_failures_is_of_the_parents_that_have_moved() {
 }
 
 #[test]
-fn a_revision_that_does_not_render_is_refused_and_one_that_affects_nobody_is_complete() {
-    let phases = [("0", 100, 1), ("1", 100, 1), ("5%", 100, 6), ("0", 0, 0)];
-    let phases =
-        phases.map(|(max_failed, affected, broken)| Fleet::new(max_failed, survey(affected, broken)).place().0);
-    assert_eq!(phases, [Phase::Refused, Phase::Progressing, Phase::Refused, Phase::Complete]);
+fn a_revision_that_does_not_render_is_refused_and_leaves_the_rollout_before_it_alone() {
+    for (max_failed, broken, is_refused) in [("0", 1, true), ("1", 1, false), ("5%", 6, true)] {
+        let mut fleet = Fleet::new(max_failed, survey(100, 0));
+        fleet.aim_at("c");
+        fleet.state.begin(&fleet.policy, &[survey(100, broken)]);
+        fleet.aim_at("c");
+        let staged = fleet.state.staged().unwrap().attempt.revision;
+        assert_eq!((fleet.state.refusal.is_some(), staged), (is_refused, revision(if is_refused { "b" } else { "c" })));
+    }
+    assert_eq!(Fleet::new("0", survey(0, 0)).place().0, Phase::Complete);
+}
+
+#[test]
+fn under_a_tripped_brake_no_deadline_passes_and_no_rollout_completes() {
+    let mut fleet = Fleet { is_braked: true, ..Fleet::new("0", survey(100, 0)) };
+    assert_eq!([0, 9000].map(|second| fleet.at(second, 1, 0)), [(Phase::Progressing, 0); 2]);
+    fleet.is_braked = false;
+    assert_eq!([20_000, 20_599].map(|second| fleet.at(second, 1, 0)), [(Phase::Progressing, 0); 2]);
+    (fleet.is_braked, fleet.state.rollout.as_mut().unwrap().step) = (true, 2);
+    assert_eq!([30_000, 40_000].map(|second| fleet.at(second, 0, 0)), [(Phase::Progressing, 2); 2]);
+    fleet.is_braked = false;
+    assert_eq!(fleet.at(40_001, 0, 0).0, Phase::Complete);
+}
+
+#[test]
+fn a_step_ends_only_after_every_shard_has_reported_again() {
+    let mut fleet = Fleet { is_sharded: true, ..Fleet::new("0", survey(100, 0)) };
+    assert_eq!([0, 60].map(|second| fleet.at(second, 0, 0).1), [0, 0]);
+    assert_eq!((fleet.state.rollout.as_ref().unwrap().roll_calls, fleet.at(61, 0, 0).1), (1, 1));
+}
+
+#[test]
+fn a_step_whose_parents_are_all_gone_is_planned_again() {
+    let mut fleet = Fleet { watched: 0, ..Fleet::new("0", survey(100, 0)) };
+    assert_eq!([0, 60].map(|second| fleet.at(second, 0, 0).1), [0, 0]);
+    fleet.aim_at("b");
+    assert_eq!(fleet.state.undecided().map(|attempt| attempt.revision), Some(revision("b")));
 }
 
 #[test]

@@ -161,8 +161,9 @@ fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_par
         // To retire a version. Only the cluster knows whether there is an earlier one.
         engine.grant_on(CRDS.0, &format!("{}/status", CRDS.1), name, &["patch"]);
         engine.grant_kind(parent, &["patch"]);
-        if program.has_before_delete() {
-            // A witness's owner reference names the version, and changing an owner takes the right to delete.
+        if program.has_before_delete() && crd["spec"]["versions"].get(1).is_some() {
+            // A witness's owner reference names the version, and changing an owner takes the right to delete. That
+            // reaches every Lease in the cluster, so it is only for a definition that says it has an old version.
             engine.grant("coordination.k8s.io", "leases", &["list", "patch", "delete"]);
         }
     }

@@ -87,7 +87,11 @@ impl Work {
             failures += 1;
             if failure.needs_a_person() || failures > 3 {
                 let lacks_a_right = failure.cause == Cause::Forbidden && !failure.is_final();
-                let advice = if lacks_a_right { "; `evenkeel rbac` prints the role to grant" } else { "" };
+                let advice = if lacks_a_right {
+                    "; `evenkeel rbac` prints the role to grant, while `crd.versions` lists the old version"
+                } else {
+                    ""
+                };
                 self.say(Some(format!("cannot {step}: {failure}{advice}")));
             }
             tokio::time::sleep(retry::delay(&failure, failures)).await;

@@ -14,8 +14,9 @@ const KEPT: [&str; 5] = ["ConfigMap/a", "Secret/a", "ConfigMap/b", "Secret/b", "
 
 /// Runs `v1alpha1`, with the parents `a` and `b`. The `Once` child of `a` has run and is gone.
 async fn start_on_alpha(world: &World, spec: &str) -> Engine {
-    world.write("rules.yaml", &sites("v1alpha1", "{}", spec));
+    world.write("rules.yaml", &sites("v1", "{versions: [{name: v1alpha1}]}", spec));
     limit_rights(world, |_| {}).await;
+    world.write("rules.yaml", &sites("v1alpha1", "{}", spec));
     let engine = world.start().await;
     engine.logs("reconciling").await;
     for name in ["a", "b"] {

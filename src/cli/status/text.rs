@@ -70,11 +70,15 @@ pub fn details(one: &Overview) -> String {
 /// All that is worth following, for a log.
 pub fn line(one: &Overview) -> String {
     let standing = &one.standing;
+    // While a rollout goes on, the message only repeats its progress.
+    let is_rolling =
+        |rollout: &Rollout| matches!(rollout.phase, Phase::Planning | Phase::Progressing | Phase::AwaitingApproval);
+    let has_news = one.stalled || one.ready == Some(false) && !standing.rollout.as_ref().is_some_and(is_rolling);
     let parts = [
         Some(verdict(one).to_owned()),
         standing.parents.as_ref().map(counts),
         standing.rollout.as_ref().map(|rollout| format!("rollout {}, {}", stage(rollout), moved(rollout))),
-        (one.ready == Some(false)).then(|| one.message.clone()),
+        has_news.then(|| one.message.clone()),
         approve_command(one).map(|command| format!("to approve: {command}")),
     ];
     plain(format!("{}: {}", one.name, Vec::from_iter(parts.into_iter().flatten()).join("; "))) + "\n"

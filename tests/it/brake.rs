@@ -135,3 +135,51 @@ async fn a_default_brake_stores_no_spec_and_one_that_cannot_be_stored_lets_nothi
     world.define(&misspelt(&app("one", "")));
     world.stands("BrakeTripped").await;
 }
+
+/// Runs an engine that may not read the input, until it has counted its parents as failing.
+async fn run_blind(world: &World) {
+    world.fail("secrets", Fault::Refuse(403), usize::MAX);
+    let engine = world.start().await;
+    engine.metric("evenkeel_parents error", |count| count == 3.0).await;
+    world.quiet().await;
+    drop(engine);
+    world.proxy.heal();
+}
+
+async fn fleet_with_an_input() -> (World, Engine, impl Fn(&str) -> String) {
+    let spec = |guards: &str| {
+        let input = "\n    inputs: [{id: tiers, apiVersion: v1, kind: Secret, name: tiers}]";
+        format!("{input}{}", app("one", guards).replace("when: ", "when: inputs.tiers.type != '' and "))
+    };
+    let world = World::with(&spec("brake: {maxDeletes: 1}")).await;
+    world.apply("{apiVersion: v1, kind: Secret, metadata: {name: tiers}}").await;
+    let engine = world.start_fleet(3).await;
+    world.until_data_left(3).await;
+    (world, engine, spec)
+}
+
+#[tokio::test]
+async fn an_edit_that_drops_the_brake_is_judged_by_it_though_reads_fail_at_first() {
+    let (world, engine, spec) = fleet_with_an_input().await;
+    drop(engine);
+    world.define(&misspelt(&spec("")));
+    run_blind(&world).await;
+    let engine = world.start().await;
+    engine.metric("evenkeel_parents", |count| count == 3.0).await;
+    world.quiet().await;
+    assert_eq!(world.data_uids().await.len(), 3);
+    world.stands("BrakeTripped").await;
+}
+
+#[tokio::test]
+async fn an_approval_outlasts_reads_that_fail() {
+    let (world, engine, spec) = fleet_with_an_input().await;
+    world.fail("DELETE", Fault::Refuse(500), usize::MAX);
+    world.define(&misspelt(&spec("brake: {maxDeletes: 1}")));
+    world.approve(&world.standing(|status| status["brake"]["waiting"] == 3).await).await;
+    world.requests_until(|requests| requests.iter().any(|request| request.method == "DELETE")).await;
+    drop(engine);
+    run_blind(&world).await;
+    let _engine = world.start().await;
+    world.until_data_left(0).await;
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     state::{Brake, Trip, random_id},
-    tally::{Demand, MAX_LOSERS},
+    tally::{Demand, MAX_LISTED, MAX_LOSERS},
 };
 use crate::{model::ShortDigest, program};
 
@@ -33,7 +33,10 @@ impl Brake {
         let Facts { demand, now, .. } = *facts;
         let all = || demand.batches.iter().flat_map(|batch| batch.losses.0.iter().map(move |key| (*key, batch)));
         let demanded: BTreeSet<_> = all().map(|(key, _)| key).collect();
-        self.granted.0.retain(|key| demanded.contains(key));
+        // A loss that does not show keeps its permit, as long as there is room to store that.
+        if !demand.has_gaps || MAX_LISTED < self.granted.0.union(&demanded).count() {
+            self.granted.0.retain(|key| demanded.contains(key));
+        }
         let waiting = Vec::from_iter(all().filter(|(key, _)| !self.granted.0.contains(key)));
         let weight = demand.unlisted + waiting.iter().map(|(_, batch)| batch.weight).sum::<u64>();
 

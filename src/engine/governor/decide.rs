@@ -87,7 +87,7 @@ impl Decider {
             let (demand, children, now) = (&tally.demand, tally.children, now.as_second());
             let is_clear = brake.judge(&brake::Facts { demand, children, cause, now, is_approved });
             brake.judged = Some(revision).filter(|_| !is_planning);
-            if is_clear && state.stable.is_none_or(|stable| stable == revision) {
+            if is_clear && !demand.has_gaps && state.stable.is_none_or(|stable| stable == revision) {
                 settle(&mut state.brake, edit);
             }
         }

@@ -18,7 +18,7 @@ use crate::{
 /// How many parents or objects a status names.
 pub const EXAMPLES: usize = 3;
 /// How many losses all shards together list, so that these and their permits fit in one ConfigMap.
-const MAX_LISTED: usize = 40_000;
+pub const MAX_LISTED: usize = 40_000;
 /// How many of the parents that tripped the brake are remembered.
 pub const MAX_LOSERS: usize = 5_000;
 
@@ -58,6 +58,8 @@ pub struct Demand {
     pub losers: ShortDigests,
     /// How many of the parents that tripped the brake cannot tell now what they are to lose.
     pub unsure: u64,
+    /// The requests of some parent fail, so it may have losses that do not show.
+    pub has_gaps: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,7 @@ impl Tally {
         demand.unlisted += other.demand.unlisted;
         demand.losers.0.extend(other.demand.losers.0);
         demand.unsure += other.demand.unsure;
+        demand.has_gaps |= other.demand.has_gaps;
         fill_up(&mut demand.examples, other.demand.examples);
     }
 }
@@ -167,5 +170,6 @@ fn demand(census: &Census, granted: &ShortDigests, trip: Option<&Trip>, shards: 
         examples,
         losers: ShortDigests(losers.take(MAX_LOSERS / shards).map(|one| one.id).collect()),
         unsure: census.notable.iter().filter(|one| one.detail.is_unsure && tripped_it(one)).count() as u64,
+        has_gaps: census.notable.iter().any(|one| one.health == Health::Error),
     }
 }

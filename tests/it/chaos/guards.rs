@@ -66,7 +66,7 @@ impl Terms {
                     let has_soaked = moved.get(parent).is_some_and(|at| SOAK <= sent.at.duration_since(*at));
                     (leeway.deletes < deleted.len())
                         .then_some("it is more than may go")
-                        .or((edits > 0 && !has_soaked).then_some("its parent has not soaked"))
+                        .or((leeway.moves > 0 && !has_soaked).then_some("its parent has not soaked"))
                 }
             };
             breaches.extend(breach.map(|why| format!("seed {}: {sent:?}: {why}, under {leeway:?}", self.seed)));
@@ -98,6 +98,15 @@ pub async fn fleet_with_faults(world: &World, seed: u64, interruption: impl Futu
         (Rng::with_seed(seed), Terms { seed, id: world.id.clone(), leeway: vec![], edits: vec![] });
     let mut run = Run { world, engine, interruption: (random.usize(1..=5), Some(interruption)), random, terms };
 
+    // The brake would let this one delete go, so only the rollout keeps the data of the canary, which never soaks.
+    run.edit(&app("slow", &undoing).replace("'gold'", "'gold' and parent.metadata.name != 'p0'"));
+    run.endure(|status| status["reason"] == "RolledBack").await;
+    world.field("ConfigMap/p0", "/data/version", "one").await;
+    world.define(&app("one", &undoing));
+    world.stands("Running").await;
+    all_ready(world, PARENTS).await;
+    run.terms.edits.push(Timestamp::now());
+
     // One more than the limit is unwanted by its parent, and then wanted again.
     for (tier, reason) in [("iron", "BrakeTripped"), ("gold", "Running")] {
         run.allow(0, LIMIT);
@@ -107,11 +116,6 @@ pub async fn fleet_with_faults(world: &World, seed: u64, interruption: impl Futu
         }
         run.endure(|status| status["reason"] == reason).await;
     }
-    all_ready(world, PARENTS).await;
-
-    run.edit(&misspelt(&app("slow", &undoing)));
-    run.endure(|status| status["rollout"]["phase"] == "RolledBack" && status["brake"].is_null()).await;
-    world.field("ConfigMap/p0", "/data/version", "one").await;
     all_ready(world, PARENTS).await;
 
     run.edit(&misspelt(&app("two", &gated)));

@@ -689,7 +689,7 @@ spec:
                     description: Tells this rollout from another one of the same revision. A rollback by hand names it.
                     type: string
                   moved:
-                    description: How many of the affected parents run the new revision.
+                    description: How many of the affected parents have left the stable revision.
                     type: integer
                   phase:
                     description: |-

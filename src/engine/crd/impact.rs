@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -132,10 +133,14 @@ impl<'a> Walk<'a, '_> {
         keeps_unknown: bool,
     ) -> Map<String, Value> {
         let (mut is, is_resource) = (Map::new(), place.field.is_empty() || place.new[EMBEDDED] == true);
+        let becomes_resource = !place.field.is_empty() && is_resource && place.old[EMBEDDED] != true;
         for (key, value) in was {
             let (old, given) = (schema_of(place.old, key).unwrap_or(&Value::Null), place.given.field(place.old, key));
             let is_exempt = is_resource && matches!(key.as_str(), "apiVersion" | "kind" | "metadata");
             match schema_of(place.new, key).filter(|_| !is_exempt) {
+                None if is_exempt && becomes_resource => {
+                    is.extend(self.coerce(place.name_of(key), key, value).map(|kept| (key.clone(), kept)));
+                }
                 None if is_exempt || keeps_unknown => _ = is.insert(key.clone(), value.clone()),
                 Some(new) if !value.is_null() || !new.is_object() || new["nullable"] == true => {
                     let inner = Place { field: place.name_of(key), old, new, given, keeps_unknown: false };
@@ -152,6 +157,28 @@ impl<'a> Walk<'a, '_> {
             }
         }
         is
+    }
+
+    /// What stays of the `apiVersion`, `kind` or `metadata` of an embedded resource. Whatever the schema says, the
+    /// server drops all that does not fit its own types for them.
+    fn coerce(&mut self, field: String, key: &str, value: &Value) -> Option<Value> {
+        match value {
+            Value::String(_) if key != "metadata" => Some(value.clone()),
+            Value::Object(metadata) if key == "metadata" => {
+                let (kept, lost): (Map<_, _>, Map<_, _>) = metadata.clone().into_iter().partition(|(key, value)| {
+                    let alone = json!({key: value});
+                    serde_json::from_value::<ObjectMeta>(alone.clone()).is_ok_and(|read| json!(read) == alone)
+                });
+                let place = Place { field, ..Place::root(&Value::Null, &Value::Null) };
+                let lost = lost.iter().filter(|(_, value)| !value.is_null());
+                self.impact.harms.extend(lost.map(|(key, _)| Harm { field: place.name_of(key), breaks: None }));
+                Some(kept.into())
+            }
+            _ => {
+                self.impact.harms.extend((!value.is_null()).then_some(Harm { field, breaks: None }));
+                None
+            }
+        }
     }
 
     /// With the defaults of its own fields. The server has checked that it is valid.

@@ -30,6 +30,12 @@ const CASES: &str = r#"
 - [{ANY: true}, {type: object, additionalProperties: true}, {b: 1, c: {d: 1}}, [a.c.d erased]]
 - [{ANY: true}, {type: object, additionalProperties: false}, {b: 1}, ['a additionalProperties: false']]
 - [{ANY: true}, {type: object, additionalProperties: {type: string}}, {b: x, c: 1}, ['a[*] type: string']]
+- - {ANY: true}
+  - {ANY: true, RESOURCE: true}
+  - {apiVersion: v1, kind: 1, b: 1, metadata: {name: x, creationTimestamp: null, foo: x, labels: {b: 1}, annotations: {b: x}}}
+  - [a.kind erased, a.metadata.foo erased, a.metadata.labels erased, 'a RESOURCE: true?']
+- [{ANY: true}, {ANY: true, RESOURCE: true}, {metadata: x}, [a.metadata erased, 'a RESOURCE: true?']]
+- [{RESOURCE: true}, {RESOURCE: true, minProperties: 1}, {kind: K, metadata: {name: x}}, []]
 - [{type: string, nullable: true}, {type: string}, null, [a erased]]
 - [{type: string, nullable: true}, {type: string, nullable: true, minLength: 1}, null, []]
 - [{ANY: true}, {type: array, items: {type: string}}, [null], ['a[*] type: string']]
@@ -68,7 +74,7 @@ const CASES: &str = r#"
 fn cases() -> Vec<(Value, Value, Value, Vec<String>)> {
     let text =
         CASES.replace("ANY", "x-kubernetes-preserve-unknown-fields").replace("RULES", "x-kubernetes-validations");
-    serde_json::from_value(parse(&text)).unwrap()
+    serde_json::from_value(parse(&text.replace("RESOURCE", "x-kubernetes-embedded-resource"))).unwrap()
 }
 
 #[test]

@@ -87,7 +87,12 @@ async fn a_test_upgrades_its_definition_on_the_least_role_across_restarts_and_un
       edit: [{rename: memos, patch: {previousNames: [notes]}}]
       expect:
         - {<<: *page, metadata: {name: page, labels: {evenkeel.dev/definition: memos}}, $assert: self.metadata.uid == before.metadata.uid}
-      expectDefinition: [{definition: notes, ready: true}]");
+      expectDefinition: [{definition: notes, ready: true}]
+    - name: so does one that comes while the engine is down
+      restart: true
+      edit: [{rename: jottings, patch: {previousNames: [memos]}}]
+      expect:
+        - {<<: *page, metadata: {name: page, labels: {evenkeel.dev/definition: jottings}}, $assert: self.metadata.uid == before.metadata.uid}");
     assert!(folder.run("test . --rbac --chaos --seed 1").await.exits(0).stdout.ends_with("2 passed, 0 failed\n"));
 }
 

@@ -88,7 +88,7 @@ async fn start_engine(
     running: &mut JoinSet<()>,
     advanced: Duration,
 ) -> Result<Arc<Shared>, Error> {
-    let mut settings = Settings::default();
+    let mut settings = Settings { register: Some(account::REGISTER.to_owned()), ..Settings::default() };
     settings.reconcile_timeout = case.chaos.map_or(settings.reconcile_timeout, |_| SHORT_PASS);
     let engine = Engine::new(connect(proxy.kubeconfig.clone()).await?, settings);
     let (shared, source) = (engine.shared.clone(), definitions.source());

@@ -75,6 +75,12 @@ impl Connection {
         &self.config.default_namespace
     }
 
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        let mut other = self.clone();
+        namespace.clone_into(&mut other.config.default_namespace);
+        other
+    }
+
     /// A client with connections of its own, which the current runtime drives.
     pub fn another_client(&self) -> Result<Api, ConnectError> {
         client(self.config.clone(), &self.stats)

@@ -3,8 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::Value;
 use tokio::sync::mpsc;
 
+pub use super::crd::Rival;
 use super::{
     crd::{self, Objection},
     definition::Running,
@@ -22,7 +24,10 @@ use super::{
 use crate::{
     cluster::{Api, Connection, Wake},
     definition::OnImmutable,
-    model::{Cause, Crd, Detail, Doubt, Failure, FieldPath, Object, ObjectRef, Seen, ShortDigest, builtin},
+    model::{
+        Cause, Crd, Detail, Doubt, Failure, FieldPath, Object, ObjectRef, Seen, Selector, ShortDigest, builtin, items,
+        names,
+    },
     plan::{
         self, Action, Backoff, Budget, Identity, Lookup, LossKind, Marker, Method, Next, Op, Pass, Plan, Recall, Reply,
         Request, Subject, World, predict, predict_write, standalone,
@@ -125,7 +130,15 @@ impl Preview {
         Self { shared, wakes, interests: Interests::default() }
     }
 
-    /// What would become of the CRD of `parent.crd`.
+    pub fn connection(&self) -> &Connection {
+        &self.shared.connection
+    }
+
+    pub async fn crd_rival(&self, program: &Program) -> Result<Option<Rival>, Failure> {
+        Rival::of(&self.shared, program).await
+    }
+
+    /// What would become of the CRD of `parent.crd`, if it has no rival.
     pub async fn crd_change(&self, program: &Program, probe: Probe) -> Result<Option<Change>, Failure> {
         let Some(desired) = &program.parent.crd else { return Ok(None) };
         let (api, kind) = (self.shared.connection.api.dry(), builtin::of::<CustomResourceDefinition>());
@@ -184,6 +197,32 @@ impl Preview {
     pub fn parents(&self, Prepared(running): &Prepared) -> Vec<ObjectRef> {
         let kind = &running.revision.kinds.parent;
         running.definition.parent_keys().iter().map(|key| kind.object(key.namespace(), key.name())).collect()
+    }
+
+    /// Whether a parent, a child or the CRD shows that an engine has run the definition. A `false` proves nothing.
+    pub async fn has_run(&self, Prepared(running): &Prepared) -> Result<bool, Failure> {
+        let (definition, program) = (&running.definition, &running.revision.program);
+        let is_ours = |manager: &Value| program.slugs().any(|slug| *manager == slug.manager());
+        let has_marks = |object: &Object| {
+            items(&object["metadata"]["managedFields"]).iter().any(|entry| is_ours(&entry["manager"]))
+                || program.slugs().any(|slug| object.has_finalizer(&slug.finalizer()))
+        };
+        let on_parents = definition.parents.iter().any(|interest| {
+            let keys = interest.watch.keys(&program.parent.selector, &program.slug);
+            let is_marked = |seen| matches!(seen, Seen::Present(parent) if has_marks(&parent));
+            interest.watch.read(|store| keys.iter().any(|key| is_marked(store.get(key)))).unwrap_or(false)
+        });
+        let ours = Selector::label(names::DEFINITION_LABEL, program.slugs().map(|it| it.as_str().to_owned()).collect());
+        let has_children =
+            definition.children.values().flatten().any(
+                |watch| matches!(watch.read(|store| store.select(None, &ours)), Ok(Ok(found)) if !found.is_empty()),
+            );
+        if on_parents || has_children || program.parent.crd.is_none() {
+            return Ok(on_parents || has_children);
+        }
+        let kind = builtin::of::<CustomResourceDefinition>();
+        let crd = kind.object(None, &running.revision.kinds.parent.resource());
+        Ok(self.shared.connection.api.get(&kind, &crd).await?.as_ref().is_some_and(has_marks))
     }
 
     /// The plan for the cluster as it is.

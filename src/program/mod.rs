@@ -189,6 +189,11 @@ pub fn revision_spec(spec: &Value) -> Value {
 }
 
 impl Program {
+    /// Its own, and those of its previous names.
+    pub fn slugs(&self) -> impl Iterator<Item = &Slug> {
+        [&self.slug].into_iter().chain(self.previous_names.iter().map(|previous| &previous.slug))
+    }
+
     pub fn child(&self, id: &str) -> Option<&Child> {
         self.children.iter().find(|child| child.id == id)
     }

@@ -206,3 +206,35 @@ async fn the_crd_guard_gives_its_verdict_in_every_format_with_and_without_dry_ru
         assert!(page.contains(&sentence) && page.contains("spec.used"), "{page}");
     }
 }
+
+#[tokio::test]
+async fn the_ledger_is_found_through_the_reconciler_or_else_the_gate_does_not_pass() {
+    let (world, _turn) = crate::sources::alone().await;
+    world.define(ONE_CHILD);
+    let elsewhere = async |flags: &[&str]| {
+        let kubeconfig = world.proxy.kubeconfig.to_str().unwrap();
+        run(&[&["diff", world.rules(), "--kubeconfig", kubeconfig], flags].concat()).await
+    };
+    let new = elsewhere(&["--fail-on-delete"]).await.exits(0).stderr;
+    assert!(new.contains("no ledger in the namespace default") && new.contains("unless it is new"), "{new}");
+
+    world.apply(&things("$ID", ONE_CHILD)).await;
+    let engine = crate::sources::start_on_reconcilers(&world).await;
+    world.thing("a", "{value: 1}").await;
+    world.is("Thing/a", "Ready").await;
+    world.field("Reconciler/$ID", "/status/revisions/namespace", world.id.as_str()).await;
+    drop(engine);
+    world.define("\n    children: []");
+    for flags in [&["--fail-on-delete"][..], &["--fail-on-delete", "-n", "wrong"]] {
+        assert!(elsewhere(flags).await.exits(1).stdout.contains("DELETE ConfigMap"));
+    }
+
+    world.patch("Reconciler/$ID", "{metadata: {finalizers: null}}").await;
+    world.delete("Reconciler/$ID").await;
+    for format in ["text", "markdown", "json"] {
+        let told = elsewhere(&["--fail-on-delete", "-o", format]).await.exits(2).stdout;
+        assert!(told.contains("it has run, but has no ledger in the namespace default"), "{told}");
+    }
+    elsewhere(&[]).await.exits(0);
+    diff(&world, "--fail-on-delete").await.exits(1);
+}

@@ -41,8 +41,8 @@ fn totals(report: &Report) -> String {
         (number, verb) if fate.is_loss() => Some(format!("**{number} to {verb}**")),
         (number, verb) => Some(format!("{number} to {verb}")),
     });
-    let totals =
-        if report.entries.is_empty() { "No differences".to_owned() } else { Vec::from_iter(totals).join(", ") };
+    let none = if report.may_miss_deletions() { "No known differences" } else { "No differences" };
+    let totals = if report.entries.is_empty() { none.to_owned() } else { Vec::from_iter(totals).join(", ") };
     format!("{totals}, across {}.", count(report.parents, "parent"))
 }
 

@@ -1,6 +1,7 @@
 //! `diff`: what definitions would do to a cluster.
 
 mod entry;
+mod home;
 mod json;
 mod likeness;
 mod markdown;
@@ -30,7 +31,7 @@ pub struct Args {
     /// Markdown fits in a comment on a pull request
     #[arg(short, long, value_enum, default_value = "text")]
     output: Format,
-    /// Exit with 1 only if something would be deleted, replaced or withdrawn
+    /// Exit with 1 only if something would be deleted, replaced or withdrawn, and with 2 if that is unknown
     #[arg(long)]
     fail_on_delete: bool,
     /// Send no dry runs, so that rights to read are enough; Recreates and the server's refusals stay unknown
@@ -56,13 +57,17 @@ pub async fn run(args: Args) -> Outcome {
     let (connection, probe) =
         if args.read_only { (connection.only_as_itself(), Probe::Prediction) } else { (connection, Probe::DryRun) };
     let mut survey = Survey {
-        preview: Preview::new(connection, rules.programs()),
+        preview: Preview::new(connection.clone(), rules.programs()),
         probe,
         parents_in: args.parents_in,
         default_brake: args.default.brake,
         report: Report { is_read_only: args.read_only, ..Report::default() },
     };
     for program in rules.programs() {
+        let home = home::find(&connection, args.target.namespace.is_some(), program).await?;
+        if home.namespace() != survey.preview.connection().namespace() {
+            survey.preview = Preview::new(home, rules.programs());
+        }
         survey.add(program).await?;
     }
     let report = survey.report;
@@ -76,5 +81,9 @@ pub async fn run(args: Args) -> Outcome {
     if let errors @ 1.. = report.errors().count() {
         return Err(format!("a run would meet {}", output::count(errors, "error")).into());
     }
-    exit_code(!report.entries.iter().any(|entry| !args.fail_on_delete || entry.fate.is_loss()))
+    let fails = report.entries.iter().any(|entry| !args.fail_on_delete || entry.fate.is_loss());
+    if args.fail_on_delete && !fails && report.may_miss_deletions() {
+        return Err("without the ledger it is unknown whether anything would be deleted".into());
+    }
+    exit_code(!fails)
 }

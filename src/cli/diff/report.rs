@@ -39,6 +39,10 @@ impl Report {
         self.notes.iter().filter(|note| !note.is_error).map(|note| &*note.text)
     }
 
+    pub fn may_miss_deletions(&self) -> bool {
+        self.verdicts.iter().flat_map(|verdicts| &verdicts.missing_ledger).any(|missing| missing.has_run)
+    }
+
     pub fn count(&self, fate: Fate) -> usize {
         self.entries.iter().filter(|entry| entry.fate == fate).count()
     }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::{
     entry::{Entry, Parent},
+    home,
     report::{Note, Report},
-    verdict::{BrakeVerdict, GuardVerdict, Origin, Tally, Verdict, Verdicts},
+    verdict::{BrakeVerdict, GuardVerdict, MissingLedger, Origin, Tally, Verdict, Verdicts},
 };
 use crate::{
-    engine::preview::{Prepared, Preview, Probe, Simulation},
-    model::{Failure, ObjectRef},
+    engine::preview::{Prepared, Preview, Probe, Rival, Simulation},
+    model::{Cause, Failure, ObjectRef},
     plan::{Class, Reason},
     program::{Brake, Program},
 };
@@ -24,22 +25,48 @@ pub struct Survey {
 
 impl Survey {
     pub async fn add(&mut self, program: &Arc<Program>) -> Result<(), Failure> {
-        let crd = self.preview.crd_change(program, self.probe).await?;
+        let crd = match self.preview.crd_rival(program).await? {
+            None => self.preview.crd_change(program, self.probe).await?,
+            Some(Rival::Foreign(other)) => {
+                self.report
+                    .note(format!("{}: the CRD {other} serves this kind already, and is used as it is", program.name));
+                None
+            }
+            Some(Rival::Own(problem)) => {
+                self.report.notes.push(Note { text: format!("{}: {}", program.name, problem.message), is_error: true });
+                None
+            }
+        };
         let prepared = self.preview.prepare(program, crd.as_ref().and_then(|change| change.after.as_ref())).await?;
         if prepared.is_none() && crd.is_none() {
             self.report
                 .note(format!("{}: {} is not served, so there are no parents", program.name, program.parent.kind));
         }
-        let mut verdicts = Verdicts { name: program.name.clone(), brake: None, crd_guard: None };
+        let mut verdicts = Verdicts { name: program.name.clone(), brake: None, crd_guard: None, missing_ledger: None };
         if let Some(crd) = crd {
             verdicts.crd_guard = Some(self.crd_guard(program).await);
             self.report.entries.push(Entry::new(&program.name, None, crd));
         }
         if let Some(prepared) = prepared {
-            verdicts.brake = self.add_parents(program, &prepared).await?;
+            verdicts.missing_ledger = self.missing_ledger(program, &prepared).await?;
+            verdicts.brake = self.add_parents(program, &prepared, verdicts.missing_ledger.as_ref()).await?;
         }
         self.report.verdicts.push(verdicts);
         Ok(())
+    }
+
+    async fn missing_ledger(
+        &mut self,
+        program: &Program,
+        prepared: &Prepared,
+    ) -> Result<Option<MissingLedger>, Failure> {
+        let connection = self.preview.connection();
+        if home::has_ledger(connection, program).await? {
+            return Ok(None);
+        }
+        let missing = MissingLedger::new(connection.namespace(), self.preview.has_run(prepared).await?);
+        self.report.note(format!("{}: {}", program.name, missing.message));
+        Ok(Some(missing))
     }
 
     async fn crd_guard(&self, program: &Program) -> GuardVerdict {
@@ -54,10 +81,20 @@ impl Survey {
         GuardVerdict { verdict, message, approval }
     }
 
-    async fn add_parents(&mut self, program: &Program, prepared: &Prepared) -> Result<Option<BrakeVerdict>, Failure> {
+    async fn add_parents(
+        &mut self,
+        program: &Program,
+        prepared: &Prepared,
+        missing_ledger: Option<&MissingLedger>,
+    ) -> Result<Option<BrakeVerdict>, Failure> {
         let own = program.brake.map(|brake| (Origin::Definition, brake));
         let written = own.or(self.default_brake.map(|brake| (Origin::Default, brake)));
-        let stored = self.preview.brake_in_force(program).await;
+        let stored = match self.preview.brake_in_force(program).await {
+            Ok(None) if missing_ledger.is_some_and(|missing| missing.has_run) => {
+                Err(Failure::new(Cause::Invalid, "the engine's records were not found"))
+            }
+            found => found,
+        };
         let has_brake = written.is_some() || matches!(stored, Ok(Some(_)));
         let mut tally = Tally::default();
         for parent in self.preview.parents(prepared) {

@@ -13,6 +13,30 @@ pub struct Verdicts {
     pub brake: Option<BrakeVerdict>,
     /// `None` if its CRD does not change.
     pub crd_guard: Option<GuardVerdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing_ledger: Option<MissingLedger>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct MissingLedger {
+    /// Where it was looked for.
+    namespace: String,
+    /// Otherwise the definition may simply be new.
+    pub has_run: bool,
+    pub message: String,
+}
+
+impl MissingLedger {
+    pub fn new(namespace: &str, has_run: bool) -> Self {
+        let (fact, advice) =
+            if has_run { ("it has run, but has", "give") } else { ("it has", "unless it is new, give") };
+        let message = format!(
+            "{fact} no ledger in the namespace {namespace}, so the kinds that it has dropped and the brake in force \
+             are unknown; {advice} the engine's namespace with -n"
+        );
+        Self { namespace: namespace.to_owned(), has_run, message }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -145,7 +169,13 @@ impl Verdicts {
         let brake = self.brake.as_ref().and_then(|brake| {
             Some(Statement { definition, verdict: brake.verdict, sentence: brake.sentence()?, detail: None })
         });
-        guard.into_iter().chain(brake)
+        let ledger = self.missing_ledger.as_ref().filter(|missing| missing.has_run).map(|missing| Statement {
+            definition,
+            verdict: Verdict::Unknown,
+            sentence: "deletions may be missing here".to_owned(),
+            detail: Some(&missing.message),
+        });
+        ledger.into_iter().chain(guard).chain(brake)
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     hold::Hold,
     lookout::Lookout,
     migration::Migration,
+    rival::Rival,
     versions,
 };
 use crate::{
@@ -36,6 +37,8 @@ pub struct Keeper {
     checked: Option<(Option<String>, Option<String>)>,
     pub written_at: Option<Instant>,
     hold: Option<Hold>,
+    /// The definition has changed the plural of its own CRD.
+    new_plural: Option<Problem>,
     /// The versions that the CRD has, and the definition no longer names.
     retiring: Vec<String>,
     migration: Option<Migration>,
@@ -56,6 +59,13 @@ pub struct Obstacle {
     pub problem: Option<Problem>,
     /// Otherwise the CRD was once written from this revision, which may therefore run.
     pub bars_the_start: bool,
+}
+
+impl Obstacle {
+    /// With nothing to run in its place, the definition goes on with the CRD as it is rather than stop serving.
+    fn of_plural(problem: Problem, has_stand_in: bool) -> Self {
+        Self { problem: Some(problem), bars_the_start: has_stand_in }
+    }
 }
 
 impl Keeper {
@@ -112,6 +122,13 @@ impl Keeper {
         program: &Program,
         has_stand_in: bool,
     ) -> Result<Option<Obstacle>, Setback> {
+        if let Some(rival) = Rival::of(shared, program).await.map_err(during("read the CRD"))? {
+            self.wait = None;
+            return Ok(match rival {
+                Rival::Own(problem) => Some(Obstacle::of_plural(problem, has_stand_in)).filter(|it| it.bars_the_start),
+                Rival::Foreign(_) => None,
+            });
+        }
         let unwritten = unwritten(shared, program, has_stand_in).await.map_err(during("read the CRD"))?;
         let (now, earlier) = (Instant::now(), self.wait.take());
         let Some(crd) = unwritten else { return Ok(None) };
@@ -131,7 +148,12 @@ impl Keeper {
         Ok(Some(Obstacle { problem, bars_the_start: true }))
     }
 
-    pub async fn keep(&mut self, shared: &Shared, program: &Program) -> Result<Option<Obstacle>, Setback> {
+    pub async fn keep(
+        &mut self,
+        shared: &Shared,
+        program: &Program,
+        has_stand_in: bool,
+    ) -> Result<Option<Obstacle>, Setback> {
         self.wait = None;
         let seen = shared.kinds.crd_revision(&program.parent.kind.id);
         let is_seen = |(before, written): &(_, _)| *before == seen || seen.is_some() && *written == seen;
@@ -144,7 +166,8 @@ impl Keeper {
         self.migration.take_if(|_| self.retiring.is_empty());
         let obstacle =
             |hold: &Hold| Obstacle { problem: Some(hold.problem(&program.name)), bars_the_start: hold.is_of_an_edit };
-        Ok(self.hold.as_ref().map(obstacle))
+        let of_plural = self.new_plural.clone().map(|problem| Obstacle::of_plural(problem, has_stand_in));
+        Ok(of_plural.or(self.hold.as_ref().map(obstacle)))
     }
 
     /// Gives the revision that it has written, if any.
@@ -154,6 +177,17 @@ impl Keeper {
         let served = async || {
             shared.kinds.resolve(&program.parent.kind).await.map_err(during(format!("look up {}", program.parent.kind)))
         };
+        let rival = Rival::of(shared, program).await.map_err(during(format!("look up {}", program.parent.kind)))?;
+        self.new_plural = None;
+        if let Some(rival) = rival {
+            match rival {
+                Rival::Own(problem) => self.new_plural = Some(problem),
+                Rival::Foreign(other) => {
+                    tracing::warn!(definition, object = %reference, "the CRD {other} serves this kind already; using it as it is");
+                }
+            }
+            return self.leave_alone();
+        }
         let live = match api.get(&kind, &reference).await {
             Err(failure) if failure.cause == Cause::Forbidden && served().await?.is_some() => {
                 tracing::warn!(definition, object = %reference, "no right to manage the CRD; using it as it is");
@@ -161,11 +195,6 @@ impl Keeper {
             }
             other => other.map_err(during(format!("read {reference}")))?,
         };
-        // The server would never establish a second CRD for the kind.
-        if let Some(other) = served().await?.map(|kind| kind.resource()).filter(|other| *other != reference.name) {
-            tracing::warn!(definition, object = %reference, "the CRD {other} serves this kind already; using it as it is");
-            return self.leave_alone();
-        }
         if !may_write(shared, program, live.as_ref()).await.map_err(during("read a ledger"))? {
             tracing::info!(definition, object = %reference, "the CRD was made by someone else; using it as it is");
             return self.leave_alone();
@@ -225,11 +254,9 @@ async fn unwritten(shared: &Shared, program: &Program, counts_any_change: bool) 
         Err(failure) if failure.cause == Cause::Forbidden => return Ok(None),
         other => other?,
     };
-    let served = shared.kinds.resolve(&program.parent.kind).await?;
     let write = standalone::crd(&versions::for_now(desired, live.as_ref()), &program.slug, &kind, live.as_ref());
     let is_unwritten = write.is_some_and(|op| is_new(&op, live.as_ref()))
         && (counts_any_change || live.as_ref().is_some_and(|live| guard::may_harm(desired, live)))
-        && served.is_none_or(|kind| kind.resource() == reference.name)
         && may_write(shared, program, live.as_ref()).await?;
     Ok(is_unwritten.then_some(reference.name))
 }

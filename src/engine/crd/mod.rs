@@ -9,6 +9,7 @@ mod keeper;
 mod lookout;
 mod migration;
 mod probe;
+mod rival;
 mod versions;
 mod widening;
 
@@ -18,5 +19,6 @@ mod tests;
 pub use self::{
     guard::{Means, Objection, judge},
     keeper::{Keeper, may_write},
+    rival::Rival,
     versions::for_now,
 };

@@ -246,7 +246,7 @@ impl Supervisor {
         let keeps_crd = candidate.successor.is_none() || parent.is_none();
         let obstacle = match () {
             () if keeps_crd && is_leading && shared.settings.shard.is_first() => {
-                candidate.crd.keep(&shared, &program).await?
+                candidate.crd.keep(&shared, &program, predecessor.is_some()).await?
             }
             () if predecessor.is_some() || !candidate.has_started => {
                 candidate.crd.await_writer(&shared, &program, predecessor.is_some()).await?

@@ -250,3 +250,28 @@ async fn a_crd_from_before_the_reason_column_gets_it_without_a_look_at_the_paren
     assert_eq!(world.take_writes().await, [world.localise("PATCH customresourcedefinitions/sites.example.com")]);
     world.field(CRD, "/spec/versions/0/additionalPrinterColumns/1/name", "Reason").await;
 }
+
+#[tokio::test]
+async fn a_new_plural_holds_the_edit_back_and_makes_no_second_crd() {
+    const WHY: &str = "its plural cannot change to `places`";
+    let world = World::new().await;
+    let renamed = edition(2, SIZE).replace("crd: {", "crd: {plural: places, ");
+    let engine = start(&world, &edition(1, ""), &[]).await;
+    site(&world, "a", "{value: first}").await;
+    world.is("Site/a", "Ready").await;
+    for (index, edit) in [renamed.clone(), renamed.replace("example.com/v1", "example.com/v2")].iter().enumerate() {
+        world.write("rules.yaml", edit);
+        engine.logs_times(WHY, index + 1).await;
+        let told = world.command(&["diff", world.rules()]).await.exits(2).stderr;
+        assert!(told.contains(WHY), "{told}");
+        world.patch("Site/a", &format!("{{spec: {{value: v{index}}}}}")).await;
+        assert_eq!(world.field("ConfigMap/a", "/data/value", format!("v{index}")).await["data"]["edition"], "1");
+    }
+    assert_eq!(world.get("CustomResourceDefinition/places.example.com").await, Value::Null);
+
+    // Where the CRD is someone else's, its plural is no obstacle.
+    world.patch(CRD, "{metadata: {labels: {evenkeel.dev/definition: null}}}").await;
+    world.write("rules.yaml", &renamed);
+    world.field("ConfigMap/a", "/data/edition", "2").await;
+    world.command(&["diff", world.rules()]).await.exits(0);
+}

@@ -1,5 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
+use serde::Deserialize;
+
 use super::{
     Error, Outcome, exit_code,
     output::{self, BOLD, DIM, GREEN, RED, YELLOW, paint, plain},
@@ -7,7 +9,12 @@ use super::{
 };
 use crate::{
     cluster::{Connection, Target},
-    engine::{ledger, preview::Preview, source},
+    engine::{
+        ledger,
+        preview::Preview,
+        source,
+        standing::{Phase, Standing},
+    },
     model::{Cause, Kind, Object, ObjectRef, Selector, condition, items, kstatus, names},
     plan::{Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request},
     program::Program,
@@ -35,6 +42,7 @@ fn parse_parent(text: &str) -> Result<(String, String), &'static str> {
 pub async fn run(args: Args) -> Outcome {
     let given = (!args.rules.is_empty()).then(|| rules::load(&args.rules)).transpose()?;
     let connection = Connection::open(&args.target).await?;
+    let mut held_back = vec![];
     let programs: Vec<Arc<Program>> = match given {
         Some(rules) => rules.programs().cloned().collect(),
         None => {
@@ -47,6 +55,8 @@ pub async fn run(args: Args) -> Outcome {
                     }
                     listed => listed?,
                 };
+            held_back
+                .extend(objects.iter().filter(|object| is_held_back(object)).map(|object| object.name().to_owned()));
             objects.iter().filter_map(|object| Some(source::cluster::compile(object).ok()?.0)).collect()
         }
     };
@@ -71,6 +81,10 @@ pub async fn run(args: Args) -> Outcome {
     let programs: Vec<_> = programs.iter().filter(|program| program.parent.kind.id == kind.id).collect();
     for program in &programs {
         text += &format!("\ndefinition {}\n", paint(BOLD, &program.name));
+        if held_back.contains(&program.name) {
+            let caveat = "this plan is of the newest spec, which a rollout, the brake or the CRD guard holds back";
+            text += &format!("{}\n", paint(YELLOW, format!("{caveat}; see `evenkeel status {}`", program.name)));
+        }
         let lines = match preview.prepare(program, None).await? {
             Some(prepared) => planned(&preview.plan(&prepared, &reference).await?),
             None => vec![paint(YELLOW, format!("{} is not served", program.parent.kind))],
@@ -82,6 +96,12 @@ pub async fn run(args: Args) -> Outcome {
         output::note("no definition for this kind is in the cluster; name its RULES to see what each child waits for");
     }
     output::styled(&text).and(exit_code(true))
+}
+
+fn is_held_back(reconciler: &Object) -> bool {
+    Standing::deserialize(&reconciler["status"]).is_ok_and(|standing| {
+        standing.pending_approval.is_some() || standing.rollout.is_some_and(|rollout| rollout.phase != Phase::Complete)
+    })
 }
 
 fn heading(reference: &ObjectRef, parent: &Object) -> String {

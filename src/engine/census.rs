@@ -2,11 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::lineup::{Lineup, Staged};
+use super::lineup::Lineup;
 use crate::{
     cluster::Key,
     model::{self, Object, ShortDigest},
-    plan::{Health, Loss, Plan},
+    plan::{ChildState, Health, Loss, Plan, Reason},
     program::Program,
 };
 
@@ -63,7 +63,7 @@ impl Account {
         let health = health(program, plan, parent);
         let detail = (health != Health::Ready || !losses.is_empty()).then(|| {
             let (reason, message) = trouble(health, plan, parent);
-            let is_unsure = !parent.is_terminating() && (plan.owned.is_none() || !plan.problems.is_empty());
+            let is_unsure = !parent.is_terminating() && is_unsure(plan);
             Arc::new(Detail { reason, message: shortened(&message), losses, is_unsure })
         });
         Self { health, is_leaving: parent.is_terminating(), children: plan.owned, detail }
@@ -78,6 +78,18 @@ impl Account {
     pub fn losses(&self) -> &[Loss] {
         self.detail.as_ref().map_or(&[], |detail| &detail.losses)
     }
+}
+
+/// Trouble with a child that does render, such as a refused write, hides no loss.
+fn is_unsure(plan: &Plan) -> bool {
+    let hides = |reason: &Reason| {
+        matches!(reason, Reason::RenderError | Reason::ReadFailed | Reason::Forbidden | Reason::Timeout)
+    };
+    let lost: HashSet<_> = plan.losses.iter().map(|loss| &loss.object).collect();
+    plan.owned.is_none()
+        || plan.problems.iter().any(|problem| hides(&problem.reason))
+        || plan.children.iter().any(|child| child.state == ChildState::Blocked && child.desired.is_none())
+        || plan.kept.iter().any(|kept| !lost.contains(&kept.object))
 }
 
 fn trouble(health: Health, plan: &Plan, parent: &Object) -> (String, String) {
@@ -104,6 +116,10 @@ pub enum Exposure {
     Entered,
     /// That pass has changed something. The survey may not know it as ready, or at all.
     Touched,
+    /// It may have moved before this process began.
+    Forgotten,
+    /// It did, and the two revisions differ about it.
+    Inferred,
 }
 
 /// All that is known of how one parent is doing.
@@ -117,7 +133,7 @@ pub struct Dossier {
 
 impl Dossier {
     pub fn new(is_awaited: bool) -> Self {
-        Self { is_awaited, ..Self::default() }
+        Self { is_awaited, account: None, exposure: if is_awaited { Exposure::Forgotten } else { Exposure::None } }
     }
 
     /// The parent is to have a pass under another lineup.
@@ -138,21 +154,24 @@ impl Dossier {
     }
 
     /// `is_current` says that the pass ran under the current lineup.
-    pub fn conclude(&mut self, account: Option<Account>, is_current: bool) {
+    pub fn conclude(&mut self, account: Option<Account>, is_current: bool, is_affected: bool) {
         let counted = self.account.as_ref().and_then(|earlier| earlier.children);
         self.account = account.map(|account| Account { children: account.children.or(counted), ..account });
         self.is_awaited &= !is_current;
         if is_current && self.exposure == Exposure::Entered {
             let is_unharmed = self.account.as_ref().is_none_or(|account| account.health == Health::Ready);
             self.exposure = if is_unharmed { Exposure::None } else { Exposure::Touched };
+        } else if is_current && self.exposure == Exposure::Forgotten {
+            self.exposure = if is_affected { Exposure::Inferred } else { Exposure::None };
         }
     }
 
     /// Whether a rollout's step is judged by it. Someone has paused or deleted the others on purpose.
     fn is_watched(&self, id: ShortDigest, lineup: &Lineup) -> bool {
-        let was_ready = |staged: &Staged| staged.waves.members.get(&id).is_some_and(|member| member.was_ready);
+        let member = lineup.staged.as_ref().and_then(|staged| staged.waves.members.get(&id));
+        let was_ready = member.map_or(self.exposure == Exposure::Inferred, |member| member.was_ready);
         lineup.is_on_trial(id)
-            && (self.exposure == Exposure::Touched || lineup.staged.as_ref().is_some_and(was_ready))
+            && (was_ready || self.exposure == Exposure::Touched)
             && self.account.as_ref().is_some_and(|account| !account.is_leaving && account.health != Health::Paused)
     }
 }

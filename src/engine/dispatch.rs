@@ -17,7 +17,7 @@ use super::{
     definitions::Roster,
     error::Error,
     governor::{Order, Origin},
-    lineup::Lineup,
+    lineup::{Lineup, parent_tag},
     live::{self, Outcome},
     loops::{Brake, Pedigree, Step, Trails},
     metrics,
@@ -28,7 +28,7 @@ use super::{
 };
 use crate::{
     cluster::{Change, Key, Wake, tasks::caught},
-    model::{Digest, Object, ObjectRef},
+    model::{Digest, Object, ObjectRef, ShortDigest},
     plan::{Health, Marker, Reason},
 };
 
@@ -39,6 +39,7 @@ const AFTER_PANIC: Duration = Duration::from_secs(60);
 struct Parent {
     definition: Arc<str>,
     key: Key,
+    tag: ShortDigest,
     /// Away while a pass runs.
     state: Option<Box<live::Parent>>,
     due: bool,
@@ -56,6 +57,7 @@ impl Parent {
         let (state, brake) = (Some(Box::default()), Brake::default());
         Self {
             definition,
+            tag: parent_tag(key.namespace(), key.name()),
             key,
             state,
             due: false,
@@ -170,11 +172,11 @@ impl Dispatcher {
         let mut concerned = vec![];
         for (id, parent) in self.parents.iter_mut().filter(|(_, parent)| parent.definition == *name) {
             // A pass that is under way removes nothing more, so it needs another.
-            if parent.state.is_none() || previous.as_ref().is_none_or(|old| !old.treats_alike(&lineup, (*id).into())) {
+            if parent.state.is_none() || previous.as_ref().is_none_or(|old| !old.treats_alike(&lineup, parent.tag)) {
                 // A new revision may have put an end to any loop.
                 (parent.brake, parent.not_before) = (Brake::default(), None);
-                let was_on_trial = previous.as_ref().is_some_and(|old| old.is_on_trial((*id).into()));
-                parent.dossier.begin(was_on_trial, lineup.is_on_trial((*id).into()));
+                let was_on_trial = previous.as_ref().is_some_and(|old| old.is_on_trial(parent.tag));
+                parent.dossier.begin(was_on_trial, lineup.is_on_trial(parent.tag));
                 concerned.push(*id);
             }
         }
@@ -224,7 +226,7 @@ impl Dispatcher {
         (0..wakes.len()).map_while(|_| wakes.try_recv().ok()).for_each(|wake| self.wake(wake));
         self.definitions.slots.get_mut(name)?.knows_all_parents = true;
         let parents = || self.parents.iter().filter(|(_, parent)| parent.definition == *name);
-        let dossiers = parents().map(|(id, parent)| ((*id).into(), &parent.key, &parent.dossier));
+        let dossiers = parents().map(|(_, parent)| (parent.tag, &parent.key, &parent.dossier));
         let is_complete = parents().all(|(_, parent)| !parent.dossier.is_awaited);
         is_complete.then(|| Census::of(dossiers, &lineup, self.queue.is_busy(group)))
     }
@@ -348,7 +350,8 @@ impl Dispatcher {
             }
         };
         let (mut state, due, shared) = (parent.state.take()?, std::mem::take(&mut parent.due), self.shared.clone());
-        let turn = live::Turn { share: definition.share.clone(), trails: self.trails.clone(), step, due };
+        let turn =
+            live::Turn { share: definition.share.clone(), trails: self.trails.clone(), step, due, tag: parent.tag };
         definition.passes += 1;
         if parent.not_before.take().is_some() {
             self.tell_founder(id);
@@ -389,7 +392,7 @@ impl Dispatcher {
             parent.dossier.note_write();
         }
         if outcome.is_conclusive {
-            parent.dossier.conclude(outcome.account, is_current);
+            parent.dossier.conclude(outcome.account, is_current, outcome.is_affected);
         }
         definition.share.counted.notify_one();
         let removed = definition.removed;

@@ -1,5 +1,7 @@
 //! What a revision would do to a parent, from the caches and without a write.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{
     definition::Running,
     lineup::Opinion,
@@ -26,17 +28,37 @@ pub enum Foresight {
 }
 
 impl Foresight {
+    pub fn plan(&self) -> Option<&Plan> {
+        if let Self::Planned(plan, _) = self { Some(plan) } else { None }
+    }
+
     pub fn into_losses(self) -> Option<Vec<Loss>> {
         if let Self::Planned(plan, _) = self { Some(plan.losses) } else { None }
     }
 
     pub fn opinion(&self) -> Option<Opinion> {
         let Self::Planned(plan, parent) = self else { return None };
+        if is_blank(plan) {
+            return None;
+        }
         let expires = plan.losses.iter().any(|loss| loss.kind == LossKind::Expiry);
         let wants =
             wanted(plan).map(|(object, _)| object.clone()).chain((!expires).then(|| parent.reference())).collect();
         Some(Opinion { wants, drops: plan.losses.iter().map(|loss| loss.key).collect() })
     }
+}
+
+/// Whether the plan has not come to the children, as that of a paused parent has not.
+pub fn is_blank(plan: &Plan) -> bool {
+    plan.is_selected && plan.owned.is_none() && plan.children.is_empty()
+}
+
+/// Whether both render the same objects, and call the same ones unwanted. The order of entries does not matter.
+pub fn wants_alike(one: &Plan, other: &Plan) -> bool {
+    let rendered =
+        |plan| BTreeMap::from_iter(wanted(plan).map(|(object, child)| ((object, &child.id), &child.desired)));
+    let losses = |plan: &Plan| BTreeSet::from_iter(plan.losses.iter().map(|loss| loss.key));
+    rendered(one) == rendered(other) && losses(one) == losses(other)
 }
 
 /// The objects that the plan's entries name.

@@ -16,6 +16,11 @@ use crate::{
     plan::{Loss, LossKind, Withheld},
 };
 
+/// How a rollout and the brake know a parent. It stays the same when the definition is renamed.
+pub fn parent_tag(namespace: Option<&str>, name: &str) -> ShortDigest {
+    ShortDigest::of(&(namespace, name))
+}
+
 /// The affected parents of a rollout.
 #[derive(Debug, Default, PartialEq)]
 pub struct Waves {
@@ -41,6 +46,8 @@ pub struct Lineup {
     pub staged: Option<Staged>,
     /// They change without a new lineup, which would cost a pass over every parent.
     pub permits: Arc<Mutex<Permits>>,
+    /// The members that were written for a schema under which the parents read differently.
+    misled: Vec<ShortDigest>,
     is_superseded: AtomicBool,
 }
 
@@ -61,7 +68,16 @@ pub enum Stance {
 
 impl Lineup {
     pub fn new(lead: Running, stable: Running, staged: Option<Staged>, permits: Arc<Mutex<Permits>>) -> Self {
-        Self { lead, stable, staged, permits, is_superseded: AtomicBool::new(false) }
+        let members = [&stable].into_iter().chain(staged.as_ref().map(|staged| &staged.next));
+        let programs = members.map(|member| &member.revision.program);
+        let misled =
+            programs.filter(|program| program.is_misled_by(&lead.revision.program)).map(|program| program.revision);
+        Self { misled: misled.collect(), lead, stable, staged, permits, is_superseded: AtomicBool::new(false) }
+    }
+
+    /// The CRD follows the newest revision. What an earlier one calls unwanted may be only that edit's doing.
+    pub fn is_misled(&self, member: &Running) -> bool {
+        self.misled.contains(&member.revision.program.revision)
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Running> {
@@ -128,12 +144,16 @@ pub struct Opinion {
 pub struct Clearance {
     pub permits: Permits,
     pub is_on_trial: bool,
+    pub is_misled: bool,
     /// Without an opinion, it is not known yet what the other revision would do.
     pub rollout: Option<(Stance, Option<Opinion>)>,
 }
 
 impl Clearance {
     pub fn withholds(&self, loss: &Loss) -> Option<Withheld> {
+        if self.is_misled {
+            return Some(Withheld::SchemaChanged);
+        }
         // A child that waits to be replaced is not ready, so its step could never soak.
         let by_rollout = match self.rollout.as_ref().filter(|_| loss.kind != LossKind::Replace) {
             Some((Stance::Unsoaked, stable)) => {

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::{
     census::Account,
     definition::Running,
-    foresight::{Foresight, foresee},
+    foresight::{Foresight, foresee, is_blank, wants_alike},
     lineup::{Clearance, Lineup, Stance},
     loops::{Step, Trails, Work},
     metrics,
@@ -27,7 +27,7 @@ use super::{
     view::{self, Interests, View},
 };
 use crate::{
-    model::{Allowance, Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen},
+    model::{Allowance, Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen, ShortDigest},
     plan::{Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Reason, Recall, Reply, Subject, World},
 };
 
@@ -75,6 +75,8 @@ pub struct Outcome {
     pub account: Option<Account>,
     /// The pass has found out all that there is to know, even if that is only that the object is no parent.
     pub is_conclusive: bool,
+    /// The two revisions of a rollout differ about it.
+    pub is_affected: bool,
 }
 
 struct Driver<'a> {
@@ -109,11 +111,12 @@ pub struct Turn {
     pub step: Step,
     /// The parent's backoff has ended.
     pub due: bool,
+    pub tag: ShortDigest,
 }
 
 pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: &Turn, state: &mut Parent) -> Outcome {
-    let Turn { ref share, ref trails, ref step, due } = *turn;
-    let (running, other) = lineup.place(step.parent.into());
+    let Turn { ref share, ref trails, ref step, due, tag } = *turn;
+    let (running, other) = lineup.place(tag);
     let (started, revision) = (Instant::now(), &running.revision);
     let mut driver = Driver {
         shared,
@@ -148,11 +151,10 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
     let stance = other.map(|(stance, _)| stance);
     view.clearance = Clearance {
         permits: lineup.permits.lock().clone(),
-        is_on_trial: lineup.is_on_trial(step.parent.into()),
-        rollout: stance.map(|stance| (stance, foresight.opinion())),
+        is_on_trial: lineup.is_on_trial(tag),
+        is_misled: lineup.is_misled(running),
+        rollout: other.map(|(stance, other)| (stance, foresight.opinion().filter(|_| !lineup.is_misled(other)))),
     };
-    let is_foreseen = !matches!(foresight, Foresight::Pending);
-    let foreseen = foresight.into_losses().filter(|_| stance == Some(Stance::Waiting)).unwrap_or_default();
     let subject = Subject::new(&revision.program, &revision.kinds.parent, reference, shared.setup(false));
     let mut pass = Pass::new(subject, &mut state.recall, backoff);
     pass.tell_of_loop(step.notice.clone());
@@ -175,6 +177,11 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
     state.interests = interests;
     let retry = state.retries.after(&driver, &state.recall, due, now);
     let selected = ending.complete().filter(|plan| plan.is_selected);
+    // The other revision may have had to wait for what this pass has now written, as after a rename.
+    let needs_another_look = driver.work.wrote && foresight.plan().is_some_and(is_blank);
+    let is_foreseen = !matches!(foresight, Foresight::Pending) && !needs_another_look;
+    let is_affected = foresight.plan().zip(selected).is_some_and(|(other, own)| !wants_alike(other, own));
+    let foreseen = foresight.into_losses().filter(|_| stance == Some(Stance::Waiting)).unwrap_or_default();
     let account = match (&ending.parent, selected) {
         (Seen::Present(parent), Some(plan)) => {
             report::tell(shared, share, &revision.program, &mut state.told, plan, parent).await;
@@ -190,7 +197,7 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
         .filter(|_| matches!(ending.parent, Seen::Present(_)))
         .map(|plan| (plan.health(), plan.contested.clone()));
     let outcome = Outcome {
-        again: ending.plan.as_ref().is_some_and(|plan| plan.again),
+        again: needs_another_look || ending.plan.as_ref().is_some_and(|plan| plan.again),
         // Timers run on a clock that stops while the machine sleeps, so a long one is checked again.
         timer: ending.plan.as_ref().and_then(|plan| plan.wake).map(|wake| now + wake.min(Duration::from_secs(3600))),
         retry,
@@ -201,6 +208,7 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
         state,
         is_conclusive: is_foreseen && (account.is_some() || ending.complete().is_some()),
         account,
+        is_affected,
     };
     let result = match &outcome {
         Outcome { retry: Some(_), .. } => "retry",

@@ -86,7 +86,7 @@ impl Reader<'_> {
         let (mut found, mut allowance) = (BTreeMap::new(), Allowance::default());
         for namespace in revision.namespaces_of(kind) {
             let keep = |child: Object| _ = found.insert(child.reference(), allowance.keep(child));
-            revision.api.each(kind, namespace.as_deref(), &ours, per_page, keep).await.ok();
+            self.in_time(revision.api.each(kind, namespace.as_deref(), &ours, per_page, keep)).await.ok();
         }
         found
     }

@@ -39,6 +39,7 @@ impl Loss {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Withheld {
     Brake,
+    SchemaChanged,
     Unsoaked,
     WantedByNextRevision,
 }
@@ -47,6 +48,7 @@ impl Withheld {
     pub(super) fn why(self) -> &'static str {
         match self {
             Self::Brake => "the brake has not let it go",
+            Self::SchemaChanged => "the parent's revision was written for another schema of its CRD",
             Self::Unsoaked => "a rollback would need it, until this step of the rollout has soaked",
             Self::WantedByNextRevision => "the revision that is being rolled out wants it",
         }

@@ -11,6 +11,7 @@ mod renames;
 pub mod rights;
 mod safeguards;
 pub mod scenario;
+mod schemas;
 mod shipped;
 mod unbraked;
 
@@ -42,7 +43,8 @@ pub struct Program {
     pub previous_names: Vec<PreviousName>,
     /// Of the whole spec. Equal digests mean the same behaviour.
     pub digest: Digest,
-    /// Of the spec without `rollout`, `brake` and `suspend`, which say only when the rest takes effect.
+    /// Of the spec without `rollout`, `brake` and `suspend`, which say only when the rest takes effect, and
+    /// without `previousNames`, so that a rename keeps its revisions.
     pub revision: ShortDigest,
     pub parent: Parent,
     pub inputs: Vec<Input>,
@@ -184,7 +186,7 @@ pub fn revision_spec(spec: &Value) -> Value {
     let mut spec = spec.clone();
     spec.as_object_mut()
         .into_iter()
-        .for_each(|spec| spec.retain(|key, _| !matches!(&**key, "rollout" | "brake" | "suspend")));
+        .for_each(|spec| spec.retain(|key, _| !matches!(&**key, "rollout" | "brake" | "suspend" | "previousNames")));
     spec
 }
 

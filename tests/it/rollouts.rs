@@ -228,6 +228,13 @@ async fn shards_agree_on_the_step_and_share_the_brake_across_a_change_of_leader(
     world.approve(&status).await;
     world.stands("Running").await;
     world.until_data_left(0).await;
+
+    // Once the guards are gone, no shard keeps them.
+    world.define(&app("two", ""));
+    world.field(STATE, "/data", Value::Null).await;
+    world.until_data_left(8).await;
+    world.define(&misspelt(&app("two", "")));
+    world.until_data_left(0).await;
 }
 
 #[tokio::test]
@@ -248,6 +255,20 @@ async fn a_rename_gets_no_edit_past_the_rollout_and_loses_nothing_that_the_canar
     world.field("ConfigMap/p2-data", "/metadata/labels/evenkeel.dev~1definition", world.id.as_str()).await;
     world.assert_kept(&uids).await;
     assert_eq!(world.on_version("two").await, ["p0"]);
+
+    // The first name's own state is the older one by now.
+    let status = world.stands("RollingOut").await;
+    world.patch(STATE, &json!({"data": {"rollback": status["rollout"]["id"]}}).to_string()).await;
+    world.field("ConfigMap/p0", "/data/version", "one").await;
+    world
+        .write("rules.yaml", &things("$ID-old", &misspelt(&app("two", &format!("{added}\n    previousNames: [$ID]")))));
+    for name in ["p0", "p1", "p2"] {
+        world
+            .field(&format!("ConfigMap/{name}"), "/metadata/labels/evenkeel.dev~1definition", world.localise("$ID-old"))
+            .await;
+    }
+    world.assert_kept(&uids[1..]).await;
+    assert_eq!(world.on_version("one").await.len(), 3);
 }
 
 #[tokio::test]
@@ -322,4 +343,38 @@ async fn reverting_a_wrong_expiry_deletes_no_parent_whether_or_not_it_had_become
         world.stands("Running").await;
         world.assert_kept(&uids).await;
     }
+}
+
+#[tokio::test]
+async fn a_new_default_deletes_nothing_beyond_the_step_and_a_revert_that_the_guard_holds_moves_the_canary_back() {
+    let sites = |version: &str, fields: &str| {
+        let parent =
+            format!("example.com/v1, kind: Site, crd: {{spec: {{properties: {{value: {{type: string}}{fields}}}}}}}");
+        let spec = app(version, "rollout: {steps: [{percent: 1}], soak: 1h}");
+        let spec = spec.replace("parent.spec.tier ==", "parent.spec['tier'] | default('gold') ==");
+        things("$ID", &spec).replace("tests.io/v1, kind: Thing", &parent)
+    };
+    let world = World::new().await;
+    world.write("rules.yaml", &sites("one", ", tier: {type: string}"));
+    let engine = world.start().await;
+    engine.logs("reconciling").await;
+    for name in ["a", "b", "c"] {
+        world
+            .apply(&format!(
+                "{{apiVersion: example.com/v1, kind: Site, metadata: {{name: {name}}}, spec: {{value: a}}}}"
+            ))
+            .await;
+    }
+    let uids = world.uids(&["ConfigMap/a-data", "ConfigMap/b-data", "ConfigMap/c-data"]).await;
+    world.write("rules.yaml", &sites("one", ", tier: {type: string, default: Gold}"));
+    assert_eq!(world.standing(|status| status["rollout"]["moved"] == 1).await["rollout"]["deleted"], 3);
+    world.assert_kept(&uids).await;
+
+    world.write("rules.yaml", &sites("two", ", tier: {type: string}, added: {type: string}"));
+    eventually("the canary has moved", async || (world.on_version("two").await.len() == 1).then_some(())).await;
+    world.patch("Site/a", "{spec: {added: x}}").await;
+    world.write("rules.yaml", &sites("one", ", tier: {type: string}"));
+    world.stands("UnsafeCrdChange").await;
+    eventually("the canary is back", async || (world.on_version("one").await.len() == 3).then_some(())).await;
+    world.assert_kept(&uids).await;
 }

@@ -41,10 +41,8 @@ impl Brake {
         let weight = demand.unlisted + waiting.iter().map(|(_, batch)| batch.weight).sum::<u64>();
 
         // A pause or a missing input only hides a loss. And what is left of one cause is never let go bit by bit.
-        let is_undone = |trip: &mut Trip| match (trip.cause != facts.cause, weight) {
-            (true, 0) => true,
-            (true, _) => demand.unsure == 0 && trip.spent + weight <= trip.limit,
-            (false, _) => demand.unsure == 0 && weight == 0,
+        let is_undone = |trip: &mut Trip| {
+            demand.unsure == 0 && (weight == 0 || trip.cause != facts.cause && trip.spent + weight <= trip.limit)
         };
         if self.trip.take_if(is_undone).is_some() {
             // The cause may come back, and must not find a fresh allowance.
@@ -161,7 +159,7 @@ mod tests {
         };
         let cases = [(2, 2), (4, 0), (0, 3), (0, 2), (0, 0)];
         assert_eq!(cases.map(|(unsure, left)| stays_on(false, unsure, left)), [true, true, true, true, false]);
-        assert_eq!(cases.map(|(unsure, left)| stays_on(true, unsure, left)), [true, false, true, false, false]);
+        assert_eq!(cases.map(|(unsure, left)| stays_on(true, unsure, left)), [true, true, true, false, false]);
     }
 
     #[test]

@@ -42,6 +42,7 @@ impl Cast {
         lead: &Running,
         written: &Written,
         revisions: &[ShortDigest],
+        lineage: &[String],
         spec_of: impl Fn(ShortDigest) -> Option<Value>,
     ) {
         let Revision { program, successor, .. } = &*lead.revision;
@@ -57,6 +58,9 @@ impl Cast {
                 && let Some(mut spec) = spec_of(*revision).filter(Value::is_object)
             {
                 spec["suspend"] = program.suspend.into();
+                // A name that is only merged in has children which an earlier revision would prune.
+                let previous = program.previous_names.iter().map(|previous| &previous.name);
+                spec["previousNames"] = previous.filter(|name| lineage.contains(name)).cloned().collect();
                 let spec = if successor.is_some() { with_caution_of(&spec, &written.spec) } else { spec };
                 self.members.insert(*revision, source::compile(&program.name, &spec).0.map(member));
             }

@@ -1,12 +1,14 @@
 //! Counts this shard's parents, and brings the counts of all shards together.
 
-use super::context::SHOW_EVERY;
-use super::context::{Governor, Order};
 use std::time::Duration;
 
 use tokio::{sync::oneshot, time::Instant};
 
-use super::{state::State, tally::Tally};
+use super::{
+    context::{Governor, Order, SHOW_EVERY},
+    state::State,
+    tally::Tally,
+};
 use crate::{
     engine::{definition::Running, retry::Setback},
     model::ShortDigest,

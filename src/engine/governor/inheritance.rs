@@ -1,47 +1,46 @@
-//! A renamed definition goes on from its previous name's stable revision and brake, or a rename would get any edit past
-//! them.
-
-use serde_json::Value;
+//! A renamed definition goes on with its previous name's rollout and brake, or a rename would get any edit past them.
 
 use super::{context::Governor, records::Records, state::State};
 use crate::{
     engine::{retry::Setback, source::Written},
-    model::{Cause, ShortDigest},
+    model::Cause,
     program::Program,
 };
 
 impl Governor {
-    /// For a definition that has never stored a state. The previous name has ended by now, so its own is final.
+    /// The previous names have ended by now, so what they stored is final.
     pub(super) async fn inherit(&mut self, program: &Program, written: &Written) -> Result<(), Setback> {
-        let connection = &self.shared.connection;
+        let (connection, mut latest) = (&self.shared.connection, None::<(State, Records)>);
         for previous in &program.previous_names {
-            let mut theirs = Records::new(connection, &previous.slug);
-            let state = match theirs.read_state(connection).await {
+            let mut theirs = Records::new(&self.shared, &previous.slug);
+            let mut state = match theirs.read_state(connection).await {
                 Ok(Ok(Some(state))) => state,
                 Ok(Ok(None)) => continue,
                 Err(setback) if setback.failure.cause != Cause::Forbidden => return Err(setback),
                 Ok(Err(_)) | Err(_) => {
-                    tracing::warn!(definition = self.name, object = %theirs.small.reference, "cannot read what a previous name stored, so its revisions and brake are not taken over");
+                    let object = theirs.small.reference.to_string();
+                    tracing::warn!(definition = self.name, object, "cannot read a previous name's rollout and brake");
                     continue;
                 }
             };
-            if state.stable.is_some() && program.rollout.is_some() {
-                theirs.read_specs(connection).await?;
+            // A definition with a state of its own merges the other in, unless it is taking its old name back.
+            let is_later = |own: &State| state.lineage.contains(&self.name) && own.lineage.len() <= state.lineage.len();
+            let is_latest = |(other, _): &(State, _)| other.lineage.len() <= state.lineage.len();
+            if self.records.known().is_none_or(is_later) && latest.as_ref().is_none_or(is_latest) {
+                state.lineage.push(previous.name.clone());
+                latest = Some((state, theirs));
             }
-            // A name must not be a way to run a spec with another account's rights.
-            let spec = state.stable.and_then(|stable| theirs.spec(stable)).filter(Value::is_object);
-            let stable =
-                spec.filter(|spec| spec["serviceAccount"] == written.spec["serviceAccount"]).map(|mut spec| {
-                    spec["previousNames"] = written.spec["previousNames"].clone();
-                    let revision = ShortDigest::of(&spec);
-                    self.records.remember_spec(revision, || spec);
-                    revision
-                });
-            // The surveys know parents by ids that hold the old name, so a rollout is planned again.
-            let has_strays = stable.is_some() && state.staged().is_some();
-            self.records.assume(State { stable, planning: None, refusal: None, rollout: None, has_strays, ..state });
-            break;
         }
+        let Some((mut state, mut theirs)) = latest else { return Ok(()) };
+        if state.stable.is_some() && program.rollout.is_some() {
+            theirs.read_specs(connection).await?;
+        }
+        // A name must not be a way to run a spec with another account's rights.
+        let is_same_account = |spec: serde_json::Value| spec["serviceAccount"] == written.spec["serviceAccount"];
+        if !state.in_use().filter_map(|revision| theirs.spec(revision)).any(is_same_account) {
+            state = State { stable: None, planning: None, refusal: None, rollout: None, ..state };
+        }
+        self.records.take_over(state, theirs);
         Ok(())
     }
 }

@@ -1,16 +1,16 @@
 //! Turns the stored state into a lineup and permits, and has a coming rollout surveyed.
 
-use super::context::{Governor, Obstacle, Order, Surveying};
 use std::sync::Arc;
 
 use futures::FutureExt;
 
 use super::{
     cast::Cast,
+    context::{Governor, Obstacle, Order, Surveying},
     rollout::route_of,
     state::State,
     survey::Surveyor,
-    waves::{self},
+    waves,
 };
 use crate::{
     engine::{
@@ -26,7 +26,6 @@ use crate::{
 impl Governor {
     pub(super) fn apply_brake(&self, program: &Program, state: Option<&State>) {
         let granted = state.and_then(|state| state.brake.as_ref()).map(|brake| Arc::new(brake.granted.clone()));
-        let granted = if state.is_some_and(|state| state.has_strays) { Some(Arc::default()) } else { granted };
         self.set_permits(granted.or_else(|| self.brake_of(program).map(|_| Arc::default())));
     }
 
@@ -65,7 +64,9 @@ impl Governor {
                 return Ok(true);
             }
         };
-        self.cast.compile(lead, written, &Vec::from_iter(state.in_use()), |revision| self.records.spec(revision));
+        self.cast.compile(lead, written, &Vec::from_iter(state.in_use()), &state.lineage, |revision| {
+            self.records.spec(revision)
+        });
         let staged = state.staged();
         if let Some(rollout) =
             staged.filter(|rollout| self.waves.as_ref().is_none_or(|(id, _)| *id != rollout.attempt.id))
@@ -126,6 +127,7 @@ impl Governor {
                     shared,
                     share,
                     stable: lineup.stable.clone(),
+                    is_stable_misled: lineup.is_misled(&lineup.stable),
                     next,
                     steps,
                     earlier: lineup.staged.clone(),

@@ -1,15 +1,17 @@
 //! Tells people how the definition stands.
 
-use super::context::{Governor, Origin};
-
-use super::{outlook, state::State};
+use super::{
+    context::{Governor, Origin},
+    outlook,
+    state::State,
+};
 use crate::{
     engine::{
         retry::Setback,
         shared::Outlook,
         standing::{FileStatus, STATUS_KEY},
     },
-    model::record::{self},
+    model::record,
     plan::{Class, Problem},
     program::Program,
 };
@@ -25,7 +27,7 @@ impl Governor {
         // Until the lineup has caught up with the state, the number of moved parents is not known.
         if obstacle.is_none()
             && state.staged().map(|it| it.attempt.id) != self.waves.as_ref().map(|(id, _)| *id)
-            && (self.cast.has_others() || report.is_none())
+            && (self.cast.has_others() || report.as_ref().is_none_or(|report| report.state.is_ok()))
         {
             return Ok(());
         }

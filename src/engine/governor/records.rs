@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     cluster::Connection,
-    engine::retry::{Setback, during},
+    engine::{
+        retry::{Setback, during},
+        shared::Shared,
+    },
     model::{
         Cause, Failure, Shard, ShortDigest,
         names::Slug,
@@ -34,6 +37,8 @@ pub struct Records {
     pub large: Shelf,
     /// What this process has seen, which stands in for a ConfigMap that someone deletes.
     known: Option<State>,
+    was_stored: bool,
+    decides: bool,
     texts: BTreeMap<String, Arc<str>>,
 }
 
@@ -55,15 +60,22 @@ pub fn stored_state(shelf: &Shelf) -> Result<Option<State>, Damage> {
 }
 
 impl Records {
-    pub fn new(connection: &Connection, slug: &Slug) -> Self {
+    pub fn new(shared: &Shared, slug: &Slug) -> Self {
+        let (connection, decides) = (&shared.connection, shared.settings.shard.is_first());
         let [small, large] = [slug.state(), slug.revisions()].map(|name| Shelf::new(connection, slug, &name));
-        Self { small, large, known: None, texts: BTreeMap::new() }
+        Self { small, large, known: None, was_stored: false, decides, texts: BTreeMap::new() }
     }
 
     pub async fn read_state(&mut self, connection: &Connection) -> Result<Result<Option<State>, Damage>, Setback> {
         self.small.read(connection).await.map_err(during(format!("read {}", self.small.reference)))?;
         Ok(stored_state(&self.small).map(|stored| {
-            self.known = stored.or(self.known.take());
+            // The first shard drops the state with a definition's last guard, and the others must then forget it too.
+            let is_dropped = !self.decides && self.was_stored && self.small.exists();
+            let is_outdated =
+                |stored: &State| self.known.as_ref().is_some_and(|known| stored.lineage.len() < known.lineage.len());
+            let stored = stored.filter(|stored| !is_outdated(stored));
+            self.was_stored |= stored.is_some();
+            self.known = stored.or(self.known.take().filter(|_| !is_dropped));
             self.known.clone()
         }))
     }
@@ -79,8 +91,10 @@ impl Records {
         Ok(())
     }
 
-    /// It counts as known until one is stored.
-    pub fn assume(&mut self, state: State) {
+    /// The state counts as known until it is stored.
+    pub fn take_over(&mut self, state: State, theirs: Self) {
+        self.was_stored = false;
+        self.texts.extend(theirs.texts);
         self.known = Some(state);
     }
 

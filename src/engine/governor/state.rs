@@ -24,9 +24,9 @@ pub struct State {
     pub refusal: Option<Refusal>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
-    /// Some parents had moved under a previous name. Nothing is removed until it is known where they belong.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_strays: bool,
+    /// The names that it has been taken over from, oldest first. Of two states, the one with more is the later.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lineage: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub brake: Option<Brake>,
 }

@@ -1,12 +1,12 @@
 //! Gathers what the first shard decides by, and stores each decision.
 
-use super::context::{Governor, Origin};
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
+    context::{Governor, Origin},
     decide::{Count, Edit},
     state::State,
     tally::Tally,
@@ -58,7 +58,7 @@ impl Governor {
         let stable = last_ran.filter(|_| !next.is_newest(program.revision)).or(next.stable);
         if let Some(stable) = stable.filter(|_| program.rollout.is_some()) {
             let revisions = Vec::from_iter(next.in_use().chain([stable]));
-            self.cast.compile(lead, written, &revisions, |revision| self.records.spec(revision));
+            self.cast.compile(lead, written, &revisions, &next.lineage, |revision| self.records.spec(revision));
             edit.can_be_staged = self.cast.program(stable).is_none_or(|stable| {
                 stable.parent.kind.id == program.parent.kind.id
                     && (stable.service_account.is_some() || !self.shared.settings.require_service_account)
@@ -70,13 +70,19 @@ impl Governor {
         Ok(())
     }
 
-    /// Also while the newest version cannot run, which is when people reach for it.
+    /// Also while the newest version cannot run, which is when people reach for it. A revert that the CRD's guard holds
+    /// back is such a version.
     pub(super) async fn follow_rollback(
         &mut self,
         program: &Program,
+        written: &Written,
         state: &mut Option<State>,
     ) -> Result<(), Setback> {
-        if let (Some(id), Some(policy), Some(mut next)) = (self.request(ROLLBACK_KEY), &program.rollout, state.clone())
+        let is_reverted =
+            |state: &&State| written.program.as_ref().is_some_and(|newest| Some(newest.revision) == state.stable);
+        let reverted = state.as_ref().filter(is_reverted).and_then(State::staged).map(|rollout| rollout.attempt.id);
+        if let (Some(id), Some(policy), Some(mut next)) =
+            (reverted.or(self.request(ROLLBACK_KEY)), &program.rollout, state.clone())
         {
             next.roll_back(id, policy);
             if state.as_ref() != Some(&next) {
@@ -88,7 +94,6 @@ impl Governor {
 
     /// A definition from a file that has no guard, and waits for nobody, leaves nothing behind.
     async fn store(&mut self, program: &Program, state: State) -> Result<Option<State>, Setback> {
-        let state = State { has_strays: state.has_strays && state.planning.is_some(), ..state };
         let state = Some(state).filter(|state| state.stable.is_some() || state.brake.is_some());
         let (connection, shards) = (&self.shared.connection, self.shared.settings.shard.count());
         self.records.write_state(connection, state.as_ref(), shards).await?;

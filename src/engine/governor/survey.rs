@@ -15,8 +15,8 @@ use crate::{
     engine::{
         census,
         definition::Running,
-        foresight::{Foresight, foresee, wanted},
-        lineup::Staged,
+        foresight::{Foresight, foresee, is_blank, wanted, wants_alike},
+        lineup::{Staged, parent_tag},
         share::Share,
         shared::Shared,
         standing::FailingParent,
@@ -34,6 +34,8 @@ pub struct Surveyor {
     pub shared: Arc<Shared>,
     pub share: Arc<Share>,
     pub stable: Running,
+    /// What it would remove may then be the new schema's doing.
+    pub is_stable_misled: bool,
     pub next: Running,
     pub steps: Vec<RolloutStep>,
     /// The rollout that this one is to replace.
@@ -55,12 +57,11 @@ impl Surveyor {
         for key in keys {
             let reference = self.next.revision.kinds.parent.object(key.namespace(), key.name());
             let Some((before, after, parent)) = self.plan_both(&reference, &mut interests).await else { continue };
-            // The plan of a parent that is paused, for one, has nothing to compare.
-            let is_blank = |plan: &Plan| plan.is_selected && plan.owned.is_none() && plan.children.is_empty();
-            if !is_blank(&before) && !is_blank(&after) && is_alike(&before, &after) {
+            let is_suspect = self.is_stable_misled && !before.losses.is_empty();
+            if !is_suspect && !is_blank(&before) && !is_blank(&after) && is_alike(&before, &after) {
                 continue;
             }
-            let id = self.next.revision.program.slug.parent_id(&reference).into();
+            let id = parent_tag(key.namespace(), key.name());
             let (was_ready, picked_by) = self.place(id, &before, &parent);
             let can_be_watched = after.is_selected && !after.paused && !parent.is_terminating();
             groups.entry((was_ready && can_be_watched, picked_by)).or_default().0.insert(id);
@@ -142,7 +143,7 @@ impl Surveyor {
                 earlier => impact.changed += u64::from(child.desired.is_some() && earlier != Some(&&child.desired)),
             }
         }
-        let anyway: HashSet<_> = before.losses.iter().map(|loss| loss.key).collect();
+        let anyway: HashSet<_> = before.losses.iter().filter(|_| !self.is_stable_misled).map(|loss| loss.key).collect();
         impact.deleted +=
             after.losses.iter().filter(|loss| !anyway.contains(&loss.key)).map(|loss| loss.weight).sum::<u64>();
     }
@@ -157,7 +158,7 @@ fn is_alike(one: &Plan, other: &Plan) -> bool {
     fn children(plan: &Plan) -> Vec<impl PartialEq> {
         let mut children: Vec<&ChildReport> = plan.children.iter().filter(|child| child.object.is_some()).collect();
         children.sort_by_key(|child| (&child.object, &child.id));
-        children.into_iter().map(|child| (&child.object, &child.desired, child.state)).collect()
+        children.into_iter().map(|child| (&child.object, child.state)).collect()
     }
     fn actions(plan: &Plan) -> Vec<impl PartialEq> {
         let mut actions: Vec<&Action> = plan.actions.iter().collect();
@@ -165,11 +166,10 @@ fn is_alike(one: &Plan, other: &Plan) -> bool {
         let body = |request| if let Request::Write(op) = request { Some(op) } else { None };
         actions.into_iter().map(|action| (&action.target().object, body(action.request()))).collect()
     }
-    let losses = |plan: &Plan| BTreeSet::from_iter(plan.losses.iter().map(|loss| loss.key));
     let problems = |plan: &Plan| BTreeSet::from_iter(plan.problems.iter().map(|problem| problem.message.clone()));
     one.is_selected == other.is_selected
         && children(one) == children(other)
         && actions(one) == actions(other)
-        && losses(one) == losses(other)
+        && wants_alike(one, other)
         && problems(one) == problems(other)
 }

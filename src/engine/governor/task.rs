@@ -1,6 +1,5 @@
 //! The governor's loop: read the records, decide, store, and tell the dispatcher.
 
-use super::context::{Governor, Obstacle, Order, Origin, Shown, Surveying};
 use std::sync::Arc;
 
 use futures::{FutureExt, future::OptionFuture};
@@ -9,7 +8,13 @@ use tokio::{
     time::Instant,
 };
 
-use super::{cast::Cast, decide::Decider, records::Records, state::State};
+use super::{
+    cast::Cast,
+    context::{Governor, Obstacle, Order, Origin, Shown, Surveying},
+    decide::Decider,
+    records::Records,
+    state::State,
+};
 use crate::{
     engine::{
         approvals::Channel,
@@ -37,7 +42,7 @@ pub async fn run(
     let (events, from_supervisor) = mpsc::unbounded_channel();
     let supervisor = Supervisor::new(shared.clone(), &name, move |event| _ = events.send(event));
     let governor = Governor {
-        records: Records::new(&shared.connection, &Slug::new(&name)),
+        records: Records::new(&shared, &Slug::new(&name)),
         last_ran: None,
         shared,
         share,
@@ -145,7 +150,7 @@ impl Governor {
 
     /// Another leader may do anything meanwhile.
     fn forget_term(&mut self) {
-        self.records = Records::new(&self.shared.connection, &Slug::new(&self.name));
+        self.records = Records::new(&self.shared, &Slug::new(&self.name));
         (self.decider, self.survey, self.tally, self.last_ran) = (Decider::default(), None, None, None);
         (self.own_parents, self.all_parents) = Default::default();
     }
@@ -229,7 +234,7 @@ impl Governor {
             self.follow_edit(&lead, written, &mut state).await?;
         }
         if shared.settings.shard.is_first() {
-            self.follow_rollback(&program, &mut state).await?;
+            self.follow_rollback(&program, written, &mut state).await?;
         }
         if !self.line_up(&lead, written, state.as_ref(), is_fit)? {
             return Ok(());
@@ -259,16 +264,14 @@ impl Governor {
         if self.has_no_rights {
             return Ok(None);
         }
-        let state = self.records.read_state(connection).await?.map_err(|damage| {
+        self.records.read_state(connection).await?.map_err(|damage| {
             Obstacle::Damage(Damage(format!("{damage}; remove that key to take the current spec as the stable one")))
         })?;
         if has_rollout {
             self.records.read_specs(connection).await?;
         }
         self.shared.approvals.set(&self.name, Channel::Request, self.request(APPROVE_KEY));
-        if let Some(lead) =
-            lead.filter(|_| state.is_none() && !self.has_sought_inheritance && !self.records.is_emptied())
-        {
+        if let Some(lead) = lead.filter(|_| !self.has_sought_inheritance && !self.records.is_emptied()) {
             self.inherit(&lead.revision.program, written).await?;
             self.has_sought_inheritance = true;
         }

@@ -1,6 +1,9 @@
 //! A rollout's decisions. No I/O.
 
-use std::time::Duration;
+use std::{
+    cmp::Ordering::{Equal, Greater, Less},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -56,8 +59,9 @@ pub struct Facts<'a> {
     pub waves: &'a Waves,
     pub progress: &'a Progress,
     pub now: Timestamp,
-    /// The brake holds something back, or may be about to.
     pub is_braked: bool,
+    /// The brake has losses that it has not judged yet.
+    pub may_brake: bool,
     pub is_sharded: bool,
     pub is_approved: &'a dyn Fn(ShortDigest) -> bool,
 }
@@ -179,14 +183,17 @@ impl State {
             (watch.ready_since, watch.has_called_roll) = (None, false);
             return (!is_excused).then_some(until_deadline);
         }
-        let has_ready =
-            |has_moved: bool| waves.members.values().any(|one| one.was_ready && (one.wave <= step) == has_moved);
-        rollout.lacks_proof = progress.watched == 0 && has_ready(true) && has_ready(false);
+        // Once a step has soaked, the revision itself may have deleted its parents, so no more are offered to it.
+        let has_ready = |order| waves.members.values().any(|one| one.was_ready && one.wave.cmp(&step) == order);
+        rollout.lacks_proof = progress.watched == 0 && [Less, Equal, Greater].map(has_ready) == [false, true, true];
         let until_soaked = policy.soak.saturating_sub(since(*watch.ready_since.get_or_insert(now)));
         let has_news = progress.has_more_at_stake || waves.members.values().any(|member| member.wave == step);
         let is_last = step == rollout.steps.len();
         // While the rollout is open, a revert takes effect at once. So it stays open while the brake holds anything.
-        if rollout.lacks_proof || pending.is_some() && !watch.is_approved || is_last && facts.is_braked {
+        if rollout.lacks_proof
+            || pending.is_some() && !watch.is_approved
+            || is_last && (facts.is_braked || facts.may_brake)
+        {
             return None;
         } else if has_news && !until_soaked.is_zero() {
             return Some(until_soaked);

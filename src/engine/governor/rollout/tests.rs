@@ -65,6 +65,7 @@ impl Fleet {
             progress: &progress,
             now,
             is_braked: self.is_braked,
+            may_brake: false,
             is_sharded: self.is_sharded,
             is_approved,
         };
@@ -152,6 +153,13 @@ fn a_step_whose_parents_are_all_gone_is_planned_again() {
     assert_eq!([0, 60].map(|second| fleet.at(second, 0, 0).1), [0, 0]);
     fleet.aim_at("b");
     assert_eq!(fleet.state.undecided().map(|attempt| attempt.revision), Some(revision("b")));
+
+    let mut fleet = Fleet::new("0", survey(100, 0));
+    assert_eq!([0, 60].map(|second| fleet.at(second, 0, 0).1), [0, 1]);
+    fleet.watched = 0;
+    fleet.at(61, 0, 0);
+    fleet.aim_at("b");
+    assert_eq!(fleet.state.planning, None, "they went after their soak");
 }
 
 #[test]

@@ -96,17 +96,9 @@ impl Decider {
             return None;
         }
         let (policy, waves) = edit.program.rollout.as_ref().zip(count.waves)?;
-        let (is_braked, may_brake, is_sharded) = (state.trip().is_some(), count.is_early, count.is_sharded);
-        let facts = rollout::Facts {
-            policy,
-            waves,
-            progress: &tally.progress,
-            now,
-            is_braked,
-            may_brake,
-            is_sharded,
-            is_approved,
-        };
+        let (is_braked, is_sharded) = (state.trip().is_some() || count.is_early, count.is_sharded);
+        let facts =
+            rollout::Facts { policy, waves, progress: &tally.progress, now, is_braked, is_sharded, is_approved };
         state.judge_step(&facts, &mut self.stopwatch)
     }
 

@@ -12,7 +12,7 @@ use crate::{
         standing::{CommonReason, FailingParent, Parents},
     },
     model::{ShortDigest, ShortDigests},
-    plan::{Health, Loss},
+    plan::{Health, Loss, LossKind},
 };
 
 /// How many parents or objects a status names.
@@ -41,6 +41,8 @@ pub struct Progress {
     pub unready: u64,
     /// Those of them that will not become ready by themselves.
     pub stalled: u64,
+    /// Those of them that cannot be ready until the brake lets a child be replaced.
+    pub braked: u64,
     pub examples: Vec<FailingParent>,
     /// Some parent of this step keeps an object until it has soaked, or is affected though no survey says so.
     pub has_more_at_stake: bool,
@@ -88,6 +90,7 @@ impl Tally {
         self.children += other.children;
         progress.unready += other.progress.unready;
         progress.stalled += other.progress.stalled;
+        progress.braked += other.progress.braked;
         progress.watched += other.progress.watched;
         progress.has_more_at_stake |= other.progress.has_more_at_stake;
         fill_up(&mut progress.examples, other.progress.examples);
@@ -133,7 +136,10 @@ fn commonest(reasons: impl Iterator<Item = CommonReason>) -> Vec<CommonReason> {
 fn progress(census: &Census, lineup: &Lineup) -> Progress {
     let mut unready: Vec<_> =
         census.notable.iter().filter(|one| one.is_watched && one.health != Health::Ready).collect();
-    unready.sort_by_key(|one| one.health != Health::Stalled);
+    let is_braked = |one: &Notable| {
+        one.health == Health::Progressing && one.detail.losses.iter().any(|loss| loss.kind == LossKind::Replace)
+    };
+    unready.sort_by_key(|one| (one.health != Health::Stalled, is_braked(one)));
     let example = |one: &&Notable| FailingParent {
         name: one.name(),
         reason: one.detail.reason.clone(),
@@ -144,6 +150,7 @@ fn progress(census: &Census, lineup: &Lineup) -> Progress {
         watched: census.watched,
         unready: unready.len() as u64,
         stalled: unready.iter().filter(|one| one.health == Health::Stalled).count() as u64,
+        braked: unready.iter().filter(|one| is_braked(one)).count() as u64,
         examples: unready.iter().take(EXAMPLES).map(example).collect(),
         has_more_at_stake: census.unlisted > 0
             || census.notable.iter().any(|one| !one.detail.losses.is_empty() && is_unsoaked(one)),

@@ -59,9 +59,8 @@ pub struct Facts<'a> {
     pub waves: &'a Waves,
     pub progress: &'a Progress,
     pub now: Timestamp,
+    /// The brake holds something back, or has losses that it has not judged yet.
     pub is_braked: bool,
-    /// The brake has losses that it has not judged yet.
-    pub may_brake: bool,
     pub is_sharded: bool,
     pub is_approved: &'a dyn Fn(ShortDigest) -> bool,
 }
@@ -166,13 +165,14 @@ impl State {
         }
         watch.is_approved |= pending.is_some_and(facts.is_approved);
         // A person may take days, and a parent that waits for the brake cannot be ready. The deadline counts from then.
-        let is_excused = facts.is_braked || pending.is_some() && progress.unready == 0;
+        let late = progress.unready.saturating_sub(progress.braked);
+        let is_excused = late == 0 && (pending.is_some() || progress.braked > 0);
         if std::mem::replace(&mut watch.was_excused, is_excused) || is_excused {
             watch.began = now;
         }
         let since = |moment: Timestamp| Duration::try_from(now.duration_since(moment)).unwrap_or_default();
         let until_deadline = policy.deadline.saturating_sub(since(watch.began));
-        let failed = if until_deadline.is_zero() { progress.unready } else { progress.stalled };
+        let failed = if until_deadline.is_zero() { late } else { progress.stalled };
         if policy.max_failed.of(progress.watched) < failed {
             rollout.failure = Some(Failed { count: failed, examples: progress.examples.clone() });
             rollout.phase = if policy.on_failure == OnFailure::Halt { Phase::Halted } else { Phase::RolledBack };
@@ -181,7 +181,7 @@ impl State {
         }
         if failed < progress.unready {
             (watch.ready_since, watch.has_called_roll) = (None, false);
-            return (!is_excused).then_some(until_deadline);
+            return Some(until_deadline).filter(|wait| !is_excused && !wait.is_zero());
         }
         // Once a step has soaked, the revision itself may have deleted its parents, so no more are offered to it.
         let has_ready = |order| waves.members.values().any(|one| one.was_ready && one.wave.cmp(&step) == order);
@@ -190,10 +190,7 @@ impl State {
         let has_news = progress.has_more_at_stake || waves.members.values().any(|member| member.wave == step);
         let is_last = step == rollout.steps.len();
         // While the rollout is open, a revert takes effect at once. So it stays open while the brake holds anything.
-        if rollout.lacks_proof
-            || pending.is_some() && !watch.is_approved
-            || is_last && (facts.is_braked || facts.may_brake)
-        {
+        if rollout.lacks_proof || pending.is_some() && !watch.is_approved || is_last && facts.is_braked {
             return None;
         } else if has_news && !until_soaked.is_zero() {
             return Some(until_soaked);

@@ -56,8 +56,16 @@ impl Fleet {
     }
 
     fn at(&mut self, second: i64, unready: u64, stalled: u64) -> (Phase, usize) {
-        let (progress, approved) =
-            (Progress { watched: self.watched, unready, stalled, ..Progress::default() }, self.approved);
+        let (progress, approved) = (
+            Progress {
+                watched: self.watched,
+                braked: u64::from(self.is_braked).min(unready),
+                unready,
+                stalled,
+                ..Progress::default()
+            },
+            self.approved,
+        );
         let (now, is_approved) = (Timestamp::from_second(second).unwrap(), &|hash| Some(hash) == approved);
         let facts = Facts {
             policy: &self.policy,
@@ -65,7 +73,7 @@ impl Fleet {
             progress: &progress,
             now,
             is_braked: self.is_braked,
-            may_brake: false,
+
             is_sharded: self.is_sharded,
             is_approved,
         };
@@ -129,7 +137,9 @@ fn a_revision_that_does_not_render_is_refused_and_leaves_the_rollout_before_it_a
 }
 
 #[test]
-fn under_a_tripped_brake_no_deadline_passes_and_no_rollout_completes() {
+fn a_parent_that_waits_for_the_brake_is_not_late_and_no_rollout_completes_meanwhile() {
+    let mut fleet = Fleet { is_braked: true, ..Fleet::new("0", survey(100, 0)) };
+    assert_eq!([0, 600].map(|second| fleet.at(second, 2, 0).0), [Phase::Progressing, Phase::Halted], "another one is");
     let mut fleet = Fleet { is_braked: true, ..Fleet::new("0", survey(100, 0)) };
     assert_eq!([0, 9000].map(|second| fleet.at(second, 1, 0)), [(Phase::Progressing, 0); 2]);
     fleet.is_braked = false;

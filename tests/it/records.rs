@@ -53,6 +53,7 @@ async fn a_damaged_ledger_is_set_aside_and_reported_until_someone_has_looked() {
     assert!(world.command(&["release", &world.id]).await.exits(1).stderr.contains("cannot be read"));
     let engine = world.start().await;
     assert!(engine.logs("is damaged").await.contains("WARN"));
+    world.is("Thing/a", "Ready").await;
     world.wait("ConfigMap/evenkeel.$ID", |ledger| ledger["data"]["damaged"].to_string().contains("ConfigMap")).await;
     world.restart_quietly(engine, 1).await.logs("is damaged").await;
 }

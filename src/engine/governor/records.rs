@@ -170,8 +170,8 @@ impl Records {
             let changes = self.large_changes(both.flat_map(|state| self.keys_for(state)).collect());
             write(&mut self.large, connection, changes).await?;
         }
-        let is_stale =
-            |key: &str| key.starts_with(TALLY) && (state.is_none() || !key.ends_with(&format!("-of-{shards}")));
+        let is_dropped = state.is_none() && self.known.is_some();
+        let is_stale = |key: &str| is_dropped || key.starts_with(TALLY) && !key.ends_with(&format!("-of-{shards}"));
         let mut changes: Changes =
             self.small.keys().filter(|key| is_stale(key)).map(|key| (key.clone(), None)).collect();
         changes.insert(STATE.to_owned(), state.map(record::write));

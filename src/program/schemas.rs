@@ -5,13 +5,16 @@ use serde_json::Value;
 use super::Program;
 
 impl Program {
-    /// Whether the other's CRD hides a field of the parents, or gives one another default.
+    /// Whether the other's CRD hides a field of the parents, or gives one another default. If only one of them has a
+    /// CRD, that is not known, and so it may.
     pub fn is_misled_by(&self, other: &Self) -> bool {
         fn schema(crd: &Value) -> &Value {
             &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         }
-        let crds = self.parent.crd.as_ref().zip(other.parent.crd.as_ref());
-        crds.is_some_and(|(ours, theirs)| !reads_alike(schema(ours), schema(theirs)))
+        match (&self.parent.crd, &other.parent.crd) {
+            (Some(ours), Some(theirs)) => !reads_alike(schema(ours), schema(theirs)),
+            (ours, theirs) => ours.is_some() != theirs.is_some(),
+        }
     }
 }
 
@@ -37,6 +40,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::{model::names, program::Catalog};
+
+    #[test]
+    fn a_schema_that_only_one_revision_has_may_mislead() {
+        let program = |crd: Value| {
+            let spec = json!({"parent": {"apiVersion": "example.com/v1", "kind": "Site", "crd": crd}});
+            let document = json!({"apiVersion": names::API_VERSION, "kind": "Reconciler", "metadata": {"name": "a"}, "spec": spec});
+            Program::compile(&document, &Catalog::default()).0.unwrap()
+        };
+        let (with, without) = (program(json!({})), program(Value::Null));
+        let pairs = [(&with, &with), (&without, &without), (&with, &without), (&without, &with)];
+        assert_eq!(pairs.map(|(ours, theirs)| ours.is_misled_by(theirs)), [false, false, true, true]);
+    }
 
     #[test]
     fn only_a_lost_field_or_another_default_changes_what_is_read() {

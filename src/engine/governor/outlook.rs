@@ -95,9 +95,10 @@ fn describe_failed(failed: &Failed) -> String {
 pub fn problem(state: &State, standing: &Standing, program: &Program) -> Option<Problem> {
     let approve = |hash| format!("`evenkeel approve {} {hash}`", program.name);
     let of_brake = state.trip().map(|trip| {
+        let advice = if trip.waiting == 0 { "Mend or resume them" } else { "Undo the cause" };
         let earlier = if trip.spent == 0 { String::new() } else { format!(", and {} have gone", trip.spent) };
         let message = format!(
-            "the brake holds back the deletion of {}. Its limit is {}{earlier}. Undo the cause, or run {}",
+            "the brake holds back the deletion of {}. Its limit is {}{earlier}. {advice}, or run {}",
             describe_waiting(trip),
             trip.limit,
             approve(trip.hash)

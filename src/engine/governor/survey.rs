@@ -136,9 +136,11 @@ impl Surveyor {
         let (impact, program) = (&mut survey.impact, &self.next.revision.program);
         impact.affected += 1;
         let earlier: HashMap<_, _> = wanted(before).map(|(object, child)| (object, &child.desired)).collect();
+        let spared: HashSet<_> = before.losses.iter().map(|loss| &loss.object).collect();
         for (object, child) in wanted(after) {
             let is_patch = program.child(&child.id).is_some_and(|entry| entry.ownership == Ownership::Patch);
             match earlier.get(object) {
+                None if spared.contains(object) => {}
                 None if !is_patch => impact.created += 1,
                 earlier => impact.changed += u64::from(child.desired.is_some() && earlier != Some(&&child.desired)),
             }

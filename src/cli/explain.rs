@@ -85,17 +85,26 @@ pub async fn run(args: Args) -> Outcome {
             let caveat = "this plan is of the newest spec, which a rollout, the brake or the CRD guard holds back";
             text += &format!("{}\n", paint(YELLOW, format!("{caveat}; see `evenkeel status {}`", program.name)));
         }
-        let lines = match preview.prepare(program, None).await? {
+        let mut lines = match preview.prepare(program, None).await? {
             Some(prepared) => planned(&preview.plan(&prepared, &reference).await?),
             None => vec![paint(YELLOW, format!("{} is not served", program.parent.kind))],
         };
+        let mut warnings = preview.take_warnings();
+        warnings.sort_by(|one, other| one.text.cmp(&other.text));
+        warnings.dedup_by(|one, other| one.text == other.text);
+        lines.extend(warnings.iter().take(SHOWN).map(|one| warning_line(&format!("{}: {}", one.object, one.text))));
         text += &tree(&lines);
     }
     if programs.is_empty() {
         text += &format!("\n{}", tree(&recorded(&connection, &preview, &kind, &reference).await?));
         output::note("no definition for this kind is in the cluster; name its RULES to see what each child waits for");
     }
+    text.extend(connection.stats.read_warnings.texts().iter().map(|warning| warning_line(warning) + "\n"));
     output::styled(&text).and(exit_code(true))
+}
+
+fn warning_line(text: &str) -> String {
+    format!("{} {}", paint(YELLOW, "the server warns:"), plain(text))
 }
 
 fn is_held_back(reconciler: &Object) -> bool {

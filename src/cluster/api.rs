@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Gate, errors, resumption};
+use super::{Gate, Warnings, errors, resumption, warnings};
 use crate::model::{Cause, Failure, GroupKind, Kind, Object, ObjectRef, Propagation, Selector};
 
 /// Admission webhooks may take up to 30 s.
@@ -47,6 +47,7 @@ pub struct Api {
     gate: Gate,
     deadline: Duration,
     dry_run: bool,
+    warnings: Option<Warnings>,
 }
 
 fn encoded(text: &str) -> impl std::fmt::Display {
@@ -74,7 +75,7 @@ impl Api {
     pub const PAGE: usize = 250;
 
     pub fn new(client: Client) -> Self {
-        Self { client, identity: None, gate: Gate::default(), deadline: DEADLINE, dry_run: false }
+        Self { client, identity: None, gate: Gate::default(), deadline: DEADLINE, dry_run: false, warnings: None }
     }
 
     pub(super) fn acting_as(self, user: String, like: &Self) -> Self {
@@ -95,6 +96,11 @@ impl Api {
         Self { dry_run: true, ..self.clone() }
     }
 
+    /// A client that keeps the warnings of its answers, refusals included. Those of a write may quote the object.
+    pub fn noting(&self, warnings: &Warnings) -> Self {
+        Self { warnings: Some(warnings.clone()), ..self.clone() }
+    }
+
     #[cfg(feature = "sandbox")]
     pub fn client(&self) -> Client {
         self.client.clone()
@@ -113,6 +119,9 @@ impl Api {
         let exchange = async {
             let response = self.client.send(request).await.map_err(|error| errors::of_client(&error))?;
             let (head, body) = response.into_parts();
+            if let Some(noted) = &self.warnings {
+                warnings::of(&head.headers).iter().for_each(|text| _ = noted.add(text));
+            }
             let bytes = body.collect_bytes().await.map_err(|error| errors::of_client(&error))?;
             let retry_after = head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
             if head.status.is_success() {
@@ -232,8 +241,8 @@ impl Api {
         const APPLY: &str = "application/apply-patch+yaml";
         let (path, dry_run) = (object_path(kind, object), if self.dry_run { "&dryRun=All" } else { "" });
         let query = format!("fieldManager={}{dry_run}", encoded(manager));
-        // Warnings are not read, and the server parses a patch a second time to find them. An apply with an unknown
-        // field is refused all the same.
+        // The server would parse a patch a second time to warn of unknown fields. An apply with one is refused all the
+        // same, and every other warning still comes.
         let patching = format!("fieldValidation=Ignore&{query}");
         let options;
         let (method, uri, content_type, body) = match write {

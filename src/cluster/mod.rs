@@ -17,6 +17,7 @@ mod stats;
 mod store;
 pub mod tasks;
 mod wake;
+mod warnings;
 mod watch;
 mod watches;
 
@@ -31,5 +32,6 @@ pub use shared_reads::SharedReads;
 pub use stats::Stats;
 pub use store::{Scope, Store};
 pub use wake::{Change, Wake, Waker};
+pub use warnings::Warnings;
 pub use watch::{Interest, Watch, WatchKey, follow};
 pub use watches::Watches;

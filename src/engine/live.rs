@@ -27,6 +27,7 @@ use super::{
     view::{self, Interests, View},
 };
 use crate::{
+    cluster::Warnings,
     model::{Allowance, Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen, ShortDigest},
     plan::{Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Reason, Recall, Reply, Subject, World},
 };
@@ -309,6 +310,7 @@ impl Driver<'_> {
             self.allow_for_confirming();
         }
         let (this, is_throttled) = (&*self, &AtomicBool::new(false));
+        let warnings = &Vec::from_iter(actions.iter().map(|_| Warnings::default()));
         let requests = stream::iter(0..actions.len()).map(|index| async move {
             let (action, now) = (&actions[index], Instant::now());
             if is_throttled.load(Ordering::Relaxed) {
@@ -324,7 +326,7 @@ impl Driver<'_> {
             if left.is_zero() || action.removal().is_some() && is_unconfirmed {
                 return None;
             }
-            let (answer, in_order) = this.perform(action, left).await;
+            let (answer, in_order) = this.perform(action, left, &warnings[index]).await;
             is_throttled.fetch_or(
                 answer.as_ref().is_err_and(|failure| matches!(failure.cause, Cause::Throttled(_))),
                 Ordering::Relaxed,
@@ -353,16 +355,25 @@ impl Driver<'_> {
                 self.work.removed |= action.removal().is_some();
             }
             pass.sent(action, answer.as_ref().cloned(), self.shared.clock().uptime);
+            pass.warned(action, warnings[index].texts());
             if !in_order {
                 pass.distrust(action.target().into());
             }
         }
+        for warning in pass.take_warnings() {
+            report::warned(self.shared, self.share, &self.running.revision.program, self.reference, &warning);
+        }
     }
 
     /// The answer, and false if the caches may have missed it.
-    async fn perform(&self, action: &Action, within: Duration) -> (Result<Option<Object>, Failure>, bool) {
+    async fn perform(
+        &self,
+        action: &Action,
+        within: Duration,
+        warnings: &Warnings,
+    ) -> (Result<Option<Object>, Failure>, bool) {
         let target = action.target();
-        let api = view::api(self.shared, self.running, target.identity).within(within);
+        let api = view::api(self.shared, self.running, target.identity).within(within).noting(warnings);
         let ticket = (!action.is_trial())
             .then(|| self.shared.watches.ticket(&api, &target.kind, &target.object, self.step.parent));
         let trails = (!action.is_trial()).then_some(self.trails);

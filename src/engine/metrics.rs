@@ -26,6 +26,7 @@ pub struct Metrics {
     pub writes: Family<ByDefinition, Counter>,
     pub conflicts: Family<ByDefinition, Counter>,
     pub skipped_writes: Family<ByDefinition, Counter>,
+    pub warnings: Family<ByDefinition, Counter>,
     pub contested: Family<ByDefinition, Gauge>,
     pub definition_ready: Family<ByDefinition, Gauge>,
     rollout: Family<ByDefinitionAnd, Gauge>,
@@ -85,6 +86,7 @@ impl Metrics {
                 "Children that a pass found as rendered, and sent nothing for",
                 Family::default(),
             ),
+            warnings: add(into, "api_warnings", "Warnings from the API server", stats.warnings.clone()),
             contested: add(into, "contested_children", "Objects that another writer keeps changing", Family::default()),
             definition_ready: add(into, "definition_ready", "1 while the definition runs", Family::default()),
             rollout: add(into, "rollout", "1 for the phase that the definition's rollout is in", Family::default()),
@@ -127,7 +129,9 @@ impl Metrics {
         Health::ALL.iter().for_each(|health| _ = self.parents.remove(&of_and(definition, "state", health.name())));
         let labels = of(definition);
         self.durations.remove(&labels);
-        [&self.writes, &self.conflicts, &self.skipped_writes].iter().for_each(|family| _ = family.remove(&labels));
+        [&self.writes, &self.conflicts, &self.skipped_writes, &self.warnings]
+            .iter()
+            .for_each(|family| _ = family.remove(&labels));
         [&self.contested, &self.definition_ready].iter().for_each(|family| _ = family.remove(&labels));
     }
 

@@ -26,6 +26,7 @@ pub mod preview;
 mod pulse;
 mod queue;
 mod reads;
+mod repeats;
 mod report;
 mod retry;
 mod revision;

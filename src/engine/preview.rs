@@ -22,7 +22,7 @@ use super::{
     view::{self, Interests, View},
 };
 use crate::{
-    cluster::{Api, Connection, Wake},
+    cluster::{Api, Connection, Wake, Warnings},
     definition::OnImmutable,
     model::{
         Cause, Crd, Detail, Doubt, Failure, FieldPath, Object, ObjectRef, Seen, Selector, ShortDigest, builtin, items,
@@ -30,19 +30,23 @@ use crate::{
     },
     plan::{
         self, Action, Backoff, Budget, Identity, Lookup, LossKind, Marker, Method, Next, Op, Pass, Plan, Recall, Reply,
-        Request, Subject, World, predict, predict_write, standalone,
+        Request, ServerWarning, Subject, World, predict, predict_write, standalone,
     },
     program::Program,
 };
 
 /// How long the caches may take to answer.
 const PATIENCE: Duration = Duration::from_secs(90);
+/// How many of a plan's writes are tried for their warnings alone.
+const SAMPLE: usize = 20;
 
 pub struct Preview {
     pub shared: Arc<Shared>,
     wakes: mpsc::UnboundedReceiver<Wake>,
     /// Keeps watches open from one parent to the next.
     interests: Interests,
+    /// Of the dry runs since they were last taken.
+    warnings: Vec<ServerWarning>,
 }
 
 /// How to find out what a write would do.
@@ -127,11 +131,15 @@ impl Preview {
         let previous = programs.iter().flat_map(|program| &program.previous_names).map(|old| (old.slug.clone(), false));
         shared.known.lock().extend(previous.chain(programs.iter().map(|program| (program.slug.clone(), true))));
         shared.members.send_modify(|members| members.update(programs.into_iter().map(Member::of)));
-        Self { shared, wakes, interests: Interests::default() }
+        Self { shared, wakes, interests: Interests::default(), warnings: vec![] }
     }
 
     pub fn connection(&self) -> &Connection {
         &self.shared.connection
+    }
+
+    pub fn take_warnings(&mut self) -> Vec<ServerWarning> {
+        std::mem::take(&mut self.warnings)
     }
 
     pub async fn crd_rival(&self, program: &Program) -> Result<Option<Rival>, Failure> {
@@ -139,7 +147,7 @@ impl Preview {
     }
 
     /// What would become of the CRD of `parent.crd`, if it has no rival.
-    pub async fn crd_change(&self, program: &Program, probe: Probe) -> Result<Option<Change>, Failure> {
+    pub async fn crd_change(&mut self, program: &Program, probe: Probe) -> Result<Option<Change>, Failure> {
         let Some(desired) = &program.parent.crd else { return Ok(None) };
         let (api, kind) = (self.shared.connection.api.dry(), builtin::of::<CustomResourceDefinition>());
         let object = Object::from(desired.clone()).reference();
@@ -147,11 +155,13 @@ impl Preview {
         let op = standalone::crd(&crd::for_now(desired, before.as_ref()), &program.slug, &kind, before.as_ref());
         let may_write = crd::may_write(&self.shared, program, before.as_ref()).await?;
         let Some(op) = op.filter(|_| may_write) else { return Ok(None) };
-        let manager = program.slug.manager();
+        let (manager, warnings) = (program.slug.manager(), Warnings::default());
+        let api = api.noting(&warnings);
         let after = match probe {
             Probe::DryRun => perform::write(&api, &kind, &object, &manager, &op).await?.map(|answer| answer.object),
             Probe::Prediction => predict_write(&op, &manager, before.as_ref()),
         };
+        self.warnings.extend(warnings.texts().into_iter().map(|text| ServerWarning { object: object.clone(), text }));
         Ok(Some(Change { after, ..Change::new(object, before) }))
     }
 
@@ -225,7 +235,7 @@ impl Preview {
         Ok(self.shared.connection.api.get(&kind, &crd).await?.as_ref().is_some_and(has_marks))
     }
 
-    /// The plan for the cluster as it is.
+    /// The plan for the cluster as it is. Its first writes are sent as dry runs, only to hear the server's warnings.
     pub async fn plan(&mut self, prepared: &Prepared, reference: &ObjectRef) -> Result<Plan, Failure> {
         self.drive(&prepared.0, reference, Clearance::default(), None).await
     }
@@ -269,6 +279,8 @@ impl Preview {
             View::new(shared, running, reference, id),
             Reader { shared, running, id, is_confirming: false, deadline: None },
         );
+        // A plan under a brake only counts what a simulation has tried already.
+        let wants_warnings = progress.is_none() && clearance.permits.is_none();
         view.clearance = clearance;
         let subject = Subject::new(program, &kinds.parent, reference, shared.setup(true));
         let mut pass = Pass::new(subject, &mut recall, Backoff::None);
@@ -293,9 +305,12 @@ impl Preview {
                 }
                 (Next::Send(actions), _, Some(progress)) if !actions.iter().all(Action::is_status) => {
                     for action in &actions {
-                        let api = view::api(shared, running, action.target().identity);
-                        simulate(shared, api, program, &mut pass, action, progress).await?;
+                        let warnings = Warnings::default();
+                        let api = view::api(shared, running, action.target().identity).noting(&warnings);
+                        simulate(shared, &api, program, &mut pass, action, progress).await?;
+                        pass.warned(action, warnings.texts());
                     }
+                    self.warnings.extend(pass.take_warnings());
                 }
                 (Next::Send(actions), ..) => break actions,
                 (_, Some(plan), _) if plan.pending => {
@@ -306,6 +321,15 @@ impl Preview {
                 _ => break vec![],
             }
         };
+        let is_of_a_body = |action: &&Action| matches!(action.request(), Request::Write(Op::Create(_) | Op::Apply(_)));
+        for action in actions.iter().filter(|_| wants_warnings).filter(is_of_a_body).take(SAMPLE) {
+            let warnings = Warnings::default();
+            let api = view::api(shared, running, action.target().identity).dry().noting(&warnings);
+            // A caller who may only read gets the plan all the same.
+            drop(perform(&api, action).await);
+            pass.warned(action, warnings.texts());
+        }
+        self.warnings.extend(pass.take_warnings());
         let ending = pass.end(&view);
         self.interests.keep(view.interests.into_inner());
         let unreadable = || match ending.parent.known() {

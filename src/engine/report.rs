@@ -1,9 +1,11 @@
 //! Turns a pass's requests and its last plan into log lines, metrics and Events.
 
+use tokio::time::Instant;
+
 use super::{events, metrics, share::Share, shared::Shared};
 use crate::{
     model::{Cause, Digest, Failure, Object, ObjectRef},
-    plan::{Action, Class, Health, Plan, Reason},
+    plan::{Action, Class, Health, Plan, Reason, ServerWarning},
     program::Program,
 };
 
@@ -22,6 +24,17 @@ pub fn sent(shared: &Shared, program: &Program, parent: &ObjectRef, action: &Act
         let mut activity = shared.activity.lock();
         activity.writes += 1;
         activity.last_write = format!("{object} {} {paths}", action.past_tense());
+    }
+}
+
+pub fn warned(shared: &Shared, share: &Share, program: &Program, parent: &ObjectRef, warning: &ServerWarning) {
+    let (definition, parent, ServerWarning { object, text }) =
+        (program.name.as_str(), parent.qualified_name(), warning);
+    shared.metrics.warnings.get_or_create(&metrics::of(definition)).inc();
+    if share.warnings.is_worth_saying(Digest::of(&(&object.kind, text)), Instant::now()) {
+        tracing::warn!(definition, parent, %object, warning = text, "the server warns");
+    } else {
+        tracing::debug!(definition, parent, %object, warning = text, "the server warns");
     }
 }
 

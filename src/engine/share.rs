@@ -2,7 +2,7 @@
 
 use tokio::sync::Notify;
 
-use super::{limiter::Limiter, threads::Lane};
+use super::{limiter::Limiter, repeats::Repeats, threads::Lane};
 use crate::model::Digest;
 
 pub struct Share {
@@ -10,6 +10,7 @@ pub struct Share {
     pub group: Digest,
     pub lane: Lane,
     pub events: Limiter,
+    pub warnings: Repeats,
     /// Tells its governor that a parent has had a pass, or has gone.
     pub counted: Notify,
 }
@@ -20,6 +21,7 @@ impl Share {
             group: Digest::of(&definition),
             lane: Lane::default(),
             events: Limiter::default(),
+            warnings: Repeats::default(),
             counted: Notify::new(),
         }
     }

@@ -69,7 +69,7 @@ pub use desire::render::fold_string_data;
 pub use fields::withdrawn_by;
 pub use loss::{Loss, LossKind, Withheld};
 pub use observe::{Listed, Lookup, Query, Question, Reply, World, awaits_release, not_an_heir};
-pub use pass::{Backoff, Budget, Next, Pass, Recall};
+pub use pass::{Backoff, Budget, Next, Pass, Recall, ServerWarning};
 pub use predict::{predict, predict_write};
 pub use problem::{Class, Problem, Reason, list};
 pub use remove::{Method, Removal};

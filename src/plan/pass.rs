@@ -15,7 +15,8 @@ use super::{
     history::History,
     observe::{Answers, Lookup, Question, Reply, World},
     remove::Method,
-    stages::{self, Inputs},
+    secrets::Secrets,
+    stages::{self, Inputs, Planned},
     subject::{Clock, Subject},
     write::{Identity, Op},
 };
@@ -101,6 +102,16 @@ pub struct Pass<'a> {
     pending_since: Option<Duration>,
     /// The latest, without its actions.
     plan: Option<Plan>,
+    /// Those of the latest plan. The next may no longer see what its requests were made from.
+    secrets: Secrets,
+    /// As the server worded them.
+    warnings: Vec<ServerWarning>,
+}
+
+/// What the server said beside its answer to a request. It is no failure.
+pub struct ServerWarning {
+    pub object: ObjectRef,
+    pub text: String,
 }
 
 /// How a pass ended.
@@ -143,6 +154,8 @@ impl<'a> Pass<'a> {
             confirmation: Confirmation::default(),
             pending_since: None,
             plan: None,
+            secrets: Secrets::default(),
+            warnings: vec![],
         }
     }
 
@@ -179,7 +192,10 @@ impl<'a> Pass<'a> {
         }
         self.phase = Phase::Planning;
         loop {
-            let Some((mut plan, lookups)) = self.plan_within(world, clock, budget) else { return Next::TooLong };
+            let Some(Planned { mut plan, lookups, secrets }) = self.plan_within(world, clock, budget) else {
+                return Next::TooLong;
+            };
+            self.secrets = secrets;
             if !lookups.is_empty() {
                 match self.questions_for(lookups) {
                     questions if questions.is_empty() => continue,
@@ -208,11 +224,11 @@ impl<'a> Pass<'a> {
         recall.carried.history.timed_out &= self.pending_since.is_none();
     }
 
-    fn plan_within(&mut self, world: &dyn World, clock: Clock, budget: Budget) -> Option<(Plan, Vec<Lookup>)> {
+    fn plan_within(&mut self, world: &dyn World, clock: Clock, budget: Budget) -> Option<Planned> {
         let run = if budget == Budget::Short { Run::with_limit(clock.now, SHORT_WORK) } else { Run::new(clock.now) };
         let before = (budget == Budget::Short).then(|| self.recall.carried.clone());
-        // It holds on to every rendered object.
-        self.plan = None;
+        // They hold on to the rendered objects.
+        (self.plan, self.secrets) = Default::default();
         let inputs = Inputs { subject: &self.subject, world, answers: &self.answers, clock, run: &run };
         let planned = stages::plan(&inputs, &mut self.recall.carried, &mut self.renders);
         let Some(before) = before.filter(|_| run.is_spent()) else { return Some(planned) };
@@ -302,6 +318,18 @@ impl<'a> Pass<'a> {
             Err(failure) if failure.needs_fresh_read() => self.distrust(target.into()),
             Err(_) => {}
         }
+    }
+
+    /// The warnings that came with the outcome of an action.
+    pub fn warned(&mut self, action: &Action, texts: Vec<String>) {
+        let object = &action.target().object;
+        self.warnings.extend(texts.into_iter().map(|text| ServerWarning { object: object.clone(), text }));
+    }
+
+    /// The warnings so far, fit to be shown. They must be taken before the next plan, which has other Secrets.
+    pub fn take_warnings(&mut self) -> Vec<ServerWarning> {
+        self.secrets.mask(self.warnings.iter_mut().map(|warning| &mut warning.text));
+        std::mem::take(&mut self.warnings)
     }
 
     /// Has the status name a loop through other parents. If that holds back a write to a child, the parent is not ready.

@@ -12,6 +12,7 @@ use super::{
     observe::{Answers, Children, Lookup, Observer, World},
     problem::{Class, Problem, Reason},
     remove::{self, Awaited, Remover},
+    secrets::Secrets,
     status,
     stored::memory::Memory,
     subject::{Clock, Subject},
@@ -31,8 +32,15 @@ pub struct Inputs<'a, 'p> {
     pub run: &'a Arc<Run>,
 }
 
-/// The plan, and the reads without which it has no actions.
-pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Renders<'p>) -> (Plan, Vec<Lookup>) {
+pub struct Planned {
+    pub plan: Plan,
+    /// The reads without which it has no actions.
+    pub lookups: Vec<Lookup>,
+    /// All that its actions can have been made from.
+    pub secrets: Secrets,
+}
+
+pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Renders<'p>) -> Planned {
     let Inputs { subject, world, answers, clock, run } = *inputs;
     let Carried { history, in_hand, already_failing, strangers } = carried;
     let observer = Observer::new(subject, world, answers, !history.timed_out);
@@ -47,7 +55,8 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
     };
     let is_selected = selection.as_ref().map_or_else(|fault| !fault.is_missing(), |selected| *selected);
     if selection != Ok(false) && (program.suspend || parent.annotation(names::PAUSED) == Some("true")) {
-        return (Plan { paused: true, is_selected, ..Plan::default() }, vec![]);
+        let plan = Plan { paused: true, is_selected, ..Plan::default() };
+        return Planned { plan, lookups: vec![], secrets: Secrets::default() };
     }
     let admission = Admission::new(history, clock.uptime);
     let mut stages = Stages {
@@ -92,7 +101,7 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
     drop(templates);
     *strangers = met;
     no_longer_in_hand.iter().for_each(|object| _ = in_hand.remove(object));
-    (plan, gaps.lookups)
+    Planned { plan, lookups: gaps.lookups, secrets: observer.secrets }
 }
 
 struct Stages<'a, 'p> {

@@ -38,3 +38,4 @@ mod status;
 mod support;
 mod upgrade;
 mod versions;
+mod warnings;

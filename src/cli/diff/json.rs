@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{entry::Fate, report::Report, verdict::Verdicts};
+use super::{entry::Fate, report::Report, verdict::Verdicts, warning::Warning};
 use crate::model::ObjectRef;
 
 #[derive(Serialize)]
@@ -14,6 +14,7 @@ struct Document<'a> {
     changes: Vec<Change<'a>>,
     errors: Vec<&'a str>,
     notes: Vec<&'a str>,
+    warnings: &'a [Warning],
 }
 
 #[derive(Serialize)]
@@ -69,6 +70,7 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
         changes: changes.collect(),
         errors: report.errors().collect(),
         notes: report.remarks().chain(blind_spot.as_deref()).collect(),
+        warnings: &report.warnings,
     };
     serde_json::to_string_pretty(&document).map(|text| text + "\n")
 }

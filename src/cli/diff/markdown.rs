@@ -19,7 +19,7 @@ const MAX_SPAN_BYTES: usize = 600;
 const MAX_LINE_BYTES: usize = 200;
 /// How many objects of a group are named, and how many lines of its diff are shown, from the most to the least.
 const DETAIL: [(usize, usize); 4] = [(500, 400), (50, 80), (10, 20), (3, 0)];
-/// Of the verdicts, the errors and the notes each.
+/// Of the verdicts, the errors, the warnings and the notes each.
 const MAX_LIST_BYTES: usize = 6_000;
 
 pub fn render(report: &Report) -> String {
@@ -28,6 +28,7 @@ pub fn render(report: &Report) -> String {
     statements.sort_by_key(|statement| statement.verdict == Verdict::Passes);
     head += &list("", statements.into_iter().map(statement).collect());
     head += &list("#### Errors that a run would meet\n\n", report.errors().map(code).collect());
+    head += &list("#### The server warns\n\n", report.warnings.iter().map(|one| code(&one.line())).collect());
     head.extend(report.blind_spot().map(|text| format!("\nRead-only: {text}.\n")));
     let notes = list("#### Notes\n\n", report.remarks().map(code).collect());
     let changes = changes(&report.groups(), MAX_BYTES - LAST_WORDS - head.len() - notes.len());

@@ -9,6 +9,7 @@ mod report;
 mod survey;
 mod text;
 mod verdict;
+mod warning;
 
 use std::path::PathBuf;
 
@@ -70,7 +71,8 @@ pub async fn run(args: Args) -> Outcome {
         }
         survey.add(program).await?;
     }
-    let report = survey.report;
+    let mut report = survey.report;
+    report.add_read_warnings(connection.stats.read_warnings.texts());
     match args.output {
         Format::Text => output::styled(&text::render(&report)),
         Format::Json => output::data(&json::render(&report)?),

@@ -1,12 +1,14 @@
 //! All that `diff` has found, whatever form it is printed in.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     entry::{Entry, Fate},
     likeness::likeness,
     verdict::Verdicts,
+    warning::Warning,
 };
+use crate::plan::ServerWarning;
 
 pub struct Note {
     pub text: String,
@@ -20,6 +22,7 @@ pub struct Report {
     pub parents: usize,
     pub verdicts: Vec<Verdicts>,
     pub notes: Vec<Note>,
+    pub warnings: Vec<Warning>,
     pub is_read_only: bool,
 }
 
@@ -29,6 +32,22 @@ pub const MAY_BE_REPLACED: &str = "may be deleted and created again: only a dry 
 impl Report {
     pub fn note(&mut self, text: String) {
         self.notes.push(Note { text, is_error: false });
+    }
+
+    pub fn add_warnings(&mut self, definition: &str, warnings: Vec<ServerWarning>) {
+        let mut by_text = BTreeMap::<_, BTreeSet<_>>::new();
+        warnings.into_iter().for_each(|one| _ = by_text.entry(one.text).or_default().insert(one.object));
+        self.warnings.extend(by_text.into_iter().map(|(message, objects)| Warning {
+            definition: Some(definition.to_owned()),
+            message,
+            objects: Vec::from_iter(objects),
+        }));
+    }
+
+    /// A deprecated version that is written too has been named already.
+    pub fn add_read_warnings(&mut self, mut texts: Vec<String>) {
+        texts.retain(|text| self.warnings.iter().all(|known| known.message != *text));
+        self.warnings.extend(texts.into_iter().map(|message| Warning { definition: None, message, objects: vec![] }));
     }
 
     pub fn errors(&self) -> impl Iterator<Item = &str> {

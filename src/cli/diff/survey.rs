@@ -51,6 +51,7 @@ impl Survey {
             verdicts.missing_ledger = self.missing_ledger(program, &prepared).await?;
             verdicts.brake = self.add_parents(program, &prepared, verdicts.missing_ledger.as_ref()).await?;
         }
+        self.report.add_warnings(&program.name, self.preview.take_warnings());
         self.report.verdicts.push(verdicts);
         Ok(())
     }

@@ -23,6 +23,7 @@ pub fn render(report: &Report) -> String {
     );
     let mut text = format!("{}, across {}\n", totals.join(", "), output::count(report.parents, "parent"));
     text.extend(report.verdicts.iter().flat_map(Verdicts::statements).map(statement));
+    text.extend(report.warnings.iter().map(|one| paint(YELLOW, format!("the server warns: {}", one.line())) + "\n"));
     text.extend(report.groups().iter().map(|group| describe(group)));
     text
 }

@@ -1,4 +1,4 @@
-use std::{net::SocketAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use tracing::level_filters::LevelFilter;
 
@@ -6,7 +6,7 @@ use super::{Outcome, default_brake::DefaultBrake, exit_code, logging, rules, sto
 use crate::{
     cluster::{Connection, Target, tasks},
     definition::{Level, Snapshot},
-    engine::{Election, Engine, Settings, source::Source},
+    engine::{Election, Engine, Listen, Settings, source::Source},
     model::{Shard, names, time::parse_duration},
     program::Rules,
 };
@@ -51,9 +51,9 @@ pub struct Args {
     /// Reconcile only part I of N of the parents; implies --leader-elect
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080
+    /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080, or :8080 for all addresses of IPv4 and IPv6
     #[arg(long, value_name = "ADDR")]
-    listen: Option<SocketAddr>,
+    listen: Option<Listen>,
     /// How to write logs
     #[arg(long, value_enum, default_value_t)]
     log_format: logging::Format,

@@ -27,6 +27,8 @@ pub fn of_response(code: u16, retry_after: Option<u64>, body: &[u8]) -> Failure 
 
 pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
     let details = status.details.as_ref();
+    let in_body = details.map(|details| details.retry_after_seconds.into()).filter(|seconds| *seconds > 0);
+    let asked = retry_after.or(in_body).map(|seconds| Duration::from_secs(seconds.min(60)));
     let causes = details.map_or(&[][..], |details| &details.causes);
     let message = match causes {
         [_, ..] if status.code == 422 => causes.iter().map(describe).collect::<Vec<_>>().join(", "),
@@ -51,7 +53,7 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
         422 if causes.iter().any(|cause| cause.field == "metadata.uid") => Cause::Conflict,
         422 if says("no new finalizers can be added") => Cause::Conflict,
         422 if is_immutable => Cause::Immutable,
-        429 => Cause::Throttled(Duration::from_secs(retry_after.unwrap_or(1).min(60))),
+        429 => Cause::Throttled(asked.unwrap_or(Duration::from_secs(1))),
         408 => Cause::Uncertain,
         400..500 => Cause::Invalid,
         _ if BODY_MISTAKES.iter().any(|prefix| status.message.starts_with(prefix)) || says("request is too large") => {
@@ -65,6 +67,7 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
         },
     };
     let message = if cause == Cause::Uncertain { without_client_ports(&message) } else { message };
+    let detail = asked.filter(|_| cause == Cause::Uncertain).map_or(detail, Detail::RetryAfter);
     Failure { cause, message, detail }
 }
 
@@ -144,7 +147,7 @@ fn without_client_ports(message: &str) -> String {
 pub fn of_client(error: &kube::Error) -> Failure {
     match error {
         kube::Error::Api(status) => of_status(status, None),
-        kube::Error::Auth(error) => Failure::new(Cause::Unauthorized, root_cause(error)),
+        kube::Error::Service(error) if let Some(failure) = error.downcast_ref::<Failure>() => failure.clone(),
         // Its text may quote the object.
         kube::Error::SerdeError(_) => Failure::new(Cause::Uncertain, "the answer cannot be read"),
         other => Failure::new(Cause::Uncertain, root_cause(other)),

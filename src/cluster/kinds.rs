@@ -233,6 +233,7 @@ async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, po
         };
         let Some(kinds) = kinds.upgrade() else { return };
         let is_final = answer.as_ref().is_ok_and(|kind| Serving::of(kind.as_ref()) == Serving::Served || !polls);
+        let asked = answer.as_ref().err().map(Failure::retry_after).unwrap_or_default();
         if answer.as_ref().err().is_none_or(|failure| failure.needs_a_person() || attempt > 5) {
             kinds.publish(&name, answer.map(|kind| kind.map(Arc::new)).map_err(Doubt::Failed).into());
         }
@@ -240,7 +241,7 @@ async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, po
         if is_final {
             return;
         }
-        tokio::time::sleep(backoff(Duration::from_millis(200), POLL, attempt)).await;
+        tokio::time::sleep(backoff(Duration::from_millis(200), POLL, attempt) + asked).await;
     }
 }
 

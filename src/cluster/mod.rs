@@ -24,6 +24,8 @@ mod watches;
 pub use api::{Answer, Api, Write};
 pub use arrival::Key;
 pub use backoff::backoff;
+#[cfg(feature = "sandbox")]
+pub use connect::proxy;
 pub use connect::{Connection, Target};
 pub use gate::Gate;
 pub use kinds::Kinds;

@@ -32,10 +32,21 @@ pub fn checked(client: Client) -> Client {
                 let gone = Status::failure("the server's history has gone back", "Expired").with_code(410);
                 return Err(kube::Error::Api(gone.boxed()));
             }
-            if is_watch { client.send(request).await } else { pages.get(&client, request).await }
+            let response = if is_watch { client.send(request).await } else { pages.get(&client, request).await };
+            unless_put_off(response?).await
         }
     });
     Client::new(service, namespace)
+}
+
+/// kube turns a refusal into an error without its headers, so `Retry-After` moves into the status.
+async fn unless_put_off(response: http::Response<Body>) -> kube::Result<http::Response<Body>> {
+    let code = response.status();
+    let asked = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+    let Some(seconds) = asked.filter(|_| code == 429 || code.is_server_error()) else { return Ok(response) };
+    let mut status: Status = serde_json::from_slice(&response.into_body().collect_bytes().await?).unwrap_or_default();
+    status.details = serde_json::from_value(serde_json::json!({"retryAfterSeconds": seconds})).ok();
+    Err(kube::Error::Api(status.with_code(code.as_u16()).boxed()))
 }
 
 fn parameter<'a>(uri: &'a http::Uri, name: &str) -> Option<&'a str> {
@@ -52,7 +63,13 @@ async fn is_ahead_of_the_server(client: &Client, watch: &http::Uri) -> kube::Res
     let Some(ours) = number(parameter(watch, "resourceVersion")) else { return Ok(false) };
     // A role may allow only the one name that the watch selects.
     let uri = format!("{}?limit=1&fieldSelector={}", watch.path(), parameter(watch, "fieldSelector").unwrap_or(""));
-    let text = client.request_text(http::Request::get(uri).body(vec![]).map_err(kube::Error::HttpError)?).await?;
-    let list: List = serde_json::from_str(&text).map_err(kube::Error::SerdeError)?;
+    let request = http::Request::get(uri).body(Body::empty()).map_err(kube::Error::HttpError)?;
+    let (head, body) = unless_put_off(client.send(request).await?).await?.into_parts();
+    let body = body.collect_bytes().await?;
+    if !head.status.is_success() {
+        let status = serde_json::from_slice::<Status>(&body).unwrap_or_default();
+        return Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()));
+    }
+    let list: List = serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
     Ok(number(list.metadata.resource_version.as_deref()).is_some_and(|theirs| theirs < ours))
 }

@@ -267,6 +267,7 @@ pub async fn follow<K>(
         (failures, last_failure, unconfirmed) = (failures + 1, Instant::now(), false);
         let is_lasting = failure.cause == Cause::Forbidden || first_failure.elapsed() > PATIENCE;
         let is_passing = !failure.needs_a_person() && failure.cause != Cause::NotServed;
+        let asked = failure.retry_after();
         if is_lasting && logged.replace(failure.cause) != Some(failure.cause) {
             log_failure(what, &failure);
         }
@@ -283,7 +284,7 @@ pub async fn follow<K>(
             (events, listing) = (start(), true);
         }
         let cap = if is_lasting && answered { 3 * PATIENCE } else { PATIENCE / 2 };
-        let retry_at = Instant::now() + backoff(Duration::from_millis(100), cap, failures);
+        let retry_at = Instant::now() + backoff(Duration::from_millis(100), cap, failures) + asked;
         if is_passing {
             let mut until = stats.reconnecting_until.lock();
             *until = until.max(Some(retry_at));
@@ -309,7 +310,9 @@ fn log_failure(resource: &str, failure: &Failure) {
         Cause::Forbidden => {
             tracing::error!(resource, error = %failure, "a right is missing: grant get, list and watch; `evenkeel rbac` prints the role")
         }
-        Cause::Unauthorized => tracing::error!(resource, "the credentials are no longer accepted: renew them"),
+        Cause::Unauthorized => {
+            tracing::error!(resource, error = %failure, "the credentials are no longer accepted: renew them")
+        }
         _ => tracing::warn!(resource, error = %failure, "cannot watch; still trying"),
     }
 }

@@ -17,6 +17,7 @@ mod http;
 pub mod ledger;
 mod limiter;
 mod lineup;
+mod listen;
 mod live;
 mod loops;
 pub mod members;
@@ -40,7 +41,7 @@ mod supervisor;
 mod threads;
 mod view;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use tokio::{
     sync::{mpsc, oneshot},
@@ -49,6 +50,7 @@ use tokio::{
 
 pub use self::{
     error::Error,
+    listen::Listen,
     settings::{Election, Settings},
     shared::Shared,
 };
@@ -103,9 +105,9 @@ impl Engine {
     }
 }
 
-fn listen(address: SocketAddr, shared: Arc<Shared>) -> std::io::Result<Aside> {
+fn listen(address: Listen, shared: Arc<Shared>) -> std::io::Result<Aside> {
     let (aside, engine) = (Aside::start()?, tokio::runtime::Handle::current());
-    let listener = std::net::TcpListener::bind(address)?;
+    let listener = address.bind()?;
     listener.set_nonblocking(true)?;
     let _inside = aside.handle.enter();
     aside.handle.spawn(http::serve(listener.try_into()?, shared, engine));

@@ -30,10 +30,9 @@ pub fn delay(failure: &Failure, failures: u32) -> Duration {
     match failure.cause {
         // A fresh read nearly always settles these.
         Cause::Conflict | Cause::NotFound => backoff(Duration::from_millis(5), MINUTE, failures),
-        Cause::Throttled(asked) => backoff(Duration::from_millis(200), MINUTE, failures) + asked,
         _ if failure.is_final() => backoff(Duration::from_secs(5), 5 * MINUTE, failures),
         // The engine watches neither roles nor quotas, so only trying shows that the way is free.
         Cause::Forbidden => backoff(Duration::from_millis(500), MINUTE / 2, failures),
-        _ => backoff(Duration::from_millis(200), MINUTE, failures),
+        _ => backoff(Duration::from_millis(200), MINUTE, failures) + failure.retry_after(),
     }
 }

@@ -1,5 +1,6 @@
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
+use super::listen::Listen;
 use crate::{model::Shard, program::Brake};
 
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ pub struct Settings {
     pub election: Option<Election>,
     /// The Lease that lists its definitions. Without one, a definition that goes while it is down is not released.
     pub register: Option<String>,
-    pub listen: Option<SocketAddr>,
+    pub listen: Option<Listen>,
 }
 
 impl Default for Settings {

@@ -43,6 +43,8 @@ pub enum Detail {
     Denied,
     /// The object's `managedFields` name a version that its CRD no longer has.
     RetiredVersion,
+    /// The server has failed, and says when to come back.
+    RetryAfter(Duration),
     /// The server's own validation refused these fields. A policy's or a webhook's refusal never has this detail.
     Fields(Vec<FieldError>),
 }
@@ -84,6 +86,14 @@ impl Failure {
     /// Whether the server's own validation has refused the object, and for no immutable field.
     pub fn is_of_fields(&self) -> bool {
         self.cause == Cause::Invalid && matches!(self.detail, Detail::Fields(_))
+    }
+
+    /// How long the server wants to be left alone.
+    pub fn retry_after(&self) -> Duration {
+        match (self.cause, &self.detail) {
+            (Cause::Throttled(asked), _) | (_, &Detail::RetryAfter(asked)) => asked,
+            _ => Duration::ZERO,
+        }
     }
 
     pub fn is_not_found(&self) -> bool {

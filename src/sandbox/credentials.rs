@@ -28,12 +28,19 @@ impl Credentials {
         let server = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()])
             .map_err(io::Error::other)?;
         let accounts = rcgen::KeyPair::generate().map_err(io::Error::other)?;
+        // Whoever can read the directory can sign a client certificate with this, to try another user.
+        let (mut authority, signer) =
+            (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().map_err(io::Error::other)?);
+        authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(rcgen::DnType::CommonName, "clients");
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
         let token = format!("{:032x}", u128::from_ne_bytes(secret));
         for (name, content) in [
             ("tls.crt", server.cert.pem()),
             ("tls.key", server.signing_key.serialize_pem()),
+            ("clients.crt", authority.self_signed(&signer).map_err(io::Error::other)?.pem()),
+            ("clients.key", signer.serialize_pem()),
             ("accounts.key", accounts.serialize_pem()),
             ("accounts.pub", accounts.public_key_pem()),
             ("tokens.csv", format!("{token},admin,admin,system:masters\n")),

@@ -9,9 +9,11 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
 use super::{Error, credentials, doing};
+use crate::cluster::proxy::{Protocol, Proxy};
 
 pub struct Package {
     pub file: &'static str,
@@ -24,9 +26,12 @@ const ATTEMPTS: usize = 3;
 pub fn install(package: &'static Package, directory: &Path) -> Result<(), Error> {
     let url = format!("{}/linux-64/{}", channel().trim_end_matches('/'), package.file);
     tracing::info!(package = package.file, "downloading from conda-forge, once");
-    let attempt = || fetch(&url, package, directory);
+    let failed = |why| Error::Download { file: package.file, why };
+    let proxy = proxy_for(&url).map_err(failed)?;
+    let through = proxy.as_ref().map(|proxy| format!(", through the proxy {}:{}", proxy.host(), proxy.port()));
+    let attempt = || fetch(&url, proxy.clone(), package, directory);
     let archive = (1..ATTEMPTS).find_map(|_| attempt().ok()).map_or_else(attempt, Ok);
-    let archive = archive.map_err(|error| Error::Download { file: package.file, why: error.to_string() })?;
+    let archive = archive.map_err(|error| failed(format!("{error}{}", through.unwrap_or_default())))?;
     unpack(archive, package, directory).map_err(doing(format!("unpack {}", package.file)))
 }
 
@@ -37,9 +42,25 @@ fn channel() -> String {
     })
 }
 
-fn fetch(url: &str, package: &Package, directory: &Path) -> io::Result<File> {
+/// As for a cluster, but ureq speaks no SOCKS. Where that leaves none, its own choice stands, which knows `ALL_PROXY`.
+fn proxy_for(url: &str) -> Result<Option<ureq::Proxy>, String> {
+    let server = url.parse().map_err(|_| "EVENKEEL_CONDA_CHANNEL is no URL")?;
+    let chosen = Proxy::choose(&server, None).map_err(|error| error.to_string())?;
+    let Some(proxy) = chosen.filter(|proxy| proxy.protocol != Protocol::Socks5) else {
+        let speaks_http =
+            |proxy: &ureq::Proxy| matches!(proxy.protocol(), ureq::ProxyProtocol::Http | ureq::ProxyProtocol::Https);
+        return Ok(ureq::Proxy::try_from_env().filter(|proxy| speaks_http(proxy) && !Proxy::is_bypassed_for(&server)));
+    };
+    let encoded = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+    let login = proxy.login.as_ref().map(|(user, password)| format!("{}:{}@", encoded(user), encoded(password)));
+    let url = proxy.address.to_string().replacen("://", &format!("://{}", login.unwrap_or_default()), 1);
+    ureq::Proxy::new(&url).map(Some).map_err(|_| format!("cannot use {proxy}"))
+}
+
+fn fetch(url: &str, proxy: Option<ureq::Proxy>, package: &Package, directory: &Path) -> io::Result<File> {
     let agent: ureq::Agent = ureq::Agent::config_builder()
         .tls_config(credentials::tls(ureq::tls::RootCerts::PlatformVerifier))
+        .proxy(proxy)
         .timeout_connect(Some(Duration::from_secs(20)))
         .timeout_recv_response(Some(Duration::from_secs(180)))
         .timeout_recv_body(Some(Duration::from_secs(3600)))

@@ -25,6 +25,8 @@ use super::{Error, Sandbox, doing};
 pub enum Fault {
     /// Answers with this code. The server sees nothing.
     Refuse(u16),
+    /// Answers with this code, and asks the client to wait for this many seconds.
+    PutOff(u16, u8),
     /// The server does the work, and the client gets this code.
     FailAfter(u16),
     Hang,
@@ -188,9 +190,15 @@ fn expiry() -> Bytes {
 fn answer(code: u16, body: impl Into<Bytes>) -> io::Result<Response<Body>> {
     Response::builder()
         .status(code)
-        .header("retry-after", "1")
         .body(Full::new(body.into()).map_err(io::Error::other).boxed_unsync())
         .map_err(io::Error::other)
+}
+
+fn put_off(code: u16, seconds: u8) -> io::Result<Response<Body>> {
+    // As priority and fairness words it.
+    let mut response = answer(code, "Too many requests, please try again later.\n")?;
+    response.headers_mut().insert("retry-after", u16::from(seconds).into());
+    Ok(response)
 }
 
 /// An error closes the connection without an answer.
@@ -207,8 +215,8 @@ async fn handle(state: Arc<State>, request: http::Request<Incoming>) -> io::Resu
         requests.push(record);
     });
     match fault {
-        // As priority and fairness words it.
-        Some(Fault::Refuse(429)) => return answer(429, "Too many requests, please try again later.\n"),
+        Some(Fault::Refuse(429)) => return put_off(429, 1),
+        Some(Fault::PutOff(code, seconds)) => return put_off(code, seconds),
         Some(Fault::Refuse(code)) => return answer(code, status(code).to_string()),
         Some(Fault::Expire) => return answer(200, expiry()),
         Some(Fault::Reset) => return Err(io::ErrorKind::ConnectionReset.into()),

@@ -79,7 +79,8 @@ impl Sandbox {
         let mut arguments = format!(
             "--etcd-servers=http://127.0.0.1:{client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
              --endpoint-reconciler-type=none --secure-port={port} --tls-cert-file=tls.crt --tls-private-key-file=tls.key \
-             --token-auth-file=tokens.csv --authorization-mode=RBAC --service-account-key-file=accounts.pub \
+             --token-auth-file=tokens.csv --client-ca-file=clients.crt --authorization-mode=RBAC \
+             --service-account-key-file=accounts.pub \
              --service-account-signing-key-file=accounts.key --service-account-issuer=https://kubernetes.default.svc \
              --service-cluster-ip-range=10.96.0.0/12 --enable-admission-plugins=OwnerReferencesPermissionEnforcement"
         );

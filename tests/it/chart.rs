@@ -29,7 +29,7 @@ async fn run_as_pod(world: &World, workload: &str) -> Engine {
         argument
             .as_str()
             .unwrap()
-            .replace("0.0.0.0:8080", "127.0.0.1:0")
+            .replace("--listen=:8080", "--listen=127.0.0.1:0")
             .replace("/etc/evenkeel", world.rules())
             .replace("$(POD_NAME)", "evenkeel-0")
     });

@@ -65,11 +65,9 @@ async fn each_reason_for_not_reaching_the_cluster_is_one_line_that_says_what_to_
     let mut command = binary();
     command.env_remove("KUBECONFIG").env("HOME", world.rules()).args(["run", world.rules()]);
     let mut outputs = vec![(execute(command).await, "no kubeconfig found: pass --kubeconfig")];
-    // Bound but not listening, so that the connection is refused and the port stays ours.
-    let closed = tokio::net::TcpSocket::new_v4().unwrap();
-    closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let (_socket, closed) = tunnel::closed_port();
     for (url, token, line) in [
-        (format!("https://{}", closed.local_addr().unwrap()), "any", "check that the cluster is up"),
+        (format!("https://{closed}"), "any", "check that the cluster is up"),
         (world.sandbox.url(), "wrong", "does not accept these credentials: log in again"),
     ] {
         std::fs::write(&world.proxy.kubeconfig, world.sandbox.kubeconfig_for(&url, token)).unwrap();

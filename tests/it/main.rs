@@ -6,6 +6,7 @@ mod chaos;
 mod chart;
 mod children;
 mod commands;
+mod connecting;
 mod crds;
 mod diffs;
 mod docs;

@@ -14,11 +14,24 @@ fn processes_in(directory: &str) -> Vec<PathBuf> {
         .collect()
 }
 
+/// The binary, under a proxy at which nothing answers.
+fn behind_a_dead_proxy(address: std::net::SocketAddr) -> std::process::Command {
+    // Downloads would need it.
+    for program in ["etcd", "kube-apiserver"] {
+        evenkeel::sandbox::locate(program).unwrap();
+    }
+    let mut command = binary();
+    command.envs(["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"].map(|name| (name, format!("http://{address}"))));
+    command.env("NO_PROXY", ", ,");
+    command
+}
+
 #[tokio::test]
 async fn the_readmes_first_command_ends_ready_and_nothing_outlives_a_kill() {
     let readme = read("README.md");
     let arguments = readme.lines().find_map(|line| line.strip_prefix("cargo run -- ")).unwrap();
-    let mut command = binary();
+    let (_socket, dead) = tunnel::closed_port();
+    let mut command = behind_a_dead_proxy(dead);
     command.args(arguments.split_whitespace().take_while(|word| *word != "#"));
     let engine = Engine::of(command);
     engine.logs("parent is ready").await;
@@ -37,15 +50,18 @@ async fn the_readmes_first_command_ends_ready_and_nothing_outlives_a_kill() {
 }
 
 #[tokio::test]
-async fn a_download_with_the_wrong_hash_is_refused_and_not_cached() {
+async fn a_download_goes_through_the_proxy_and_with_the_wrong_hash_is_not_cached() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     let (mirror, cache) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), tempfile::tempdir().unwrap());
-    let mut command = binary();
+    let address = mirror.local_addr().unwrap();
+    let (mut command, proxy) = (binary(), tunnel::Tunnel::to(address).await);
     command
         .arg("sandbox")
         .env_clear()
         .env("XDG_CACHE_HOME", cache.path())
-        .env("EVENKEEL_CONDA_CHANNEL", format!("http://{}", mirror.local_addr().unwrap()));
+        .env("http_proxy", format!("me:p%40ss@{}", proxy.address))
+        // In capitals, it is not exempt from the proxy.
+        .env("EVENKEEL_CONDA_CHANNEL", format!("http://LOCALHOST:{}", address.port()));
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = mirror.accept().await {
             assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
@@ -53,6 +69,7 @@ async fn a_download_with_the_wrong_hash_is_refused_and_not_cached() {
         }
     });
     assert!(execute(command).await.exits(1).stderr.contains("its SHA-256 is 8810ad58"));
+    assert_eq!(proxy.take_login().unwrap(), "me:p@ss");
     assert!(!cache.path().join("evenkeel/etcd-3.4.16-ha8f183a_0").exists());
 }
 
@@ -74,7 +91,10 @@ async fn a_failing_test_shows_a_diff_and_a_restless_operator_names_its_field() {
         "configMap: ${{ children.config.metadata.name }}",
         "turns: ${{ parent.status.turns | default(0) + 1 }}",
     );
-    let output = run(&["test", &path(""), "--junit", &path("report.xml")]).await.exits(1).stdout;
+    let (_socket, dead) = tunnel::closed_port();
+    let mut command = behind_a_dead_proxy(dead);
+    command.args(["test", &path(""), "--junit", &path("report.xml")]);
+    let output = execute(command).await.exits(1).stdout;
     for piece in [
         "wrong/test.yaml:9:7: step 1, a Greeting gets its ConfigMap",
         "-  message: Hello, <moon>!",

@@ -33,7 +33,7 @@ spec:
             - /etc/evenkeel
             {{- end }}
             - --namespace={{ .Release.Namespace }}
-            - --listen=0.0.0.0:8080
+            - --listen=:8080
             - --log-format={{ .Values.logFormat }}
             - --leader-elect
             - --lease-name={{ include "evenkeel.name" . }}

@@ -67,6 +67,7 @@ impl Client {
         )
         .await
         .unwrap();
+        config.proxy_url = None;
         config.headers.push((http::header::USER_AGENT, USER_AGENT.parse().unwrap()));
         Self { kube: config.try_into().unwrap(), id: id.to_owned(), group: format!("{id}.example.com") }
     }

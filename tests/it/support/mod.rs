@@ -3,6 +3,7 @@
 mod client;
 pub mod fleet;
 mod process;
+pub mod tunnel;
 pub mod webhook;
 
 use std::{

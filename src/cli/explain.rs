@@ -198,7 +198,7 @@ fn child_line(child: &ChildReport, plan: &Plan) -> String {
     let action = plan.actions.iter().find(|action| Some(&action.target().object) == child.object.as_ref());
     let (style, state, detail) = match (child.state, action) {
         (ChildState::Ready, _) => (GREEN, "ready", child.message.clone()),
-        (ChildState::NotReady, _) => (YELLOW, "not ready", child.message.clone()),
+        (ChildState::NotReady, _) => (YELLOW, "not ready", child.cause.as_ref().unwrap_or(&child.message).clone()),
         (ChildState::Failed, _) => (RED, "failed", child.message.clone()),
         (ChildState::Blocked, _) => (RED, "held back", child.message.clone()),
         (ChildState::NotWanted, _) => (DIM, "not wanted", child.message.clone()),
@@ -227,7 +227,7 @@ fn child_line(child: &ChildReport, plan: &Plan) -> String {
     )
 }
 
-/// The children that the ledgers lead to, by kstatus alone.
+/// The children that the ledgers lead to, by kstatus alone. Without the definition, any of them may be near a Secret.
 async fn recorded(
     connection: &Connection,
     preview: &Preview,
@@ -265,7 +265,7 @@ async fn recorded(
                     paint(BOLD, marker.child),
                     plain(child.reference()),
                     paint(style, format!("{:?}", verdict.status)),
-                    plain(verdict.message)
+                    plain(verdict.text(true))
                 ));
             }
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kube::core::{Status, response::StatusCause};
 
+use super::discreet;
 use crate::model::{Cause, Detail, Failure, FieldError, Flaw, quantity};
 
 /// An apply with a mistake in its body gets a 500 that begins like this.
@@ -68,7 +69,8 @@ pub fn of_status(status: &Status, retry_after: Option<u64>) -> Failure {
     };
     let message = if cause == Cause::Uncertain { without_client_ports(&message) } else { message };
     let detail = asked.filter(|_| cause == Cause::Uncertain).map_or(detail, Detail::RetryAfter);
-    Failure { cause, message, detail }
+    let without_values = discreet::message(status, causes, cause, &detail).map(Into::into);
+    Failure { cause, message, detail, without_values }
 }
 
 fn detail(status: &Status, causes: &[StatusCause]) -> Detail {

@@ -4,6 +4,7 @@ mod api;
 mod arrival;
 mod backoff;
 mod connect;
+mod discreet;
 mod errors;
 mod flights;
 mod gate;

@@ -254,7 +254,7 @@ pub struct Child {
     /// The ids of children that must be ready before this one is created or changed. It is deleted before them.
     #[serde(default)]
     pub depends_on: Vec<String>,
-    /// When the child, read as `self`, is ready. The default is kstatus, with a Job ready only when complete.
+    /// When the child, read as `self`, is ready. The default is kstatus, made stricter for Jobs, failed Pods and outdated conditions.
     pub ready_when: Option<Expression>,
     /// JSONPaths of fields that take the template's value at creation, and are left to the cluster afterwards.
     #[serde(default)]
@@ -323,7 +323,7 @@ pub struct Status {
     /// Conditions to compute. A type here replaces the built-in one.
     #[serde(default)]
     pub conditions: Vec<Condition>,
-    /// Which built-in parts to write. The default is all.
+    /// Which built-in parts to write. The default is all that Kubernetes does not itself write on the parent's kind.
     pub builtin: Option<Vec<Builtin>>,
 }
 

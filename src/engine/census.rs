@@ -93,12 +93,11 @@ fn is_unsure(plan: &Plan) -> bool {
 }
 
 fn trouble(health: Health, plan: &Plan, parent: &Object) -> (String, String) {
-    let unready = plan.unready().find_map(|child| child.object.as_ref());
-    match (health, plan.worst(), unready) {
+    match (health, plan.worst_with_causes(), plan.shortfalls().next()) {
         (Health::Ready, ..) => Default::default(),
         (Health::Paused, ..) => ("Paused".to_owned(), String::new()),
         (_, Some(problem), _) => (problem.reason.to_string(), problem.message),
-        (Health::Progressing, _, Some(child)) => ("Progressing".to_owned(), format!("{child} is not ready")),
+        (Health::Progressing, _, Some(shortfall)) => ("Progressing".to_owned(), shortfall),
         _ => {
             let own = model::condition(parent, if health == Health::Stalled { "Stalled" } else { "Ready" });
             let text = |key: &str| own.and_then(|condition| condition[key].as_str());

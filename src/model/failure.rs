@@ -1,5 +1,8 @@
 use std::{fmt, time::Duration};
 
+/// Stands for what someone else has said of an object that may hold a Secret's value.
+pub const WORDS_LEFT_OUT: &str = "(the rest may quote a Secret, and is left out)";
+
 /// Why a request failed, in the engine's one vocabulary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -26,6 +29,8 @@ pub struct Failure {
     /// Stable between attempts, so that it can stand in a condition.
     pub message: String,
     pub detail: Detail,
+    /// The message without the parts that may repeat the object's values, if it has any.
+    pub without_values: Option<Box<str>>,
 }
 
 /// What a refusal says beyond its cause. Decisions read this, and never the message.
@@ -70,7 +75,12 @@ pub enum Flaw {
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into(), detail: Detail::None }
+        Self { cause, message: message.into(), detail: Detail::None, without_values: None }
+    }
+
+    /// The same failure, for an object that may hold a Secret's value.
+    pub fn discreet(&self) -> Self {
+        Self { message: self.without_values.as_deref().unwrap_or(&self.message).to_owned(), ..self.clone() }
     }
 
     /// Whether the server has refused, rather than failed. Asking again at once would not help.

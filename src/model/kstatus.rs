@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{KindName, condition, items};
+use super::{Complaint, KindName, condition, items};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 pub enum State {
@@ -22,20 +22,30 @@ pub struct Verdict {
     /// When the verdict changes with time alone.
     #[serde(skip)]
     pub until: Option<Timestamp>,
+    /// The condition that the message is taken from.
+    #[serde(skip)]
+    quoted: Option<Box<Complaint>>,
+}
+
+impl Verdict {
+    pub fn new(status: State, message: impl Into<String>) -> Self {
+        Self { status, message: message.into(), until: None, quoted: None }
+    }
+
+    /// The message, for the engine's own text.
+    pub fn text(&self, is_near_secret: bool) -> String {
+        self.quoted.as_ref().map_or_else(|| self.message.clone(), |quoted| quoted.text(is_near_secret))
+    }
 }
 
 /// How long kstatus lets a Pod stay unschedulable before it calls it failed.
 const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
 
-fn verdict(status: State, message: impl Into<String>) -> Verdict {
-    Verdict { status, message: message.into(), until: None }
-}
-
 /// Each check either passes or ends the judgement with a verdict.
 type Check = Result<(), Verdict>;
 
 fn wait_if(unfinished: bool, message: impl FnOnce() -> String) -> Check {
-    if unfinished { Err(verdict(State::InProgress, message())) } else { Ok(()) }
+    if unfinished { Err(Verdict::new(State::InProgress, message())) } else { Ok(()) }
 }
 
 fn at_least(have: i64, want: i64, what: &str) -> Check {
@@ -62,7 +72,10 @@ fn condition_is<'a>(object: &'a Value, r#type: &str, status: &str) -> Option<&'a
 fn explain(status: State, condition: &Value) -> Verdict {
     let text =
         ["message", "reason", "type"].iter().filter_map(|key| condition[key].as_str()).find(|text| !text.is_empty());
-    verdict(status, text.unwrap_or_default())
+    Verdict {
+        quoted: Some(Complaint::of_condition(condition).into()),
+        ..Verdict::new(status, text.unwrap_or_default())
+    }
 }
 
 fn end_if(status: State, condition: Option<&Value>) -> Check {
@@ -71,16 +84,16 @@ fn end_if(status: State, condition: Option<&Value>) -> Check {
 
 pub fn judge(object: &Value, now: Timestamp) -> Verdict {
     if object.is_null() {
-        return verdict(State::NotFound, "not found");
+        return Verdict::new(State::NotFound, "not found");
     }
     if object["metadata"]["deletionTimestamp"].is_string() {
-        return verdict(State::Terminating, "being deleted");
+        return Verdict::new(State::Terminating, "being deleted");
     }
     judge_ignoring_deletion(object, now)
 }
 
 pub fn judge_ignoring_deletion(object: &Value, now: Timestamp) -> Verdict {
-    checks(object, now).err().unwrap_or_else(|| verdict(State::Current, "up to date"))
+    checks(object, now).err().unwrap_or_else(|| Verdict::new(State::Current, "up to date"))
 }
 
 fn checks(object: &Value, now: Timestamp) -> Check {
@@ -185,8 +198,8 @@ fn pod(object: &Value, now: Timestamp) -> Check {
             Err(
                 match items(&status["containerStatuses"]).iter().find(crashes).and_then(|found| found["name"].as_str())
                 {
-                    Some(name) => verdict(State::Failed, format!("container {name} keeps crashing")),
-                    None => verdict(State::InProgress, "running but not ready"),
+                    Some(name) => Verdict::new(State::Failed, format!("container {name} keeps crashing")),
+                    None => Verdict::new(State::InProgress, "running but not ready"),
                 },
             )
         }
@@ -196,11 +209,11 @@ fn pod(object: &Value, now: Timestamp) -> Check {
             let created =
                 object["metadata"]["creationTimestamp"].as_str().and_then(|text| text.parse::<Timestamp>().ok());
             Err(match created.and_then(|created| created.checked_add(SCHEDULING_GRACE).ok()).filter(|end| now < *end) {
-                until @ Some(_) => Verdict { until, ..verdict(State::InProgress, "not scheduled yet") },
-                None => verdict(State::Failed, "cannot be scheduled"),
+                until @ Some(_) => Verdict { until, ..Verdict::new(State::InProgress, "not scheduled yet") },
+                None => Verdict::new(State::Failed, "cannot be scheduled"),
             })
         }
-        _ => Err(verdict(State::InProgress, "not running yet")),
+        _ => Err(Verdict::new(State::InProgress, "not running yet")),
     }
 }
 

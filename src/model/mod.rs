@@ -2,6 +2,7 @@
 
 mod allowance;
 pub mod builtin;
+mod complaint;
 mod contents;
 mod crd;
 mod digest;
@@ -16,6 +17,7 @@ mod object;
 mod packed;
 mod path;
 pub mod quantity;
+pub mod readiness;
 pub mod record;
 mod selector;
 mod shape;
@@ -25,10 +27,11 @@ mod syntax;
 pub mod time;
 
 pub use allowance::Allowance;
+pub use complaint::Complaint;
 pub use contents::Contents;
 pub use crd::Crd;
 pub use digest::Digest;
-pub use failure::{Cause, Detail, Doubt, Failure, FieldError, Flaw, Seen};
+pub use failure::{Cause, Detail, Doubt, Failure, FieldError, Flaw, Seen, WORDS_LEFT_OUT};
 pub use footprint::{Footprint, Tracker};
 pub use identity::{GroupKind, KindName, ObjectRef};
 pub use kind::{Kind, Serving, guess_plural};

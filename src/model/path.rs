@@ -55,6 +55,11 @@ impl FieldPath {
         Self(self.0.iter().cloned().chain([step.into()]).collect())
     }
 
+    /// A key as it stands between quotes.
+    pub fn escape(key: &str) -> String {
+        key.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n")
+    }
+
     pub fn starts_with(&self, prefix: &Self) -> bool {
         self.0.starts_with(&prefix.0)
     }
@@ -111,7 +116,7 @@ impl fmt::Display for FieldPath {
             match step {
                 Step::Index(index) => write!(f, "[{index}]")?,
                 Step::Key(key) if !super::syntax::is_identifier(key) => {
-                    write!(f, "['{}']", key.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n"))?;
+                    write!(f, "['{}']", Self::escape(key))?;
                 }
                 Step::Key(key) if position == 0 => f.write_str(key)?,
                 Step::Key(key) => write!(f, ".{key}")?,

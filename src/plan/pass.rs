@@ -298,6 +298,9 @@ impl<'a> Pass<'a> {
     /// The outcome is the object as it now is, or `None` if it is gone.
     pub fn sent(&mut self, action: &Action, outcome: Result<Option<Object>, &Failure>, now: Duration) {
         let (target, carried) = (action.target(), &mut self.recall.carried);
+        let is_near_secret = self.subject.program.secrecy.covers(&target.kind.id);
+        let discreet = outcome.as_ref().err().filter(|_| is_near_secret).map(|failure| failure.discreet());
+        let outcome = discreet.as_ref().map_or(outcome, Err);
         carried.history.record(target, action.aim(), outcome.as_ref().map(drop).map_err(|failure| *failure), now);
         if let (Some(removal), Request::Delete(_), Ok(_)) = (action.removal(), action.request(), &outcome) {
             carried.history.record_delete(&target.object, removal.evidence().inputs, now);

@@ -1,4 +1,7 @@
-//! Keeps the values of Secrets out of the engine's own text. All masking happens here.
+//! Masks the values of Secrets in the engine's own text, such as a template's fault.
+//!
+//! It knows only the current values. So the words of others near a Secret are not masked but left out, where
+//! `program::Secrecy` says so.
 
 use std::{
     cell::RefCell,
@@ -10,7 +13,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::model::{Allowance, Object};
+use crate::model::{Allowance, FieldPath, Object};
 
 const MASK: &str = "***";
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -54,7 +57,7 @@ impl Secrets {
         }
     }
 
-    /// Each value as stored, decoded, and as a quoting server would escape it, if that takes at most `longest` bytes.
+    /// Each value as stored, decoded, and as the engine would quote it, if that takes at most `longest` bytes.
     fn spellings(&self, longest: usize) -> BTreeSet<String> {
         let (mut values, mut spellings) = (BTreeSet::new(), BTreeSet::new());
         for secret in self.noted.borrow().values().map(Object::open) {
@@ -72,8 +75,10 @@ impl Secrets {
             if let Some(plain) = BASE64_STANDARD.decode(stored).ok().and_then(|bytes| String::from_utf8(bytes).ok()) {
                 let quoted = Value::from(plain.trim()).to_string();
                 let escaped = &quoted[1..quoted.len() - 1];
-                add(&escaped.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"));
                 add(escaped);
+                add(&plain.trim().escape_debug().to_string());
+                add(format!("{:?}", plain.trim()).trim_matches('"'));
+                add(&FieldPath::escape(plain.trim()));
                 add(plain.trim());
             }
         }
@@ -159,7 +164,8 @@ mod tests {
             (&["abcd", "cdefgh", "ghij"], "<abcdefghij>", "<***>"),
             (&["bcde", "ghij", "abcdefghijk"], "<abcdefghijk>", "<***>"),
             (&["é", "longer"], "é café longeré", "*** café ******"),
-            (&["a \"b\"\n  <c>\n"], r#"a "b" <c>, a \"b\"\n \u003cc\u003e"#, "***, ***"),
+            (&["a \"b\"\n  <c>\n"], r#"a "b" <c>, a \"b\"\n  <c>"#, "***, ***"),
+            (&["it's\u{200b}\"x"], "it\\'s\\u{200b}\\\"x it's\\u{200b}\\\"x it\\'s\u{200b}\"x", "*** *** ***"),
             (&["longer than the text"], "longer", "longer"),
         ] {
             assert_eq!(masked(values, text), expected);

@@ -265,11 +265,11 @@ impl Stages<'_, '_> {
                 Reason::ChildFailed,
                 format!("beforeDelete {} failed: {}; {skip}", child.id, child.message),
             ),
-            _ => Problem::new(
-                Class::Blocked,
-                Reason::Terminating,
-                format!("waiting for beforeDelete {}; {skip}", child.id),
-            ),
+            _ => {
+                let cause = child.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+                let message = format!("waiting for beforeDelete {}{cause}; {skip}", child.id);
+                Problem::new(Class::Blocked, Reason::Terminating, message)
+            }
         });
         let waits: Vec<_> = waits.collect();
         plan.problems.extend(waits);

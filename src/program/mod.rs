@@ -12,6 +12,7 @@ pub mod rights;
 mod safeguards;
 pub mod scenario;
 mod schemas;
+mod secrecy;
 mod shipped;
 mod unbraked;
 
@@ -27,6 +28,7 @@ pub use crd::{condition_list_schema, ready_column};
 pub use load::Rules;
 pub use renames::{PreviousName, written_previous_names};
 pub use safeguards::{Amount, Brake, Rollout, RolloutStep};
+pub use secrecy::Secrecy;
 pub use unbraked::lack_of_brake;
 
 use crate::{
@@ -61,6 +63,7 @@ pub struct Program {
     pub brake: Option<Brake>,
     /// Whether writing status can change what the templates give.
     pub reads_own_status: bool,
+    pub secrecy: Secrecy,
 }
 
 /// A newer version of a definition that cannot run yet, as far as it matters to the one that runs in its place.
@@ -164,6 +167,8 @@ pub struct Status {
     pub fields: Option<Template>,
     pub conditions: Vec<Condition>,
     pub builtin: Vec<Builtin>,
+    /// The parts that the kind's own controller writes. They are neither written nor removed.
+    pub reserved: Vec<Builtin>,
 }
 
 #[derive(Debug)]

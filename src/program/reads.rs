@@ -50,6 +50,8 @@ pub struct Reach {
     /// Each child that is read, and whether any read of it is guarded.
     pub children: BTreeMap<String, bool>,
     pub inputs: BTreeSet<String>,
+    /// The inputs and children of which more is read than what names them.
+    pub contents: BTreeSet<(Group, String)>,
     depth: usize,
 }
 
@@ -73,6 +75,7 @@ impl Reach {
         other.children.iter().for_each(|(id, inner)| self.note_child(id, guarded || *inner));
         self.random = self.random.take().or_else(|| other.random.clone());
         self.inputs.extend(other.inputs.iter().cloned());
+        self.contents.extend(other.contents.iter().cloned());
         self.depth = self.depth.max(other.depth);
     }
 }
@@ -141,6 +144,9 @@ impl<'a> Analysis<'a> {
             };
             for id in read.key(0).map_or_else(|| self.ids(group), |id| vec![id.to_owned()]) {
                 reach.inputs.extend((group == Group::Inputs).then(|| id.clone()));
+                let is_name =
+                    read.key(1) == Some("metadata") && matches!(read.key(2), Some("name" | "namespace" | "uid"));
+                reach.contents.extend((group != Group::Vars && !is_name).then(|| (group, id.clone())));
                 if group == Group::Children {
                     reach.note_child(&id, read.guarded || read.key(0).is_none());
                 } else if let Some(inner) = self.follow(group, &id, read) {

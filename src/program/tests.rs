@@ -223,3 +223,25 @@ fn a_var_sees_the_names_that_are_bound_where_it_is_read() {
         assert_eq!(!rules.has(Level::Error), is_sound, "{template}");
     }
 }
+
+#[test]
+fn a_secret_reaches_the_kinds_that_read_more_than_its_name() {
+    let entry = |id: &str, kind: &str, value: &str| {
+        let metadata = format!("{{name: a, annotations: {{a: '${{{{ {value} }}}}'}}}}");
+        format!("  - {{id: {id}, object: {{apiVersion: a.io/v1, kind: {kind}, metadata: {metadata}}}}}\n")
+    };
+    let children = [
+        entry("second", "Second", "children.first.spec.a"),
+        entry("first", "First", "vars.key"),
+        entry("named", "Named", "inputs.login.metadata.name ~ children.first.metadata.uid"),
+    ];
+    for (kind, covered) in [("Secret", true), ("'${{ parent.spec.image }}'", true), ("ConfigMap", false)] {
+        let input = format!("  inputs: [{{id: login, apiVersion: v1, kind: {kind}, name: a}}]\n");
+        let var = "  vars: {key: '${{ inputs.login.data.key }}'}\n";
+        let rules = load(&format!("{HEAD}{input}{var}  children:\n{}", children.concat()));
+        let secrecy = &rules.programs().next().unwrap().secrecy;
+        let covers =
+            ["First", "Second", "Named"].map(|kind| secrecy.covers(&crate::model::GroupKind::new("a.io", kind)));
+        assert_eq!((covers, secrecy.is_needed()), ([covered, covered, false], covered), "{kind}");
+    }
+}

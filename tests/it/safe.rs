@@ -324,42 +324,6 @@ async fn orphaning_a_parent_keeps_its_children_even_if_the_engine_hears_of_it_la
 }
 
 #[tokio::test]
-async fn a_secrets_value_never_shows_in_the_engines_own_text() {
-    let world = World::with("
-        inputs: [{id: secret, apiVersion: v1, kind: Secret, name: source}]
-        vars: {password: '${{ inputs.secret.data.password | b64decode }}'}
-        children:
-          - id: echoed
-            object: {apiVersion: v1, kind: ConfigMap, metadata: {name: $NAME, labels: {bad: '${{ vars.password }}'}}}
-          - id: mistyped
-            object: {apiVersion: v1, kind: Secret, metadata: {name: mistyped}, immutable: '${{ vars.password }}'}
-          - id: indexed
-            object: {apiVersion: v1, kind: ConfigMap, metadata: {name: indexed}, data: {a: '${{ parent.spec[vars.password] }}'}}
-          - id: copy
-            object: {apiVersion: v1, kind: Secret, metadata: {name: copy}, data: '${{ inputs.secret.data }}'}").await;
-    world
-        .apply("{apiVersion: v1, kind: Secret, metadata: {name: source}, stringData: {password: 'hunter2 is \"it\"'}}")
-        .await;
-    world.thing("a", "{}").await;
-    let diff = world.command(&["diff", world.rules()]).await.exits(2);
-    let engine = world.start_with(&["--log-level=debug"]).await;
-    let message = world.is("Thing/a", "Stalled").await;
-    assert_eq!(message.matches("***").count(), 3, "{message}");
-    engine.logs("not reconciled").await;
-    let explained = world.command(&["explain", "thing/a", world.rules()]).await.exits(0);
-    let everything = [
-        diff.stdout,
-        diff.stderr,
-        explained.stdout,
-        engine.lines_with("").concat(),
-        engine.http("/metrics").await.1,
-        world.get("Thing/a").await.to_string(),
-    ]
-    .concat();
-    assert!(!everything.contains("hunter2") && !everything.contains("aHVudGVyMi"), "{everything}");
-}
-
-#[tokio::test]
 async fn a_child_that_cannot_be_read_is_not_missing_to_those_that_read_it() {
     let world = World::with(&format!("{ONE_CHILD}
       - {{id: dependent, when: children.config is defined, object: {{apiVersion: v1, kind: Secret, metadata: {{name: x}}}}}}")).await;

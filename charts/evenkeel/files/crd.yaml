@@ -117,7 +117,7 @@ spec:
                       - Patch
                       type: string
                     readyWhen:
-                      description: When the child, read as `self`, is ready. The default is kstatus, with a Job ready only when complete.
+                      description: When the child, read as `self`, is ready. The default is kstatus, made stricter for Jobs, failed Pods and outdated conditions.
                       x-kubernetes-preserve-unknown-fields: true
                     when:
                       description: The child exists only while this is true.
@@ -197,7 +197,7 @@ spec:
                       - Patch
                       type: string
                     readyWhen:
-                      description: When the child, read as `self`, is ready. The default is kstatus, with a Job ready only when complete.
+                      description: When the child, read as `self`, is ready. The default is kstatus, made stricter for Jobs, failed Pods and outdated conditions.
                       x-kubernetes-preserve-unknown-fields: true
                     when:
                       description: The child exists only while this is true.
@@ -477,7 +477,7 @@ spec:
                 description: How to compute the parent's status. Without this key or `parent.crd`, status is left to someone else.
                 properties:
                   builtin:
-                    description: Which built-in parts to write. The default is all.
+                    description: Which built-in parts to write. The default is all that Kubernetes does not itself write on the parent's kind.
                     items:
                       enum:
                       - observedGeneration

@@ -76,6 +76,7 @@ pub fn admit_children(admission: &mut Admission<'_>, comparison: &Comparison<'_>
             desired: compared.desired.clone(),
             state,
             message,
+            cause: compared.cause.clone().filter(|_| state == ChildState::NotReady),
             reason: problem.as_ref().map(|problem| problem.reason.clone()),
         });
         admission.plan.problems.extend(problem.filter(|_| hold != Hold::Precondition));

@@ -77,13 +77,22 @@ impl Plan {
 
     pub(in crate::plan) fn mask(&mut self, secrets: &Secrets) {
         let problems = self.problems.iter_mut().map(|problem| &mut problem.message);
-        let children = self.children.iter_mut().map(|child| &mut child.message);
+        let children = self.children.iter_mut().flat_map(|child| child.cause.iter_mut().chain([&mut child.message]));
         let kept = self.kept.iter_mut().map(|kept| &mut kept.why);
         secrets.mask(problems.chain(children).chain(kept).chain(&mut self.contested).chain(&mut self.warnings));
     }
 
     pub fn unready(&self) -> impl Iterator<Item = &ChildReport> {
         self.children.iter().filter(|child| !child.state.is_satisfied())
+    }
+
+    /// Those that give a cause come first, since a message has room for only a few.
+    pub fn shortfalls(&self) -> impl Iterator<Item = String> {
+        self.causes().chain(self.unready().filter(|child| child.cause.is_none()).filter_map(ChildReport::shortfall))
+    }
+
+    pub fn causes(&self) -> impl Iterator<Item = String> {
+        self.unready().filter(|child| child.cause.is_some()).filter_map(ChildReport::shortfall)
     }
 
     pub fn health(&self) -> Health {
@@ -100,6 +109,16 @@ impl Plan {
     /// What keeps the parent from being ready, other than a child's ordinary progress.
     pub fn worst(&self) -> Option<Problem> {
         self.summary(|_| true).or_else(|| self.failed_children())
+    }
+
+    /// The same, and where something waits, with what the children say that it may be waiting for.
+    pub fn worst_with_causes(&self) -> Option<Problem> {
+        let mut worst = self.worst()?;
+        let causes = list(self.failed_children().map(|failed| failed.message).into_iter().chain(self.causes()));
+        if worst.class == Class::Blocked && !causes.is_empty() {
+            worst.message = format!("{}; {causes}", worst.message);
+        }
+        Some(worst)
     }
 
     /// The worst problems, as one.
@@ -131,8 +150,18 @@ pub struct ChildReport {
     pub desired: Option<Object>,
     pub state: ChildState,
     pub message: String,
+    /// Why it is not ready yet, in its own words. Ordinary progress has none, or each of its steps would cost a write.
+    pub cause: Option<String>,
     /// The reason of the problem that blocks it, if that is its own.
     pub reason: Option<Reason>,
+}
+
+impl ChildReport {
+    /// For one that is not ready.
+    pub fn shortfall(&self) -> Option<String> {
+        let cause = self.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        Some(format!("{} is not ready{cause}", self.object.as_ref()?))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

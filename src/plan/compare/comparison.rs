@@ -146,7 +146,8 @@ impl<'a> Comparison<'a> {
         };
         compared.outcome = outcome.unwrap_or_else(Outcome::Blocked);
         if let Some(live) = &compared.live {
-            compared.readiness = readiness::judge(templates, child, item, object, live);
+            (compared.readiness, compared.cause) =
+                readiness::judge(templates, child, item, (&wanted.kind, object), live);
         }
         if is_once {
             // An object of this parent's own tells how it ends by itself.

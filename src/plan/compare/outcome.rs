@@ -89,12 +89,14 @@ pub struct Compared<'a> {
     pub outcome: Outcome,
     /// It counts only once no write is needed.
     pub readiness: Readiness,
+    /// Why it is not ready yet, in its own words.
+    pub cause: Option<String>,
 }
 
 impl<'a> Compared<'a> {
     pub(super) fn new(child: &'a Child, item: Option<&'a Item<'a>>, outcome: Outcome) -> Self {
         let readiness = Readiness::NotReady("it does not exist".into());
-        Self { child, item, desired: None, live: None, has_run: false, outcome, readiness }
+        Self { child, item, desired: None, live: None, has_run: false, outcome, readiness, cause: None }
     }
 
     /// Gives up the trees of one of many objects, which must not all be in memory until the plan ends.

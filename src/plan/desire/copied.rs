@@ -1,11 +1,13 @@
-//! Metadata that a template has copied from a stored object, as `$merge: parent.metadata` does.
+//! What a template has copied from a stored object, as `$merge: inputs.source` does, and must not pass on.
+
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
 use crate::{
-    model::{FieldPath, names},
+    model::{FieldPath, Kind, Object, ObjectRef, names},
     program::{Child, Program},
-    template::{Fault, Scope, Template},
+    template::{Fault, JsonPath, Scope, Template},
 };
 
 /// What the server sets. Any of these shows that the metadata is a copy.
@@ -20,29 +22,156 @@ pub const SERVER_METADATA: [&str; 8] = [
     "selfLink",
 ];
 
-/// Removes the finalizers and owners that only came along. Nobody would take such a finalizer off the child, and such
-/// an owner would keep it after its parent has gone.
-pub fn drop_ties<'a>(program: &Program, child: &'a Child, scope: &Scope<'a>, body: &mut Value) -> Result<(), Fault> {
-    if SERVER_METADATA.iter().any(|key| body["metadata"].get(key).is_some()) {
-        for key in ["finalizers", "ownerReferences"] {
-            let path = ["metadata", key];
-            if body["metadata"].get(key).is_some() && !is_written(program, child, scope, path)? {
-                FieldPath::keys(&path).remove(body);
-            }
-        }
-    }
-    // However they got here, these would wait for an engine that knows nothing of them.
-    if let Some(finalizers) = body["metadata"].get_mut("finalizers").and_then(Value::as_array_mut) {
-        finalizers.retain(|name| *name != program.slug.finalizer() && name != names::ONCE_FINALIZER);
-    }
-    Ok(())
+/// Annotations that a tool or a controller keeps about one object. They are false on any other, however they got
+/// there. kubectl's even holds the source's data.
+const RECORDS: [&str; 12] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "meta.helm.sh/release-name",
+    "meta.helm.sh/release-namespace",
+    "argocd.argoproj.io/tracking-id",
+    "config.k8s.io/owning-inventory",
+    "kapp.k14s.io/identity",
+    "kapp.k14s.io/original",
+    "kapp.k14s.io/original-diff-md5",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    "endpoints.kubernetes.io/last-change-trigger-time",
+    "kubernetes.io/service-account.uid",
+];
+
+/// Annotations that tell how a claim was bound. People set some of them on purpose too.
+const BINDING: [&str; 5] = [
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+    "volume.kubernetes.io/selected-node",
+    "volume.kubernetes.io/storage-provisioner",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
+
+/// Labels by which a tool prunes, or a controller finds, what is its own.
+const MEMBERSHIPS: [&str; 11] = [
+    "applyset.kubernetes.io/part-of",
+    "argocd.argoproj.io/instance",
+    "kustomize.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/namespace",
+    "helm.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/namespace",
+    "kapp.k14s.io/app",
+    "kapp.k14s.io/association",
+    "kubernetes.io/metadata.name",
+    "pod-template-hash",
+    "controller-revision-hash",
+];
+const JOB_LABELS: [&str; 4] =
+    ["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name"];
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+
+/// A place that the cluster gives an object for life.
+static PLACES: LazyLock<Vec<(&str, &str, JsonPath)>> = LazyLock::new(|| {
+    let places = [("PersistentVolumeClaim", "volumeName"), ("Pod", "nodeName")].into_iter();
+    places.filter_map(|(kind, key)| Some((kind, key, JsonPath::parse(&format!("spec.{key}")).ok()?))).collect()
+});
+
+/// One rendered object, and the entry that it came from.
+pub struct Rendered<'a, 'b> {
+    pub program: &'a Program,
+    pub child: &'a Child,
+    pub scope: &'b Scope<'a>,
+    pub object: &'b ObjectRef,
+    pub body: &'b mut Value,
 }
 
-/// Whether the entry has the key written out, or a var does that it may have merged.
-fn is_written<'a>(program: &Program, child: &'a Child, scope: &Scope<'a>, path: [&str; 2]) -> Result<bool, Fault> {
-    let in_var = |var, path| writes(var, path, None) == Ok(true);
-    Ok(writes(&child.object, &path, Some(scope))?
-        || program.vars.values().any(|var| in_var(&var.template, &path[..]) || in_var(&var.template, &path[1..])))
+impl<'a> Rendered<'a, '_> {
+    /// Removes what only came along. Gives a path to ignore: a copy that already has the source's place must keep it,
+    /// since it could only lose it by being replaced.
+    pub fn strip(&mut self, kind: &Kind) -> Result<Option<&'static JsonPath>, Fault> {
+        self.drop_each(&["metadata", "annotations"], &RECORDS)?;
+        let mut place = None;
+        if SERVER_METADATA.iter().any(|key| self.body["metadata"].get(key).is_some()) {
+            // Nobody would take such a finalizer off the child, and such an owner would keep it after its parent.
+            self.drop_each(&["metadata"], &["finalizers", "ownerReferences", "generateName"])?;
+            self.drop_each(&["metadata", "annotations"], &BINDING)?;
+            self.drop_each(&["metadata", "labels"], &[&MEMBERSHIPS[..], &JOB_LABELS].concat())?;
+            if self.body["metadata"]["labels"][MANAGED_BY] == "Helm" {
+                self.drop_each(&["metadata", "labels"], &[MANAGED_BY])?;
+            }
+            place = self.drop_assigned(kind)?;
+        }
+        // However they got here, these would wait for an engine that knows nothing of them.
+        if let Some(finalizers) = self.body["metadata"].get_mut("finalizers").and_then(Value::as_array_mut) {
+            finalizers.retain(|name| *name != self.program.slug.finalizer() && name != names::ONCE_FINALIZER);
+        }
+        Ok(place)
+    }
+
+    /// What the cluster has given the source, if the whole object is a copy of one of its own kind.
+    fn drop_assigned(&mut self, kind: &Kind) -> Result<Option<&'static JsonPath>, Fault> {
+        let (is_service, is_job) = (kind.id.is("", "Service"), kind.id.is("batch", "Job"));
+        let place = PLACES.iter().find(|(name, ..)| kind.id.is("", name));
+        let has_status = !kind.status_subresource && self.body.get("status").is_some();
+        if !(is_service || is_job || has_status || place.is_some()) {
+            return Ok(None);
+        }
+        let Some(source) = self.source()? else { return Ok(None) };
+        let is_inherited = |body: &Value, key: &str| body["spec"][key] == source["spec"][key];
+        if self.body["status"] == source["status"] {
+            self.drop_each(&[], &["status"])?;
+        }
+        if is_service {
+            if is_inherited(self.body, "clusterIP") && self.body["spec"]["clusterIP"] != "None" {
+                self.drop_each(&["spec"], &["clusterIP"])?;
+            }
+            // The server derives it from `clusterIP`, and refuses one that disagrees.
+            if is_inherited(self.body, "clusterIPs")
+                && self.body["spec"]["clusterIP"] != source["spec"]["clusterIPs"][0]
+            {
+                self.drop_each(&["spec"], &["clusterIPs"])?;
+            }
+            if is_inherited(self.body, "healthCheckNodePort") {
+                self.drop_each(&["spec"], &["healthCheckNodePort"])?;
+            }
+            if is_inherited(self.body, "ports") && !self.is_written(&["spec", "ports"])? {
+                let ports = self.body.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
+                ports.filter_map(Value::as_object_mut).for_each(|port| _ = port.remove("nodePort"));
+            }
+        }
+        if is_job && self.body["spec"]["manualSelector"] != true {
+            self.drop_each(&["spec"], &["selector"])?;
+            self.drop_each(&["spec", "template", "metadata", "labels"], &JOB_LABELS)?;
+        }
+        let Some((_, key, path)) = place.filter(|(_, key, _)| is_inherited(self.body, key)) else { return Ok(None) };
+        self.drop_each(&["spec"], &[key])?;
+        Ok(self.body["spec"].get(key).is_none().then_some(path))
+    }
+
+    /// The stored object that the entry merges at its top. What a child reads from itself is its own.
+    fn source(&self) -> Result<Option<Object>, Fault> {
+        let Template::Map { bases, .. } = &self.child.object else { return Ok(None) };
+        let merged: Vec<_> = bases.iter().map(|base| base.render_as_map(self.scope)).collect::<Result<_, _>>()?;
+        let stored = merged.into_iter().filter(|base| base["metadata"]["uid"].is_string()).map(Object::from);
+        Ok(stored.rev().find(|base| base["kind"] == *self.object.kind.kind && base.reference() != *self.object))
+    }
+
+    /// Removes these keys of a map, unless the author has written them out.
+    fn drop_each(&mut self, map: &[&str], keys: &[&str]) -> Result<(), Fault> {
+        for key in keys {
+            let is_there = map.iter().fold(&*self.body, |inner, key| &inner[key]).get(key).is_some();
+            if is_there
+                && let path = [map, &[key]].concat()
+                && !self.is_written(&path)?
+            {
+                FieldPath::keys(&path).remove(self.body);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the entry has the key written out, or a var does that it may have merged at any level.
+    fn is_written(&self, path: &[&str]) -> Result<bool, Fault> {
+        let in_var = |var: &'a Template| (0..path.len()).any(|level| writes(var, &path[level..], None) == Ok(true));
+        Ok(writes(&self.child.object, path, Some(self.scope))?
+            || self.program.vars.values().any(|var| in_var(&var.template)))
+    }
 }
 
 /// Without a scope, both branches of an `$if` count.

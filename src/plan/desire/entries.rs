@@ -170,13 +170,14 @@ fn intent<'p>(
     if !child.when.as_ref().map_or(Ok(true), |expr| expr.test(scope))? {
         return Ok(Intent::Unwanted(Unwanted::When));
     }
-    let (subject, (object, mut body)) =
+    let (subject, (object, mut body, kept)) =
         (templates.observer.subject, render::object(templates.observer, child, kind, scope)?);
     let rules = child.ignore.iter().map(|(path, when)| {
         let active = when.as_ref().map_or(Ok(true), |when| when.test(scope))?;
         Ok(Rule { path, conditional: when.is_some(), active })
     });
-    let ignore: Vec<_> = rules.collect::<Result<_, Fault>>()?;
+    let kept = kept.map(|path| Ok(Rule { path, conditional: false, active: true }));
+    let ignore: Vec<_> = rules.chain(kept).collect::<Result<_, Fault>>()?;
     if child.ownership != Ownership::Patch {
         let tie = Tie::of(subject, memory, child, &object);
         marker::stamp(subject, &child.id, child.before_delete, tie, &object, &mut body);

@@ -3,23 +3,24 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::copied::{self, SERVER_METADATA};
+use super::copied::{Rendered, SERVER_METADATA};
 use crate::{
     model::{FieldPath, Kind, ObjectRef, Shape, names},
     plan::{observe::Observer, secrets, subject::Subject},
     program::Child,
-    template::{Fault, Scope, Template},
+    template::{Fault, JsonPath, Scope, Template},
 };
 
 /// etcd refuses objects above 1.5 MiB, and the API server requests above 3 MiB.
 const MAX_OBJECT_BYTES: usize = 3 << 20;
 
+/// With a path that must be ignored because the object is a copy.
 pub fn object<'a>(
     observer: &Observer<'_>,
     child: &'a Child,
     kind: &Kind,
     scope: &Scope<'a>,
-) -> Result<(ObjectRef, Value), Fault> {
+) -> Result<(ObjectRef, Value, Option<&'static JsonPath>), Fault> {
     let mut body = child.object.render(scope)?;
     if !body["metadata"].is_object() {
         return Err(Fault::Invalid("the object has no metadata".into()));
@@ -28,7 +29,8 @@ pub fn object<'a>(
     coerce_text(&mut body["metadata"], &Shape::metadata());
     let text = |key: &str| body["metadata"][key].as_str().map(str::to_owned);
     let reference = reference(observer, child, kind, text("namespace"), text("name"))?;
-    copied::drop_ties(observer.subject.program, child, scope, &mut body)?;
+    let kept = Rendered { program: observer.subject.program, child, scope, object: &reference, body: &mut body }
+        .strip(kind)?;
     normalise(&mut body, kind, &reference)?;
     if kind.id.is_secret() {
         observer.secrets.note_copy(&body);
@@ -36,7 +38,7 @@ pub fn object<'a>(
     if is_too_large(&body) {
         return Err(Fault::Invalid(format!("{reference} exceeds the limit of {} MiB", MAX_OBJECT_BYTES >> 20)));
     }
-    Ok((reference, body))
+    Ok((reference, body, kept))
 }
 
 fn is_too_large(body: &Value) -> bool {
@@ -63,7 +65,7 @@ pub fn identity<'a>(
 ) -> Result<ObjectRef, Fault> {
     let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
     if !is_written_out(&child.object) || !child.object.entry("metadata").is_some_and(is_written_out) {
-        return object(observer, child, kind, scope).map(|(reference, _)| reference);
+        return object(observer, child, kind, scope).map(|(reference, ..)| reference);
     }
     let text = |key: &str| child.metadata(key).map_or(Ok(None), |template| template.optional_text(scope));
     reference(observer, child, kind, text("namespace")?, text("name")?)

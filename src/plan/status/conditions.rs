@@ -99,10 +99,8 @@ pub fn builtin(part: Builtin, plan: &Plan) -> Option<(&'static str, Wish)> {
             plan.summary(|_| true).map_or_else(|| all_clear(RECONCILED), |problem| Wish::of_problem(false, problem))
         }
         Builtin::Ready => {
-            // A child's own progress is left out, or each of its steps would cost a write.
-            let unready: Vec<_> =
-                plan.unready().filter_map(|child| Some(format!("{} is not ready", child.object.as_ref()?))).collect();
-            match plan.worst() {
+            let unready: Vec<_> = plan.shortfalls().collect();
+            match plan.worst_with_causes() {
                 Some(problem) => Wish::of_problem(false, problem),
                 None if unready.is_empty() => all_clear(READY),
                 None => Wish::set(false, "Progressing", list(unready)),

@@ -126,6 +126,13 @@ impl<'a, 'h> Writer<'a, 'h> {
         if !["Ready", "Stalled"].iter().all(|name| has_own_rule(rules, name)) {
             conditions::subordinate_ready(&mut wanted.conditions, &subject.parent);
         }
+        // Even what an earlier release wrote there stays: a Pod without `Ready` gets no traffic.
+        for part in &rules.reserved {
+            match conditions::type_of(*part) {
+                Some(name) => wanted.conditions.push((name.to_owned(), Wish::Keep)),
+                None => wanted.kept.push(FieldPath::keys(&["observedGeneration"])),
+            }
+        }
         if let Some(op) = claim(subject, &self.drafter.authors, &wanted) {
             // The status is right without it, so its failure is not reported.
             self.admission.submit(Action::Write(subject.write_parent(op)));

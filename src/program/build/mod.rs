@@ -14,7 +14,7 @@ use std::{
 use serde_json::Value;
 
 use crate::program::{
-    Catalog, Child, Program, Reuse, Var,
+    Catalog, Child, Program, Reuse, Secrecy, Var,
     reads::{Analysis, Owner, Site, Subject},
     renames, revision_spec,
 };
@@ -167,6 +167,7 @@ impl Builder {
             rollout: spec.rollout.as_ref().map(|rollout| self.rollout(rollout, &at.join("rollout"))),
             brake: spec.brake.as_ref().map(|brake| self.brake(brake, &at.join("brake"))),
             reads_own_status: false,
+            secrecy: Secrecy::default(),
         };
         self.analyse(&mut program, parent_kind, |position| Place::value(&entries[position].1.join("id")));
         program
@@ -185,6 +186,7 @@ impl Builder {
         let reads: BTreeMap<_, _> =
             program.children.iter().map(|child| (child.id.clone(), child.reads.clone())).collect();
         program.children.iter_mut().for_each(|child| child.rests_on = with_their_reads(&reads, &child.reads));
+        program.secrecy = Secrecy::of(program, |id| analysis.reach_of(Group::Children, id).contents);
         let expiry: Vec<_> = analysis.reach_of_expiry().children.into_keys().collect();
         program.parent.rests_on = with_their_reads(&reads, &expiry);
         let graph: Vec<_> = program.children.iter().map(|child| (child.id.clone(), child.depends_on.clone())).collect();

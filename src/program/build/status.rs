@@ -3,10 +3,18 @@
 use super::Builder;
 use crate::program::{Case, Condition, Precondition, Status, fit, reads::Owner};
 use crate::{
-    definition::{self as written, Builtin, Expression, Finding, Place},
+    definition::{self as written, Builtin, Expression, Finding, Level, Place},
     model::{FieldPath, Kind},
     template::Template,
 };
+
+/// Rollouts, Services and the scheduler go by these, so they are not the engine's unless a definition asks for them.
+fn written_by_kubernetes(kind: &Kind) -> Vec<Builtin> {
+    let has_generation = kind.shape.field("status").is_some_and(|status| status.field("observedGeneration").is_some());
+    let has_ready = kind.id.is("", "Pod") || kind.id.is("", "Node");
+    let parts = [(Builtin::ObservedGeneration, has_generation && !kind.custom), (Builtin::Ready, has_ready)];
+    parts.into_iter().filter_map(|(part, is_written)| is_written.then_some(part)).collect()
+}
 
 impl Builder {
     fn reason(&mut self, written: &str, at: &FieldPath) -> Template {
@@ -75,7 +83,19 @@ impl Builder {
         }
         let all =
             [Builtin::ObservedGeneration, Builtin::Reconciled, Builtin::Ready, Builtin::Stalled, Builtin::Contested];
-        Status { fields, conditions, builtin: status.builtin.clone().unwrap_or_else(|| all.to_vec()) }
+        let mut reserved = parent.map(written_by_kubernetes).unwrap_or_default();
+        let builtin =
+            status.builtin.clone().unwrap_or_else(|| all.into_iter().filter(|part| !reserved.contains(part)).collect());
+        let has_rule = conditions.iter().any(|rule| rule.r#type == "Ready");
+        for part in reserved.extract_if(.., |part| builtin.contains(part) || *part == Builtin::Ready && has_rule) {
+            let (key, name) = match part {
+                Builtin::Ready => (if has_rule { "conditions" } else { "builtin" }, "Ready"),
+                _ => ("builtin", "observedGeneration"),
+            };
+            let message = format!("this overwrites the `{name}` that Kubernetes itself writes on the parent");
+            self.report(Finding::error(Place::key(&at.join(key)), message).level(Level::Warning).hint("leave it out"));
+        }
+        Status { fields, conditions, builtin, reserved }
     }
 
     fn case(&mut self, case: &written::Case, at: &FieldPath, r#type: &str) -> Case {

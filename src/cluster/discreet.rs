@@ -1,4 +1,4 @@
-//! What can be said of a refusal without repeating anything that the object holds.
+//! What can be said of a refusal or a warning without repeating anything that the object holds.
 //!
 //! The server, a CRD's rule, a policy or a webhook may quote any value, old or new, in any spelling. So only known
 //! parts of a message are kept, and nothing is searched for.
@@ -8,8 +8,9 @@ use kube::core::{Status, response::StatusCause};
 use crate::model::{Cause, Detail, FieldError, Flaw, WORDS_LEFT_OUT};
 
 /// A message that holds one of these is the server's own up to that point.
-const VERDICTS: [&str; 4] =
-    [" denied the request", " denied request", "violates PodSecurity", "failed calling webhook"];
+const VERDICTS: [&str; 3] = [" denied the request", " denied request", "failed calling webhook"];
+/// Pod Security looks only at the new object, and names only its containers, volumes and settings.
+const POD_SECURITY: [&str; 2] = ["violates PodSecurity ", "would violate PodSecurity "];
 /// How an apply's type error begins. It names a field, and quotes a value only after one of `QUOTES`.
 const TYPE_ERROR: &str = "failed to create typed patch object";
 const QUOTES: [&str; 3] = [", got", " for key ", "&{"];
@@ -29,6 +30,7 @@ pub fn message(status: &Status, causes: &[StatusCause], cause: Cause, detail: &D
             words[..end].split_whitespace().collect::<Vec<_>>().join(" ")
         }
         (Detail::MissingRight | Detail::QuotaFull | Detail::AlreadyExists | Detail::RetiredVersion, _) => return None,
+        (Detail::Denied, _) if verdict(words).is_none() && is_of_pod_security(admissions_words(words)) => return None,
         _ if let Some(verdict) = verdict(words) => verdict.to_owned(),
         (_, Cause::Invalid | Cause::Immutable | Cause::Forbidden | Cause::Uncertain) => {
             format!("the server answered {} {}", status.code, status.reason).trim_end().to_owned()
@@ -38,14 +40,34 @@ pub fn message(status: &Status, causes: &[StatusCause], cause: Cause, detail: &D
     Some(format!("{kept} {WORDS_LEFT_OUT}"))
 }
 
+/// The same for a warning.
+pub fn warning(text: &str) -> Option<String> {
+    let subject = text.split_once(": ").map_or("", |(subject, _)| subject);
+    let is_field =
+        ["spec.", "metadata.", "data["].iter().any(|root| subject.starts_with(root)) && !subject.contains(' ');
+    match subject {
+        _ if is_of_pod_security(text) => None,
+        _ if is_field || subject.starts_with("Validation failed for ValidatingAdmissionPolicy ") => {
+            Some(format!("{subject} {WORDS_LEFT_OUT}"))
+        }
+        _ => Some(format!("a warning {WORDS_LEFT_OUT}")),
+    }
+}
+
+fn admissions_words(refusal: &str) -> &str {
+    refusal.split_once(" is forbidden: ").map_or("", |(_, why)| why)
+}
+
+fn is_of_pod_security(words: &str) -> bool {
+    POD_SECURITY.iter().any(|opening| words.starts_with(opening))
+}
+
 /// Who refused. Before that stand only the names of the object and of the webhook or policy.
 fn verdict(words: &str) -> Option<&str> {
     let openings = ["admission webhook ", "Internal error occurred: failed calling webhook"];
-    let from = match words.split_once(" is forbidden: ") {
+    let from = match admissions_words(words) {
         _ if openings.iter().any(|opening| words.starts_with(opening)) => words,
-        Some((_, why)) if why.starts_with("ValidatingAdmissionPolicy") || why.starts_with("violates PodSecurity") => {
-            why
-        }
+        why if why.starts_with("ValidatingAdmissionPolicy") => why,
         _ => return None,
     };
     let end = VERDICTS.iter().filter_map(|verdict| Some(from.find(verdict)? + verdict.len())).min()?;
@@ -72,6 +94,20 @@ mod tests {
     use serde_json::json;
 
     use crate::{cluster::errors::of_response, model::WORDS_LEFT_OUT};
+
+    #[test]
+    fn of_a_warning_only_its_subject_is_kept() {
+        let policy = "Validation failed for ValidatingAdmissionPolicy 'p' with binding 'b'";
+        for (text, expected) in [
+            (&*format!("{policy}: LEAK: LEAK"), policy),
+            ("spec.containers[0].env[1]: LEAK", "spec.containers[0].env[1]"),
+            ("spec.a is LEAK: too short", "a warning"),
+            ("LEAK", "a warning"),
+        ] {
+            assert_eq!(super::warning(text), Some(format!("{expected} {WORDS_LEFT_OUT}")));
+        }
+        assert_eq!(super::warning(r#"would violate PodSecurity "baseline:latest": privileged"#), None);
+    }
 
     #[test]
     fn only_known_parts_of_a_refusal_are_kept() {

@@ -4,6 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::Mutex;
 
+use super::discreet;
+use crate::model::Remark;
+
 /// Far more than one answer carries, or than a cluster has deprecated versions.
 const MAX_KEPT: usize = 100;
 
@@ -20,6 +23,10 @@ impl Warnings {
 
     pub fn texts(&self) -> Vec<String> {
         self.0.lock().iter().cloned().collect()
+    }
+
+    pub fn remarks(&self) -> Vec<Remark> {
+        self.texts().into_iter().map(|text| Remark { without_values: discreet::warning(&text), text }).collect()
     }
 }
 

@@ -355,7 +355,7 @@ impl Driver<'_> {
                 self.work.removed |= action.removal().is_some();
             }
             pass.sent(action, answer.as_ref().cloned(), self.shared.clock().uptime);
-            pass.warned(action, warnings[index].texts());
+            pass.warned(action, warnings[index].remarks());
             if !in_order {
                 pass.distrust(action.target().into());
             }

@@ -308,7 +308,7 @@ impl Preview {
                         let warnings = Warnings::default();
                         let api = view::api(shared, running, action.target().identity).noting(&warnings);
                         simulate(shared, &api, program, &mut pass, action, progress).await?;
-                        pass.warned(action, warnings.texts());
+                        pass.warned(action, warnings.remarks());
                     }
                     self.warnings.extend(pass.take_warnings());
                 }
@@ -327,7 +327,7 @@ impl Preview {
             let api = view::api(shared, running, action.target().identity).dry().noting(&warnings);
             // A caller who may only read gets the plan all the same.
             drop(perform(&api, action).await);
-            pass.warned(action, warnings.texts());
+            pass.warned(action, warnings.remarks());
         }
         self.warnings.extend(pass.take_warnings());
         let ending = pass.end(&view);

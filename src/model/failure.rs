@@ -33,6 +33,13 @@ pub struct Failure {
     pub without_values: Option<Box<str>>,
 }
 
+/// A warning that came with the answer to a write.
+pub struct Remark {
+    pub text: String,
+    /// As for a [`Failure`].
+    pub without_values: Option<String>,
+}
+
 /// What a refusal says beyond its cause. Decisions read this, and never the message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Detail {

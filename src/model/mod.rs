@@ -31,7 +31,7 @@ pub use complaint::Complaint;
 pub use contents::Contents;
 pub use crd::Crd;
 pub use digest::Digest;
-pub use failure::{Cause, Detail, Doubt, Failure, FieldError, Flaw, Seen, WORDS_LEFT_OUT};
+pub use failure::{Cause, Detail, Doubt, Failure, FieldError, Flaw, Remark, Seen, WORDS_LEFT_OUT};
 pub use footprint::{Footprint, Tracker};
 pub use identity::{GroupKind, KindName, ObjectRef};
 pub use kind::{Kind, Serving, guess_plural};

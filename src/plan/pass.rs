@@ -21,7 +21,7 @@ use super::{
     write::{Identity, Op},
 };
 use crate::{
-    model::{Digest, Doubt, Failure, Object, ObjectRef, Seen},
+    model::{Digest, Doubt, Failure, Object, ObjectRef, Remark, Seen},
     template::Run,
 };
 
@@ -104,7 +104,7 @@ pub struct Pass<'a> {
     plan: Option<Plan>,
     /// Those of the latest plan. The next may no longer see what its requests were made from.
     secrets: Secrets,
-    /// As the server worded them.
+    /// Not masked yet.
     warnings: Vec<ServerWarning>,
 }
 
@@ -324,9 +324,13 @@ impl<'a> Pass<'a> {
     }
 
     /// The warnings that came with the outcome of an action.
-    pub fn warned(&mut self, action: &Action, texts: Vec<String>) {
+    pub fn warned(&mut self, action: &Action, remarks: Vec<Remark>) {
         let object = &action.target().object;
-        self.warnings.extend(texts.into_iter().map(|text| ServerWarning { object: object.clone(), text }));
+        let is_near_secret = self.subject.program.secrecy.covers(&object.kind);
+        for Remark { text, without_values } in remarks {
+            let text = without_values.filter(|_| is_near_secret).unwrap_or(text);
+            self.warnings.push(ServerWarning { object: object.clone(), text });
+        }
     }
 
     /// The warnings so far, fit to be shown. They must be taken before the next plan, which has other Secrets.

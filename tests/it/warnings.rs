@@ -42,7 +42,7 @@ async fn the_servers_warnings_are_shown_once_and_without_a_secrets_value() {
         (warnings.as_array().unwrap().len() == 3).then_some(warnings)
     })
     .await;
-    assert!(!leaks(&warnings.to_string()), "{warnings}");
+    assert!(!leaks(&warnings.to_string()) && !warnings.to_string().contains("weak"), "{warnings}");
     assert_eq!(warnings[2], json!({"definition": null, "message": old, "objects": []}));
     let grouped = format!("Deployment {}/a and 2 more: {security}", world.id);
     for (arguments, code, expected) in [

@@ -124,7 +124,9 @@ fn heading(reference: &ObjectRef, parent: &Object) -> String {
         None => paint(DIM, "has no Ready condition"),
     };
     let mut text = format!("{} {state}\n", paint(BOLD, reference));
-    if parent["status"]["observedGeneration"]
+    if parent["status"]["observedGeneration"] == crate::model::names::NOT_OBSERVED {
+        text += &format!("  {}\n", paint(YELLOW, "no status has been written yet"));
+    } else if parent["status"]["observedGeneration"]
         .as_i64()
         .zip(parent.generation())
         .is_some_and(|(seen, latest)| seen < latest)

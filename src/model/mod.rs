@@ -3,6 +3,7 @@
 mod allowance;
 pub mod builtin;
 mod complaint;
+pub mod constraints;
 mod contents;
 mod crd;
 mod digest;

@@ -1,7 +1,7 @@
 //! The labels, annotations, finalizers and field managers that the engine leaves in a cluster.
 //! They are a stored format: see docs/stored-format.md before changing any.
 
-pub use super::syntax::{is_identifier, is_object_name, is_subdomain};
+pub use super::syntax::{is_identifier, is_label, is_object_name, is_subdomain};
 use super::{Digest, ObjectRef};
 
 pub const API_VERSION: &str = "evenkeel.dev/v1alpha1";
@@ -33,6 +33,9 @@ pub const ONCE_FINALIZER: &str = "once.evenkeel.dev/unrecorded";
 pub const MANAGER: &str = "evenkeel";
 /// The field manager of what a person asks for with `approve` and `rollback`.
 pub const COMMAND_MANAGER: &str = "evenkeel-command";
+
+/// The `status.observedGeneration` that a CRD gives by default, until the first status is written.
+pub const NOT_OBSERVED: i64 = -1;
 
 /// The longest slug that leaves room for a prefix in the 63 characters of a key.
 const SLUG_LENGTH: usize = 50;

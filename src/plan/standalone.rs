@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     compare::drift::Drift,
-    fields::Owners,
+    fields::{self, Owners},
     merge_patch::merge_patch,
     problem::{Class, Problem},
     status::{
@@ -20,15 +20,28 @@ use crate::model::{FieldPath, Kind, Object, items, names};
 /// The field of a `Reconciler`'s status that holds its last good spec.
 pub const LAST_GOOD: &str = "lastGoodSpec";
 
-/// The definition that made this CRD.
+/// The definition that made this CRD, or the one of which it is a backup.
 pub fn crd_maker(live: &Object) -> Option<names::Slug> {
     let slug = names::Slug::new(live.label(names::DEFINITION_LABEL)?);
-    Owners::of_apply(live, &slug.manager())
-        .field("metadata")
-        .field("labels")
-        .field(names::DEFINITION_LABEL)
-        .is_ours()
-        .then_some(slug)
+    (has_labelled(live, &slug) || is_restored(live)).then_some(slug)
+}
+
+fn has_labelled(crd: &Object, slug: &names::Slug) -> bool {
+    Owners::of_apply(crd, &slug.manager()).field("metadata").field("labels").field(names::DEFINITION_LABEL).is_ours()
+}
+
+/// A restore keeps our label and our hash, and may lose who wrote them. So does a copy in someone's chart or
+/// repository, but there a tool goes on applying it, and we would fight that tool.
+fn is_restored(crd: &Object) -> bool {
+    let keeps_applying = |entry: &Value| match fields::manager(entry) {
+        _ if entry["fieldsV1"]["f:spec"]["f:versions"].is_null() => false,
+        "helm" | "argocd-controller" => true,
+        manager => entry["operation"] == "Apply" && manager != "kubectl",
+    };
+    let is_anothers = [names::OWNER, "meta.helm.sh/release-name"].iter().any(|key| crd.annotation(key).is_some())
+        || !items(&crd["metadata"]["ownerReferences"]).is_empty()
+        || fields::entries(crd).iter().any(keeps_applying);
+    crd.annotation(names::HASH).is_some() && !is_anothers
 }
 
 /// The next write for the CRD of `parent.crd`, if it needs one.
@@ -42,8 +55,15 @@ pub fn crd(desired: &Value, slug: &names::Slug, kind: &Kind, live: Option<&Objec
     };
     let comparison = Drift { kind, by_value: false, ignored: &[] };
     let is_current = live.annotation(names::HASH).is_some_and(|stored| hash.matches(stored));
-    if is_current && comparison.run(&body, live, &Owners::of_apply(live, &slug.manager())).is_empty() {
+    let owners = Owners::of_apply(live, &slug.manager());
+    if is_current && comparison.run(&body, live, &owners).is_empty() {
         return None;
+    }
+    // To leave them out would not remove them while a restore or an earlier name owns them too.
+    let short_names = FieldPath::keys(&["spec", "names", "shortNames"]);
+    let are_ours = owners.follow(live, &short_names).0.is_ours() || !has_labelled(live, slug);
+    if are_ours && short_names.get(live).is_some() && short_names.get(&body).is_none() {
+        short_names.set(&mut body, json!([]));
     }
     body["metadata"]["annotations"][names::HASH] = hash.text().into();
     Some(Op::apply(body, live))

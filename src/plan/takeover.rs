@@ -36,7 +36,8 @@ use crate::{
 pub fn takes_over(program: &Program, object: &Object, now: jiff::Timestamp) -> bool {
     let is_excluded = |when: &template::Expr| {
         let run = Run::new(now);
-        when.test(&Scope::new(&NoMembers, &run).with("parent", template::from_object(object))) == Ok(false)
+        when.test(&Scope::new(&NoMembers, &run).with("parent", template::from_object(&program.parent.as_read(object))))
+            == Ok(false)
     };
     program.parent.kind.id == object.kind_name().id
         && program.selects(object)

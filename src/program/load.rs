@@ -98,5 +98,6 @@ fn catalog(files: &Files, diagnostics: &mut Vec<Diagnostic>) -> Catalog {
 /// The CRD of a definition's `parent.crd`, which the rest of the definition is checked against.
 pub(super) fn generated_crd(document: &Value) -> Option<Value> {
     let parent = serde_json::from_value::<definition::Parent>(document["spec"]["parent"].clone()).ok()?;
-    Some(crd::generate(&KindName::new(&parent.api_version, &parent.kind), parent.crd.as_ref()?))
+    let status = serde_json::from_value::<definition::Status>(document["spec"]["status"].clone()).ok();
+    Some(crd::generate(&KindName::new(&parent.api_version, &parent.kind), parent.crd.as_ref()?, status.as_ref()))
 }

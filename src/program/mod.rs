@@ -33,7 +33,10 @@ pub use unbraked::lack_of_brake;
 
 use crate::{
     definition::{Builtin, OnDelete, OnImmutable, Ownership, ServiceAccount},
-    model::{Digest, KindName, Object, Selector, ShortDigest, names::Slug},
+    model::{
+        Digest, FieldPath, KindName, Object, Selector, ShortDigest,
+        names::{NOT_OBSERVED, Slug},
+    },
     template::{Expr, JsonPath, Template},
 };
 
@@ -241,6 +244,14 @@ impl Program {
         children.map(|child| child.kind.clone()).chain(inputs).chain([self.parent.kind.clone()]).collect()
     }
 
+    /// Whether its status is the one that tells if a parent is ready, rather than an addition to another controller's.
+    pub fn speaks_for_its_parents(&self) -> bool {
+        let writes_ready = |status: &Status| {
+            status.builtin.contains(&Builtin::Ready) || status.conditions.iter().any(|rule| rule.r#type == "Ready")
+        };
+        self.parent.crd.is_some() || self.status.as_ref().is_some_and(writes_ready)
+    }
+
     pub fn has_before_delete(&self) -> bool {
         self.children.iter().any(|child| child.before_delete)
     }
@@ -248,6 +259,20 @@ impl Program {
     /// Whether every parent needs a finalizer, whatever its children turn out to be.
     pub fn orders_deletion(&self) -> bool {
         self.children.iter().any(|child| child.before_delete || !child.depends_on.is_empty())
+    }
+}
+
+impl Parent {
+    /// The object as `parent` shows it. The generation that our CRD fills in is for other tools: a template that asks
+    /// whether there is a status yet must not be told yes.
+    pub fn as_read(&self, object: &Object) -> Object {
+        if self.crd.is_none() || object["status"]["observedGeneration"] != NOT_OBSERVED {
+            return object.clone();
+        }
+        let mut shown = Value::clone(object);
+        let is_all = shown["status"].as_object().is_some_and(|status| status.len() == 1);
+        FieldPath::keys(if is_all { &["status"] } else { &["status", "observedGeneration"] }).remove(&mut shown);
+        shown.into()
     }
 }
 

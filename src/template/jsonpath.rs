@@ -87,6 +87,10 @@ impl JsonPath {
         self.query.segments.iter().map_while(step).collect()
     }
 
+    pub fn segments(&self) -> &[Segment] {
+        &self.query.segments
+    }
+
     pub fn is_root(&self) -> bool {
         self.query.segments.is_empty()
     }

@@ -32,7 +32,7 @@ pub use analysis::{Compiled, Compiler, Read, Uses};
 pub use compile::Expr;
 pub use convert::{from_json, measure, merge_json, scalar_text};
 pub use fault::{Fault, Origin};
-pub use jsonpath::JsonPath;
+pub use jsonpath::{JsonPath, PathError};
 pub use lazy::from_object;
 pub use minijinja::Value as Dynamic;
 pub use scope::{Group, MAX_OBJECTS, Names, NoMembers, Scope, loop_items};

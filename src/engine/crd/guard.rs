@@ -8,7 +8,6 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    constraints::Checker,
     impact::{Harm, Impact},
     probe::Probe,
     versions,
@@ -16,7 +15,7 @@ use super::{
 };
 use crate::{
     cluster::Api,
-    model::{Failure, Object, Selector, ShortDigest, condition},
+    model::{Failure, FieldPath, Object, Selector, ShortDigest, condition, constraints::Checker},
     plan,
 };
 
@@ -78,7 +77,13 @@ struct Inquiry<'a> {
 /// Whether there could be an object that the change would harm.
 pub fn may_harm(desired: &Value, live: &Object) -> bool {
     let is_established = condition(live, "Established").is_some_and(|condition| condition["status"] == "True");
-    is_established && !only_widens(versions::schema(live), versions::schema(desired))
+    // The default of the whole status applies only where none is stored, and no rule above it can object to it.
+    let [old, new] = [&**live, desired].map(|crd| {
+        let mut schema = versions::schema(crd).clone();
+        FieldPath::keys(&["properties", "status", "default"]).remove(&mut schema);
+        schema
+    });
+    is_established && !only_widens(&old, &new)
 }
 
 /// `None` if the change is safe. It is an error if asking again may give an answer.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{constraints::Checker, guard::Objection, impact::Impact, lookout::Lookout, versions};
+use super::{guard::Objection, impact::Impact, lookout::Lookout, versions};
 use crate::{
     engine::{approvals::Pending, shared::Shared},
-    model::Object,
+    model::{Object, constraints::Checker},
     plan::{Class, Problem, Reason},
 };
 

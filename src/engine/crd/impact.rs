@@ -6,11 +6,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{
-    constraints::{self, Checker, Constraint, EMBEDDED, OTHERS, PRESERVE, RULES, TYPE, is_same},
-    given::{self, Given},
+use super::given::{self, Given};
+use crate::model::{
+    Digest, Object,
+    constraints::{self, Checker, Constraint, EMBEDDED, OTHERS, PRESERVE, RULES, TYPE, is_same, schema_of},
+    items, names,
 };
-use crate::model::{Digest, Object, items, names};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Harm {
@@ -76,10 +77,6 @@ impl<'a> Place<'a, '_> {
             () => format!("{}.{key}", self.field),
         }
     }
-}
-
-fn schema_of<'a>(map: &'a Value, key: &str) -> Option<&'a Value> {
-    map["properties"].get(key).or(map.get("additionalProperties"))
 }
 
 struct Walk<'a, 'c> {

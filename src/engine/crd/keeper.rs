@@ -11,6 +11,7 @@ use super::{
     guard::{self, Means},
     hold::Hold,
     lookout::Lookout,
+    maker::{Deference, Maker, may_write},
     migration::Migration,
     rival::Rival,
     versions,
@@ -18,7 +19,6 @@ use super::{
 use crate::{
     engine::{
         approvals::Pending,
-        ledger::Ledger,
         perform,
         retry::{Setback, during},
         shared::Shared,
@@ -43,6 +43,7 @@ pub struct Keeper {
     retiring: Vec<String>,
     migration: Option<Migration>,
     wait: Option<Wait>,
+    deference: Option<Deference>,
 }
 
 /// For another process to write the CRD.
@@ -83,7 +84,7 @@ impl Keeper {
     }
 
     pub fn caveat(&self) -> Option<String> {
-        self.migration.as_ref()?.remark()
+        self.migration.as_ref().and_then(Migration::remark).or_else(|| self.deference.as_ref()?.remark())
     }
 
     /// Does the work that needs no supervisor, until there is something to look at or to report. Nothing is lost if
@@ -95,6 +96,7 @@ impl Keeper {
             Some(()) = OptionFuture::from(hold.map(Hold::goes_stale)) => {}
             Some(()) = OptionFuture::from(self.migration.as_mut().map(Migration::advance)) => {}
             Some(()) = OptionFuture::from(lookout.map(|lookout| lookout.departs_from(None))) => {}
+            Some(()) = OptionFuture::from(self.deference.as_mut().map(Deference::may_end)) => {}
             else => std::future::pending().await,
         }
         if self.migration.take_if(|migration| migration.remark().is_none()).is_some() {
@@ -158,6 +160,9 @@ impl Keeper {
         let seen = shared.kinds.crd_revision(&program.parent.kind.id);
         let is_seen = |(before, written): &(_, _)| *before == seen || seen.is_some() && *written == seen;
         let is_due = |hold: &Hold| hold.is_stale || shared.approvals.include(&program.name, hold.objection.hash);
+        if self.deference.take_if(|deference| deference.has_ended(shared)).is_some() {
+            self.checked = None;
+        }
         let is_checked = self.checked.as_ref().is_some_and(is_seen) && !self.hold.as_ref().is_some_and(is_due);
         match program.parent.crd.as_ref().filter(|_| !is_checked) {
             Some(desired) => self.checked = Some((seen, self.check(shared, program, desired).await?)),
@@ -178,7 +183,7 @@ impl Keeper {
             shared.kinds.resolve(&program.parent.kind).await.map_err(during(format!("look up {}", program.parent.kind)))
         };
         let rival = Rival::of(shared, program).await.map_err(during(format!("look up {}", program.parent.kind)))?;
-        self.new_plural = None;
+        (self.new_plural, self.deference) = (None, None);
         if let Some(rival) = rival {
             match rival {
                 Rival::Own(problem) => self.new_plural = Some(problem),
@@ -195,8 +200,10 @@ impl Keeper {
             }
             other => other.map_err(during(format!("read {reference}")))?,
         };
-        if !may_write(shared, program, live.as_ref()).await.map_err(during("read a ledger"))? {
+        let maker = Maker::of(shared, program, live.as_ref()).await.map_err(during("read a ledger"))?;
+        if maker != Maker::Us {
             tracing::info!(definition, object = %reference, "the CRD was made by someone else; using it as it is");
+            self.deference = Deference::to(maker, shared, &reference.name);
             return self.leave_alone();
         }
         let op = standalone::crd(&versions::for_now(desired, live.as_ref()), &program.slug, &kind, live.as_ref());
@@ -259,19 +266,4 @@ async fn unwritten(shared: &Shared, program: &Program, counts_any_change: bool) 
         && (counts_any_change || live.as_ref().is_some_and(|live| guard::may_harm(desired, live)))
         && may_write(shared, program, live.as_ref()).await?;
     Ok(is_unwritten.then_some(reference.name))
-}
-
-/// A CRD is written only by the definition that made it, or once that one is known to be released.
-pub async fn may_write(shared: &Shared, program: &Program, live: Option<&Object>) -> Result<bool, Failure> {
-    let Some(live) = live else { return Ok(true) };
-    let Some(maker) = standalone::crd_maker(live).filter(|_| !live.is_terminating()) else { return Ok(false) };
-    let known = shared.known.lock().get(&maker).copied();
-    match known {
-        _ if maker == program.slug => Ok(true),
-        Some(in_use) => Ok(!in_use),
-        None => match Ledger::load(&shared.connection, &maker).await {
-            Err(failure) if failure.needs_a_person() => Ok(false),
-            ledger => ledger.map(|ledger| ledger.record.is_ok_and(|record| record.released)),
-        },
-    }
 }

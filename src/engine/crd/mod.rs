@@ -1,12 +1,12 @@
 //! Makes the CRD of `parent.crd` and keeps it up to date, without losing what its objects hold.
 
-mod constraints;
 mod given;
 mod guard;
 mod hold;
 mod impact;
 mod keeper;
 mod lookout;
+mod maker;
 mod migration;
 mod probe;
 mod rival;
@@ -18,7 +18,8 @@ mod tests;
 
 pub use self::{
     guard::{Means, Objection, judge},
-    keeper::{Keeper, may_write},
+    keeper::Keeper,
+    maker::may_write,
     rival::Rival,
     versions::for_now,
 };

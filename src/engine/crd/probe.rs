@@ -6,10 +6,9 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Map, Value, json};
 
-use super::constraints::RULES;
 use crate::{
     cluster::{Api, Write},
-    model::{Cause, Failure, Object, builtin, items, names},
+    model::{Cause, Failure, Object, builtin, constraints::RULES, items, names},
 };
 
 const MAX_BYTES: usize = 256 << 10;

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{constraints::Checker, impact::Impact, versions, widening::only_widens};
-use crate::model::Object;
+use super::{impact::Impact, versions, widening::only_widens};
+use crate::model::{Object, constraints::Checker};
 
 fn parse(yaml: &str) -> Value {
     serde_saphyr::from_str(yaml).unwrap_or_else(|error| panic!("{yaml}: {error}"))

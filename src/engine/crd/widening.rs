@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::constraints::{EMBEDDED, PRESERVE, is_same};
+use crate::model::constraints::{EMBEDDED, PRESERVE, is_same, is_unset};
 
 /// Whether the new schema only adds optional fields, drops limits or changes words. A `false` proves nothing.
 pub fn only_widens(old: &Value, new: &Value) -> bool {
@@ -31,9 +31,4 @@ pub fn only_widens(old: &Value, new: &Value) -> bool {
             _ => is_same(was, is) || is_unset(is),
         }
     })
-}
-
-/// The server stores no keyword with such a value.
-fn is_unset(value: &Value) -> bool {
-    value.is_null() || value == false || value == "" || value.as_array().is_some_and(Vec::is_empty)
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     definition::{Spec, schema::structural_schema},
     engine::standing::Standing,
+    model::names,
     plan::standalone::LAST_GOOD,
     program,
 };
@@ -61,7 +62,7 @@ fn status() -> Value {
     status["description"] =
         "Whether the definition runs, and how its parents, its rollout and its brake are doing.".into();
     // Without it, kstatus would call a definition that no engine has seen ready.
-    status["default"] = json!({"observedGeneration": -1});
+    status["default"] = json!({"observedGeneration": names::NOT_OBSERVED});
     let fields = &mut status["properties"];
     fields["observedGeneration"] = json!({"type": "integer", "format": "int64"});
     fields["conditions"] = program::condition_list_schema();

@@ -49,7 +49,7 @@ impl<'a, 'p> Templates<'a, 'p> {
         run: &'a Arc<Run>,
         in_hand: &'a BTreeMap<ObjectRef, InHand>,
     ) -> Self {
-        let parent = template::from_object(&observer.subject.parent);
+        let parent = template::from_object(&observer.subject.program.parent.as_read(&observer.subject.parent));
         Self { observer, children, run, parent, in_hand, desire: RefCell::default(), memos: RefCell::default() }
     }
 

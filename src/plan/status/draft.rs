@@ -8,7 +8,10 @@ use super::{
     conditions::{self, Wish},
 };
 use crate::{
-    model::{FieldPath, Shape, items, names::Slug},
+    model::{
+        FieldPath, Shape, items,
+        names::{NOT_OBSERVED, Slug},
+    },
     plan::{
         desire::render,
         fields::{MERGED_MANAGER, Owners},
@@ -83,6 +86,9 @@ impl<'a> Drafter<'a> {
                 .as_object_mut()
                 .into_iter()
                 .for_each(|fields| _ = fields.entry("observedGeneration").or_insert(generation.into()));
+        } else if live["observedGeneration"] == NOT_OBSERVED && subject.program.speaks_for_its_parents() {
+            // A default of the CRD that nobody replaces would show the parent as in progress for ever.
+            FieldPath::keys(&["observedGeneration"]).remove(&mut draft.status);
         }
         let shape = subject.kind.shape.field("status");
         render::coerce_text(&mut fields, shape.unwrap_or(&Shape::Any));

@@ -14,7 +14,7 @@ use std::{
 use serde_json::Value;
 
 use crate::program::{
-    Catalog, Child, Program, Reuse, Secrecy, Var,
+    Catalog, Child, Program, Reuse, Secrecy, Var, crd,
     reads::{Analysis, Owner, Site, Subject},
     renames, revision_spec,
 };
@@ -126,7 +126,7 @@ impl Builder {
         {
             self.report(Finding::error(&at.join("serviceAccount"), "this is not a valid namespace and name"));
         }
-        let parent = self.parent(&spec.parent, &at.join("parent"));
+        let parent = self.parent(&spec.parent, spec.status.as_ref(), &at.join("parent"));
         let parent_kind = self.catalog.find(&parent.kind);
         let mut vars = BTreeMap::new();
         for ((id, value), _) in self.limited(&spec.vars.iter().collect::<Vec<_>>(), &at.join("vars")) {
@@ -169,6 +169,10 @@ impl Builder {
             reads_own_status: false,
             secrecy: Secrecy::default(),
         };
+        if let Some(schema) = spec.parent.crd.as_ref().and_then(|crd| crd.spec.clone()) {
+            let at = at.join("parent").join("crd").join("spec");
+            self.compiler.findings.extend(crd::blocks_without_default(&schema.into(), &at, &self.sites));
+        }
         self.analyse(&mut program, parent_kind, |position| Place::value(&entries[position].1.join("id")));
         program
     }

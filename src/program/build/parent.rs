@@ -11,20 +11,17 @@ use crate::{
 };
 
 impl Builder {
-    pub(super) fn parent(&mut self, parent: &written::Parent, at: &FieldPath) -> Parent {
+    pub(super) fn parent(
+        &mut self,
+        parent: &written::Parent,
+        status: Option<&written::Status>,
+        at: &FieldPath,
+    ) -> Parent {
         let kind = KindName::new(&parent.api_version, &parent.kind);
         let crd = parent.crd.as_ref().map(|written| {
-            if !kind.id.group.contains('.') {
-                let finding = Finding::error(&at.join("apiVersion"), "a CRD's group needs a dot in it");
-                self.report(finding.hint("for example `example.com/v1`"));
-            }
-            for (key, schema) in [("spec", &written.spec), ("status", &written.status)] {
-                schema.iter().for_each(|schema| {
-                    crd::check_schema(schema, &at.join("crd").join(key), true, &mut self.compiler.findings)
-                });
-            }
-            crd::check_versions(written, &at.join("crd").join("versions"), &mut self.compiler.findings);
-            crd::generate(&kind, written)
+            let generated = crd::generate(&kind, written, status);
+            self.compiler.findings.extend(crd::check(&kind, written, status, &generated, at));
+            generated
         });
         if let Some(Err(error)) = crd.as_ref().map(|crd| self.catalog.add(crd)) {
             self.report(Finding::error(&at.join("crd"), error.to_string()));

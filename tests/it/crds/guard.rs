@@ -34,7 +34,7 @@ async fn start(world: &World, definition: &str, flags: &[&str]) -> Engine {
 }
 
 /// The caches ask for larger pages.
-fn is_the_guards_list(request: &Request) -> bool {
+pub fn is_the_guards_list(request: &Request) -> bool {
     request.path.ends_with("/sites") && request.query.contains("limit=250")
 }
 

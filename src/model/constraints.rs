@@ -1,18 +1,19 @@
-//! What the keywords of a CRD's schema ask of one value. No I/O.
+//! What the keywords of a CRD's schema ask of one value.
 
 use std::collections::{HashMap, HashSet};
 
 use regex::Regex;
 use serde_json::Value;
 
-use crate::model::items;
+use super::items;
 
 pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
 pub const RULES: &str = "x-kubernetes-validations";
-const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
-const LIST_TYPE: &str = "x-kubernetes-list-type";
-const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
+pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+pub const LIST_TYPE: &str = "x-kubernetes-list-type";
+pub const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
+pub const MAP_TYPE: &str = "x-kubernetes-map-type";
 
 /// A keyword, and those that only qualify it.
 pub type Constraint = &'static [&'static str];
@@ -123,6 +124,25 @@ impl Checker {
         let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
         self.patterns[pattern].as_ref().filter(|_| is_plain).map(|pattern| pattern.is_match(text))
     }
+}
+
+/// The schema of one key of a map.
+pub fn schema_of<'a>(map: &'a Value, key: &str) -> Option<&'a Value> {
+    map["properties"].get(key).or(map.get("additionalProperties"))
+}
+
+/// The fields that a schema names, each with its own.
+pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+pub fn requires(schema: &Value, key: &str) -> bool {
+    items(&schema["required"]).iter().any(|name| name == key)
+}
+
+/// The server stores no keyword with such a value.
+pub fn is_unset(value: &Value) -> bool {
+    value.is_null() || value == false || value == "" || value.as_array().is_some_and(Vec::is_empty)
 }
 
 /// The required fields that the value lacks.

@@ -1,0 +1,152 @@
+//! Whether the server agrees with all this is tested in `tests/it/crds`.
+
+use serde_json::{Value, json};
+
+use super::pattern;
+use crate::{
+    definition::{Level, Snapshot},
+    program::Rules,
+};
+
+fn definition(crd: &str, rest: &str) -> String {
+    format!(
+        "apiVersion: evenkeel.dev/v1alpha1\nkind: Reconciler\nmetadata: {{name: a}}\nspec:\n  \
+         parent: {{apiVersion: example.com/v1, kind: App, crd: {crd}}}\n  {rest}\n"
+    )
+}
+
+/// The level of each finding, and the text that it points at.
+fn findings(crd: &str, rest: &str) -> Vec<(Level, String)> {
+    let text = definition(crd, rest);
+    let rules = Rules::load(&Snapshot::of_text("f", &text));
+    rules.diagnostics.iter().map(|one| (one.level, text[one.span.clone().unwrap()].to_owned())).collect()
+}
+
+fn version(crd: &str, rest: &str) -> Value {
+    let rules = Rules::load(&Snapshot::of_text("f", &definition(crd, rest)));
+    rules.programs().next().unwrap().parent.crd.as_ref().unwrap()["spec"]["versions"][0].clone()
+}
+
+#[test]
+fn what_the_server_refuses_is_found_at_its_place_and_does_not_stop_a_run() {
+    let field = |schema: &str| format!("{{spec: {{properties: {{a: {schema}}}}}}}");
+    let keyed = "type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys";
+    for (crd, caret) in [
+        (field("{type: string, oneOf: [{minLength: 1}, {description: x}]}"), "description"),
+        (field("{type: array, items: true}"), "true"),
+        (field("{type: array, items: {type: string}, uniqueItems: true}"), "uniqueItems"),
+        (field("{type: string, pattern: '(?!x)'}"), "'(?!x)'"),
+        (field("{type: string, required: true}"), "true"),
+        (field("{x-kubernetes-int-or-string: false}"), "a"),
+        (field(&format!("{{{keyed}: [id], items: {{type: object, properties: {{id: {{type: string}}}}}}}}")), "id"),
+        (field("{type: array, items: {type: integer, maximum: 5}, default: [1, 7]}"), "7"),
+        (field("{type: object, properties: {size: {type: string}}, default: {sise: x}}"), "sise"),
+        ("{status: {additionalProperties: {type: string}}}".to_owned(), "additionalProperties"),
+        ("{plural: Apps}".to_owned(), "Apps"),
+        ("{shortNames: [ap, a.p]}".to_owned(), "a.p"),
+        ("{columns: [{name: A, jsonPath: .spec.a, format: uri}]}".to_owned(), "uri"),
+        ("{columns: [{name: A, jsonPath: '.spec.a[?@.b && @.c]'}]}".to_owned(), "'.spec.a[?@.b && @.c]'"),
+    ] {
+        assert_eq!(findings(&crd, ""), [(Level::Suspect, caret.to_owned())], "{crd}");
+    }
+}
+
+#[test]
+fn a_new_parent_gets_a_generation_that_is_behind_wherever_the_schema_allows_it() {
+    let behind = json!({"observedGeneration": -1});
+    let pending = json!({"observedGeneration": -1, "phase": "Pending"});
+    let (phase, rule) = ("properties: {phase: {type: string}}", "x-kubernetes-validations: [{rule: has(self.phase)}]");
+    let frozen = "{type: string, default: a, x-kubernetes-validations: [{rule: self == oldSelf}]}";
+    for (status, rest, default, is_warned) in [
+        ("null".to_owned(), "", &behind, false),
+        (phase.to_owned(), "status: {builtin: [observedGeneration]}", &behind, false),
+        (phase.to_owned(), "status: {builtin: [Ready]}", &Value::Null, false),
+        (format!("{phase}, default: {{phase: Pending}}"), "", &pending, false),
+        (format!("{phase}, default: {{phase: Pending}}, {rule}"), "", &pending, false),
+        ("default: {observedGeneration: 0}".to_owned(), "", &json!({"observedGeneration": 0}), false),
+        ("required: [phase], properties: {phase: {type: string, default: Pending}}".to_owned(), "", &pending, false),
+        (format!("{phase}, required: [phase]"), "", &Value::Null, true),
+        (format!("{phase}, minProperties: 2"), "", &Value::Null, true),
+        (format!("{phase}, {rule}"), "", &Value::Null, true),
+        (format!("properties: {{phase: {frozen}}}"), "", &Value::Null, true),
+    ] {
+        let crd = if status == "null" { "{}".to_owned() } else { format!("{{status: {{{status}}}}}") };
+        assert_eq!(
+            version(&crd, rest)["schema"]["openAPIV3Schema"]["properties"]["status"]["default"],
+            *default,
+            "{crd}"
+        );
+        assert_eq!(
+            findings(&crd, rest),
+            Vec::from_iter(is_warned.then(|| (Level::Warning, "status".to_owned()))),
+            "{crd}"
+        );
+    }
+}
+
+#[test]
+fn a_column_that_the_server_can_follow_stays_as_it_is_written() {
+    let crd = |path: &str| {
+        let spec = "{x-kubernetes-preserve-unknown-fields: true, properties: {a: {type: object, properties: {b: {type: string}}}}}";
+        format!("{{spec: {spec}, columns: [{{name: A, jsonPath: {}}}]}}", json!(path))
+    };
+    for path in [
+        ".spec.my-key",
+        ".spec['size']",
+        ".spec['a.b']",
+        r".metadata.labels.app\.kubernetes\.io/name",
+        r".metadata.labels['app\.kubernetes\.io/name']",
+        ".spec.list[*].name",
+        ".spec.list[-1:].name",
+        ".spec.list[0, 1].name",
+        ".spec.a.*",
+        ".spec..b",
+        ".spec.list[?(@.name == 'x')].size",
+        r#".spec.list[?(.my-key=="a && b")].size"#,
+        r".spec.list[?(@.a\.b>=1.5)].size",
+        ".spec.list[?(@.size)].size",
+    ] {
+        for start in [".", "$.", ""] {
+            let columns = &version(&crd(&format!("{start}{}", &path[1..])), "")["additionalPrinterColumns"];
+            assert_eq!(columns[2]["jsonPath"], path, "after `{start}`");
+        }
+        assert!(findings(&crd(path), "").is_empty(), "{path}");
+    }
+    assert_eq!(version(&crd("$..spec.a"), "")["additionalPrinterColumns"][2]["jsonPath"], ".spec.a");
+    assert_eq!(findings(&crd(".spec.a.c"), ""), [(Level::Warning, r#"".spec.a.c""#.to_owned())]);
+}
+
+#[test]
+fn a_default_in_a_block_that_may_be_left_out_is_warned_of_only_where_it_stalls_a_read() {
+    let size = "properties: {size: {type: string, default: small}, name: {type: string}}";
+    let read = "vars: {a: '${{ parent.spec.cache.size }}'}";
+    for (block, around, rest, is_warned) in [
+        ("", "", read, true),
+        ("", "", "vars: {a: '${{ parent.spec.cache }}'}", true),
+        ("default: {},", "", read, false),
+        ("required: [name],", "", read, false),
+        ("", "required: [cache],", read, false),
+        ("", "anyOf: [{required: [cache]}, {maxProperties: 0}],", read, false),
+        ("", "", "", false),
+        ("", "", "vars: {a: '${{ parent.spec.cache.name }}'}", false),
+        ("", "", "vars: {a: '${{ parent.spec.cache.size | default(1) }}'}", false),
+        ("", "", "vars: {a: '${{ parent.spec.cache.size }}', b: '${{ parent.spec.cache is defined }}'}", false),
+        ("", "", "vars: {a: '${{ parent.spec.cache.size }}', b: '${{ vars.a | default(1) }}'}", false),
+        ("", "", r#"vars: {a: '${{ "cache" in parent.spec and parent.spec.cache.size }}'}"#, false),
+        ("", "", "status: {fields: {a: '${{ parent.spec.cache.size }}'}}", false),
+    ] {
+        let crd = format!("{{spec: {{{around} properties: {{cache: {{type: object, {block} {size}}}}}}}}}");
+        let expected = Vec::from_iter(is_warned.then(|| (Level::Warning, "cache".to_owned())));
+        assert_eq!(findings(&crd, rest), expected, "{crd} {rest}");
+    }
+}
+
+#[test]
+fn no_pattern_panics_or_hangs_the_scanner() {
+    let (mut random, alphabet) = (fastrand::Rng::with_seed(1), Vec::from_iter(r"()[]{}\\?*-^:,<>PpxQE019aé".chars()));
+    let refused = (0..20_000).filter(|_| {
+        let text: String = (0..random.usize(..9)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
+        pattern::mistake(&text).is_some()
+    });
+    assert!((5_000..15_000).contains(&refused.count()));
+}

@@ -1,0 +1,127 @@
+# Schemas of one field. KEEP, EMBED, EITHER, LIST, KEYS, MAP and RULES stand for the `x-kubernetes-` keywords.
+accepted:
+  - {type: integer, minimum: 1, default: 1}
+  - {KEEP: true}
+  - {EITHER: true, default: 25%}
+  - {EITHER: true, default: true}
+  - {type: boolean, format: flag, default: "true"}
+  - {EITHER: true, anyOf: [{type: integer}, {type: string}]}
+  - {EITHER: true, allOf: [{anyOf: [{type: integer}, {type: string}]}, {pattern: a}]}
+  - {type: string, nullable: false, uniqueItems: false, description: null, default: null}
+  - {type: string, oneOf: [{minLength: 3, nullable: false}, {enum: [a]}], default: a}
+  - {type: string, format: unheard-of, externalDocs: {url: x}}
+  - {type: string, nullable: true, enum: [a]}
+  - {type: object, properties: {a: {type: string}}, additionalProperties: true}
+  - {type: object, properties: {}, additionalProperties: false}
+  - {type: object, KEEP: true, properties: {a: {type: string}}, required: [b]}
+  - {type: object, KEEP: true, anyOf: [{properties: {a: {minLength: 1}}}]}
+  - {type: object, anyOf: [{properties: {unheard: {minLength: 1}}}]}
+  - {type: object, KEEP: true, default: {a: {b: 1}}}
+  - {type: object, properties: {a: {type: string, nullable: true}}, default: {a: null}}
+  - {type: object, additionalProperties: {type: integer, default: x}}
+  - {type: object, additionalProperties: true, default: {a: 1}}
+  - {type: object, EMBED: true, KEEP: true, default: {apiVersion: v1, kind: Pod, metadata: {name: a}}}
+  - {type: object, EMBED: true, properties: {metadata: {type: object, default: {name: a}}}}
+  - {type: array, KEEP: true, items: {type: object}, default: [{a: 1}]}
+  - {type: array, LIST: set, items: {type: string}, default: [a, a]}
+  - {type: array, LIST: set, items: {type: object, MAP: atomic}}
+  - {type: array, LIST: set, items: {type: array, items: {type: string}}}
+  - {type: array, LIST: map, KEYS: [a], items: {type: object, properties: {a: {type: string, default: x}}}}
+  - {type: array, LIST: map, KEYS: [a], items: {type: object, required: [a], properties: {a: {EITHER: true}}}}
+  - {type: number, multipleOf: 0.1, default: 0.5}
+  - {type: integer, RULES: [{rule: "self > 0\n", reason: FieldValueInvalid}]}
+  - {type: string, pattern: '^[[a]\Q(\E{,1}\012[\w-.](?P<n>x)(?i)\_[]x]$'}
+  - {type: string, pattern: '^([a-z]{1,10}\.){1,100}\p{Greek}[[:alpha:]]\x{10ffff}$'}
+refused:
+  - {description: no type}
+  - {type: text}
+  - {type: [string, "null"]}
+  - {type: array}
+  - {type: array, items: true}
+  - {type: array, items: [{type: string}]}
+  - {type: array, items: {}}
+  - {type: object, additionalProperties: {}}
+  - {type: object, $ref: "#/a"}
+  - {type: object, patternProperties: {a: {type: string}}}
+  - {type: object, KEEP: false}
+  - {EITHER: false}
+  - {EITHER: true, KEEP: true}
+  - {EITHER: true, anyOf: [{type: string}, {type: integer}]}
+  - {EITHER: true, allOf: [{pattern: a}, {anyOf: [{type: integer}, {type: string}]}]}
+  - {type: string, oneOf: [{type: string}, {type: integer}]}
+  - {type: string, not: {default: false}}
+  - {type: string, allOf: [{anyOf: [{description: a}]}]}
+  - {type: string, allOf: [{RULES: [{rule: "true"}]}]}
+  - {type: string, allOf: [{const: a}]}
+  - {type: string, anyOf: [a]}
+  - {type: object, KEEP: true, anyOf: [{properties: {a: {nullable: true}}}]}
+  - {type: object, KEEP: true, anyOf: [{properties: {metadata: {}}}]}
+  - {type: object, KEEP: true, anyOf: [{additionalProperties: true}]}
+  - {type: object, properties: {a: {type: string}}, additionalProperties: {type: string}}
+  - {type: object, properties: {a: {type: string}}, additionalProperties: false}
+  - {type: object, properties: [a]}
+  - {type: string, required: true}
+  - {type: string, maxLength: 1.5}
+  - {type: string, nullable: "true"}
+  - {type: string, enum: a}
+  - {type: integer, minimum: "1"}
+  - {type: integer, exclusiveMinimum: 1}
+  - {type: array, items: {type: string}, uniqueItems: true}
+  - {type: string, MAP: atomic}
+  - {type: object, MAP: whole}
+  - {type: object, LIST: atomic}
+  - {type: array, LIST: bag, items: {type: string}}
+  - {type: array, LIST: set, items: {type: object}}
+  - {type: array, LIST: set, items: {type: array, LIST: set, items: {type: string}}}
+  - {type: array, LIST: set, items: {type: string, nullable: true}}
+  - {type: array, LIST: map, items: {type: object}}
+  - {type: array, LIST: map, KEYS: [a], items: {type: string}}
+  - {type: array, LIST: map, KEYS: [a], items: {type: object, KEEP: true}}
+  - {type: array, LIST: map, KEYS: [a], items: {type: object, properties: {a: {type: string}}}}
+  - {type: array, LIST: map, KEYS: [a, a], items: {type: object, required: [a], properties: {a: {type: string}}}}
+  - {type: array, LIST: map, KEYS: [a], items: {type: object, required: [a], properties: {a: {type: object}}}}
+  - {type: array, LIST: map, KEYS: [a], items: {type: object, required: [a], properties: {a: {type: string, nullable: true}}}}
+  - {type: array, KEYS: [a], items: {type: object, required: [a], properties: {a: {type: string}}}}
+  - {EMBED: true, KEEP: true}
+  - {type: object, EMBED: true}
+  - {type: object, EMBED: true, KEEP: true, additionalProperties: true}
+  - {type: object, EMBED: true, properties: {kind: {type: integer}}}
+  - {type: object, EMBED: true, properties: {metadata: {type: object, EMBED: true, KEEP: true}}}
+  - {type: object, EMBED: true, properties: {metadata: {type: object, additionalProperties: {type: string, default: a}}}}
+  - {type: object, EMBED: true, KEEP: true, default: {kind: Pod}}
+  - {type: integer, minimum: 1, default: 0}
+  - {type: integer, default: three}
+  - {type: integer, default: 1.5}
+  - {type: string, default: 3}
+  - {type: string, EITHER: true, default: 3}
+  - {type: string, enum: [a, b], default: c}
+  - {type: string, pattern: "^a", default: b}
+  - {type: string, not: {enum: [a]}, default: a}
+  - {type: array, items: {type: string, maxLength: 1, default: ab}}
+  - {type: array, items: {type: object}, default: [{a: 1}]}
+  - {type: object, properties: {a: {type: string}}, default: {b: x}}
+  - {type: object, properties: {a: {type: string}}, default: {a: null}}
+  - {type: object, properties: {a: {type: string, default: x}}, required: [a], default: {}}
+  - {type: object, additionalProperties: {type: integer}, default: {a: x}}
+  - {type: object, additionalProperties: true, default: {a: {b: 1}}}
+  - {type: integer, RULES: [{message: a}]}
+  - {type: integer, RULES: [self > 0]}
+  - {type: integer, RULES: [{rule: "self\n> 0"}]}
+  - {type: integer, RULES: [{rule: self > 0, message: "a\nb"}]}
+  - {type: integer, RULES: [{rule: self > 0, reason: TooSmall}]}
+  - {type: integer, RULES: [{rule: self > 0, mesage: a}]}
+  - {type: string, pattern: '^(?!-)[a-z]+$'}
+  - {type: string, pattern: '(a)\1'}
+  - {type: string, pattern: '\u00e9'}
+  - {type: string, pattern: 'a++'}
+  - {type: string, pattern: '*.a'}
+  - {type: string, pattern: '(?x)a'}
+  - {type: string, pattern: '[z-a]'}
+  - {type: string, pattern: '.{1,1024}'}
+  - {type: string, pattern: '^([a-z]{1,63}\.){1,127}$'}
+# `check` lets these pass, as docs/crds.md says.
+left to the server:
+  - {type: integer, RULES: [{rule: self.unheard}]}
+  - {type: integer, default: 0, RULES: [{rule: self > 0}]}
+  - {type: string, format: date, default: today}
+  - {type: string, pattern: '\p{Unheard}'}

@@ -1,4 +1,4 @@
-//! Limits the rate of Events.
+//! Limits the rate of Events, and of logged warnings.
 
 use std::time::Duration;
 
@@ -20,6 +20,14 @@ impl Limiter {
         let allowed = next <= now + SPACING * BURST;
         *clock = if allowed { Some(next) } else { *clock };
         allowed
+    }
+
+    /// Takes the next free moment, however far off that is.
+    pub fn reserve(&self, now: Instant) -> Instant {
+        let mut clock = self.0.lock();
+        let next = clock.map_or(now, |clock| clock.max(now)) + SPACING;
+        *clock = Some(next);
+        now + (next - now).saturating_sub(SPACING * BURST)
     }
 }
 

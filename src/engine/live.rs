@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::{
     census::Account,
     definition::Running,
+    events,
     foresight::{Foresight, foresee, is_blank, wants_alike},
     lineup::{Clearance, Lineup, Stance},
     loops::{Step, Trails, Work},
@@ -47,6 +48,7 @@ pub struct Parent {
     retries: Retries,
     /// Of what was last logged.
     told: Digest,
+    events: events::Schedule,
     /// Its last plan took long, so the next is not tried on the engine's thread.
     is_long: bool,
 }
@@ -183,9 +185,13 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
     let is_foreseen = !matches!(foresight, Foresight::Pending) && !needs_another_look;
     let is_affected = foresight.plan().zip(selected).is_some_and(|(other, own)| !wants_alike(other, own));
     let foreseen = foresight.into_losses().filter(|_| stance == Some(Stance::Waiting)).unwrap_or_default();
+    let mut next_event = None;
     let account = match (&ending.parent, selected) {
         (Seen::Present(parent), Some(plan)) => {
-            report::tell(shared, share, &revision.program, &mut state.told, plan, parent).await;
+            let (api, program) = (&shared.connection.api, &revision.program);
+            report::tell(shared, program, &mut state.told, plan, parent);
+            let notices = report::notices(program, plan);
+            next_event = state.events.keep_up(api, &share.events, &program.name, parent, &notices).await;
             Some(Account::of(&revision.program, plan, parent, foreseen))
         }
         (Seen::Unknown(Doubt::Failed(failure)), _) if failure.cause == Cause::Invalid => {
@@ -197,10 +203,11 @@ pub async fn run(shared: &Shared, lineup: &Lineup, reference: &ObjectRef, turn: 
     let state = selected
         .filter(|_| matches!(ending.parent, Seen::Present(_)))
         .map(|plan| (plan.health(), plan.contested.clone()));
+    // Timers run on a clock that stops while the machine sleeps, so a long one is checked again.
+    let wake = ending.plan.as_ref().and_then(|plan| plan.wake).map(|wake| now + wake.min(Duration::from_secs(3600)));
     let outcome = Outcome {
         again: needs_another_look || ending.plan.as_ref().is_some_and(|plan| plan.again),
-        // Timers run on a clock that stops while the machine sleeps, so a long one is checked again.
-        timer: ending.plan.as_ref().and_then(|plan| plan.wake).map(|wake| now + wake.min(Duration::from_secs(3600))),
+        timer: wake.into_iter().chain(next_event).min(),
         retry,
         throttled: driver.throttled,
         work: driver.work,

@@ -1,13 +1,17 @@
 //! Turns a pass's requests and its last plan into log lines, metrics and Events.
 
+use std::collections::BTreeSet;
+
 use tokio::time::Instant;
 
-use super::{events, metrics, share::Share, shared::Shared};
+use super::{events::Notice, metrics, share::Share, shared::Shared};
 use crate::{
     model::{Cause, Digest, Failure, Object, ObjectRef},
     plan::{Action, Class, Health, Plan, Reason, ServerWarning},
     program::Program,
 };
+
+const NOT_WRITTEN: &str = "NotWritten";
 
 pub fn sent(shared: &Shared, program: &Program, parent: &ObjectRef, action: &Action, failure: Option<&Failure>) {
     let (definition, parent, object) = (program.name.as_str(), parent.qualified_name(), &action.target().object);
@@ -46,21 +50,27 @@ pub fn tell_unreadable(program: &Program, last_told: &mut Digest, failure: &Fail
     }
 }
 
-/// Logs how the parent is doing, when that changes. What its status cannot say becomes an Event too.
-pub async fn tell(
-    shared: &Shared,
-    share: &Share,
-    program: &Program,
-    last_told: &mut Digest,
-    plan: &Plan,
-    parent: &Object,
-) {
-    let (problem, health, has_status) = (plan.worst(), plan.health(), program.status.is_some());
-    let unwritten = plan.warnings.iter().map(|warning| ("NotWritten", warning.as_str(), true));
-    let mut warnings: Vec<_> =
-        unwritten.chain(plan.contested.iter().map(|contest| ("Contested", contest.as_str(), !has_status))).collect();
-    warnings.sort_unstable();
-    warnings.dedup();
+/// Each with its reason.
+fn warnings(plan: &Plan) -> BTreeSet<(&'static str, &str)> {
+    let unwritten = plan.warnings.iter().map(|warning| (NOT_WRITTEN, warning.as_str()));
+    unwritten.chain(plan.contested.iter().map(|contest| ("Contested", contest.as_str()))).collect()
+}
+
+/// What the parent's status cannot say, and so becomes an Event.
+pub fn notices(program: &Program, plan: &Plan) -> Vec<Notice> {
+    let has_status = program.status.is_some();
+    let warnings = warnings(plan).into_iter().filter(|(reason, _)| !has_status || *reason == NOT_WRITTEN);
+    let unreported = (!has_status).then(|| plan.worst()).flatten();
+    let unreported = unreported.filter(|problem| !matches!(problem.reason, Reason::Contested | Reason::Terminating));
+    warnings
+        .map(|(reason, message)| Notice { reason: reason.to_owned(), message: message.to_owned() })
+        .chain(unreported.map(|problem| Notice { reason: problem.reason.to_string(), message: problem.message }))
+        .collect()
+}
+
+/// Logs how the parent is doing, when that changes.
+pub fn tell(shared: &Shared, program: &Program, last_told: &mut Digest, plan: &Plan, parent: &Object) {
+    let (problem, health, warnings) = (plan.worst(), plan.health(), warnings(plan));
     let kept = plan.kept.first().map(|kept| (kept.object.to_string(), &kept.why, plan.kept.len()));
     let told = Digest::of(&(health.name(), problem.as_ref().map(|problem| &problem.message), &warnings, &kept));
     let is_first = *last_told == Digest::default();
@@ -90,20 +100,7 @@ pub async fn tell(
     if let Some((object, reason, count)) = kept {
         tracing::info!(definition, parent = name, object, reason, others = (count > 1).then_some(count - 1), "kept");
     }
-    for (reason, detail, _) in &warnings {
+    for (reason, detail) in &warnings {
         tracing::warn!(definition, parent = name, reason, detail, "needs attention");
-    }
-    let unreported =
-        problem.filter(|problem| !has_status && !matches!(problem.reason, Reason::Contested | Reason::Terminating));
-    let warnings = warnings
-        .iter()
-        .filter(|(.., is_event)| *is_event)
-        .map(|(reason, text, _)| (reason.to_string(), text.to_string()));
-    for (reason, message) in
-        warnings.chain(unreported.map(|problem| (problem.reason.to_string(), problem.message))).collect::<Vec<_>>()
-    {
-        if let Err(failure) = events::warn(shared, share, definition, parent, &reason, &message).await {
-            tracing::debug!(definition, parent = name, error = %failure, "cannot record an Event");
-        }
     }
 }

@@ -341,15 +341,27 @@ async fn status_that_the_definition_stops_producing_is_removed() {
 }
 
 #[tokio::test]
-async fn without_status_a_problem_is_one_event_also_across_a_restart() {
+async fn without_status_a_problem_is_an_event_that_is_sent_again_only_before_it_expires() {
     let world = World::new().await;
     world.write("rules.yaml", &things("$ID", ONE_CHILD).replace("  status: {}\n", ""));
     let engine = world.start().await;
+    world.fail("POST events", Fault::Refuse(500), 2);
     world.thing("a", "{}").await;
     let event = eventually("an Event", async || world.list("Event", "").await.pop()).await;
     assert_eq!((&event["reason"], &event["involvedObject"]["name"]), (&json!("RenderError"), &json!("a")));
-    world.restart_quietly(engine, 1).await;
+    drop(world.restart_quietly(engine, 1).await);
     assert_eq!(world.get("Thing/a").await["status"], Value::Null);
+
+    // It falls due a moment after the start, with nothing else to wake the parent.
+    let first = format!("Event/{}", event["metadata"]["name"].as_str().unwrap());
+    let sent = jiff::Timestamp::now() - std::time::Duration::from_secs(40 * 60 - 3);
+    world.patch(&first, &format!("{{lastTimestamp: '{sent:.0}'}}")).await;
+    let engine = world.start().await;
+    let again = world.field(&format!("{first}.again"), "/count", 2).await;
+    assert_eq!((&again["firstTimestamp"], &again["message"]), (&event["firstTimestamp"], &event["message"]));
+    assert_eq!(world.take_writes().await, ["POST events"]);
+    world.delete(&first).await;
+    world.restart_quietly(engine, 1).await;
 }
 
 #[tokio::test]

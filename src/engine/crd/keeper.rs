@@ -17,9 +17,10 @@ use super::{
     versions,
 };
 use crate::{
+    cluster::Warnings,
     engine::{
         approvals::Pending,
-        perform,
+        metrics, perform,
         retry::{Setback, during},
         shared::Shared,
     },
@@ -232,7 +233,13 @@ impl Keeper {
             }
             // If the write fails, the next attempt judges the objects anew.
             (self.hold, self.checked) = (None, None);
-            let answer = perform::write(api, &kind, &reference, &manager, op).await.map_err(during(step))?;
+            let warnings = Warnings::default();
+            let answer = perform::write(&api.noting(&warnings), &kind, &reference, &manager, op).await;
+            let answer = answer.map_err(during(step))?;
+            for warning in warnings.texts() {
+                shared.metrics.warnings.get_or_create(&metrics::of(definition)).inc();
+                tracing::warn!(definition, object = %reference, warning, "the server warns");
+            }
             tracing::info!(definition, object = %reference, "{}", op.past_tense());
             self.written_at = Some(Instant::now());
             written = answer

@@ -10,6 +10,9 @@ use crate::{
     program::Catalog,
 };
 
+/// Of one parent's problems, errors first. Each item of a long loop may have one.
+const SHOWN: usize = 20;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Definitions, and any CRDs that they use
@@ -59,10 +62,14 @@ pub fn run(args: &Args) -> Outcome {
                     output::note(&format!("{} would be deleted: {}", action.target().object, removal.reason()));
                 }
             });
-            for problem in &plan.problems {
+            plan.problems.sort_by_key(|problem| problem.class == Class::Blocked);
+            for problem in plan.problems.iter().take(SHOWN) {
                 let say = if problem.class == Class::Blocked { output::note } else { output::error };
                 say(&format!("{reference}: {}: {}", problem.reason, problem.message));
                 sound &= problem.class == Class::Blocked;
+            }
+            if plan.problems.len() > SHOWN {
+                output::note(&format!("{reference}: and {} more", plan.problems.len() - SHOWN));
             }
             if !plan.is_settled() || !plan.contested.is_empty() {
                 let why = plan.contested.first().map_or("it keeps writing", String::as_str);

@@ -207,6 +207,9 @@ impl Stages<'_, '_> {
         let desire = templates.desire();
         let mut comparison = compare::compare(templates, &desire, remembered);
         self.no_longer_in_hand = std::mem::take(&mut comparison.no_longer_in_hand);
+        if runs_before_delete {
+            self.admission.plan.warnings.append(&mut comparison.warnings);
+        }
         let hold = self.mark(remembered, &mut comparison);
 
         let awaited = Awaited::new(&comparison, self.already_failing);

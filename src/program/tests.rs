@@ -109,6 +109,18 @@ fn the_caret_finds_the_right_one_of_several_equal_words() {
 }
 
 #[test]
+fn a_status_in_a_patch_fails_the_check_but_not_a_run() {
+    for (keys, status, level) in [
+        ("ownership: Patch", "{replicas: 1}", Level::Suspect),
+        ("ownership: Patch", "{}", Level::Warning),
+        ("ownership: Once", "{replicas: 1}", Level::Warning),
+    ] {
+        let rules = load(&format!("{HEAD}{}      status: {status}\n", child(keys, "paused: true")));
+        assert_eq!(Vec::from_iter(rules.diagnostics.iter().map(|one| one.level)), [level], "{keys} {status}");
+    }
+}
+
+#[test]
 fn what_may_be_meant_is_only_a_warning() {
     let rules = load(&format!("{HEAD}{}      status: {{}}\n", child("", "paused: yes")));
     let messages: Vec<_> = rules.diagnostics.iter().map(|one| (one.level, one.message.as_str())).collect();

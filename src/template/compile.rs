@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     definition::{self, Finding, Place},
-    model::FieldPath,
+    model::{FieldPath, names},
 };
 
 /// A longer expression could overflow the stack of minijinja's parser.
@@ -109,6 +109,17 @@ impl Expr {
             }
             kind => Err(self.invalid(&format!("expected a boolean, found {kind}"))),
         }
+    }
+
+    /// As in `parent.spec.users`, if the expression is no more than that.
+    pub(super) fn written_path(&self) -> Option<String> {
+        let Code::Path { label, keys } = &self.code else { return None };
+        let keys = keys.iter().map(|key| key.as_str().filter(|key| names::is_identifier(key)));
+        Some([Some(label.as_str())].into_iter().chain(keys).collect::<Option<Vec<_>>>()?.join("."))
+    }
+
+    pub(super) fn reads_only_parent(&self) -> bool {
+        !self.slots.is_empty() && self.slots.iter().all(|slot| matches!(slot, Slot::Local(name) if name == "parent"))
     }
 
     fn invalid(&self, message: &str) -> Fault {

@@ -29,9 +29,26 @@ impl Group {
     }
 }
 
+/// Where the values of Secrets may be, among what templates read and render.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exposure {
+    Nowhere,
+    BesideParent,
+    Anywhere,
+}
+
 pub trait Names {
     fn ids(&self, group: Group) -> Vec<&str>;
     fn member(&self, group: Group, id: &str, scope: &Scope<'_>) -> Result<Value, Fault>;
+
+    fn exposure(&self) -> Exposure {
+        Exposure::Anywhere
+    }
+
+    /// Whether it is the fault of a member that is the same wherever it is read.
+    fn is_shared(&self, _: &Fault) -> bool {
+        false
+    }
 }
 
 /// For expressions that read no inputs, children or vars.
@@ -69,6 +86,11 @@ impl<'a> Scope<'a> {
     /// With the first name only.
     pub fn outermost(&self) -> Self {
         Self { locals: self.locals.iter().take(1).cloned().collect(), ..*self }
+    }
+
+    /// Whether the first name has been bound again.
+    pub(super) fn hides_outermost(&self) -> bool {
+        self.locals.split_first().is_some_and(|((first, _), later)| later.iter().any(|(name, _)| name == first))
     }
 
     pub(super) fn bind(&mut self, name: &'a str, value: Value) {

@@ -9,7 +9,8 @@ use minijinja::{
 };
 
 use super::{
-    Compiler, Expr, Fault, Run, Scope, analysis::Origin, loop_items, measure, rewrite::BLOCK_BODY, scalar_text,
+    Compiler, Expr, Fault, Run, Scope, analysis::Origin, loop_items, measure, rewrite::BLOCK_BODY, round::Round,
+    scalar_text,
 };
 use crate::definition::{Finding, Level, Place, yaml};
 
@@ -221,20 +222,25 @@ fn write<'a>(pieces: &'a [Piece], scope: &mut Scope<'a>, text: &mut String) -> R
             }
             Piece::If(test, yes, no) => write(if is_true(test, scope)? { yes } else { no }, scope, text)?,
             Piece::For { names, list, filter, body, otherwise } => {
-                let (_scratch, mut items) = (run.scratch(), vec![]);
-                for item in loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))? {
+                let (_scratch, mut items, mut positions) = (run.scratch(), vec![], vec![]);
+                let all = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?;
+                let blame =
+                    |fault, index: usize| Round { list: Some(list), index, item: &all[index] }.blame(fault, scope);
+                for (position, item) in all.iter().enumerate() {
                     run.steps((scope.len() + names.len()) / 2)?;
                     let mut inner = scope.clone();
-                    inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault))?;
-                    if filter.as_ref().map_or(Ok(true), |filter| is_true(filter, &inner))? {
-                        items.push(item);
+                    inner.unpack(names, item.clone()).map_err(|fault| blame(list.blame(fault), position))?;
+                    let is_chosen = filter.as_ref().map_or(Ok(true), |filter| is_true(filter, &inner));
+                    if is_chosen.map_err(|fault| blame(fault, position))? {
+                        items.push(item.clone());
+                        positions.push(position);
                     }
                 }
                 let items: std::sync::Arc<[_]> = items.into();
                 for (index, item) in items.iter().enumerate() {
                     let (_scratch, mut inner) = (run.scratch(), scope.in_loop(index, &items));
                     inner.unpack(names, item.clone())?;
-                    write(body, &mut inner, text)?;
+                    write(body, &mut inner, text).map_err(|fault| blame(fault, positions[index]))?;
                 }
                 if items.is_empty() {
                     write_scoped(otherwise, scope, text)?;

@@ -10,6 +10,7 @@ use super::{
     convert::{MAP_BYTES, Scale, to_json},
     from_json, loop_items, merge_json,
     price::SLOT_BYTES,
+    round::Round,
     scalar_text,
     text::{self, Parsed, Piece},
     work::KEPT_BYTES_PER_STEP,
@@ -288,8 +289,9 @@ impl Template {
         items.iter().enumerate().try_for_each(|(index, item)| {
             scope.run.steps((scope.len() + names.len()) / 4)?;
             let mut inner = scope.in_loop(index, &items);
-            inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault))?;
-            each(body, &inner)
+            let unpacked = inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault));
+            let round = Round { list: Some(list), index, item };
+            unpacked.and_then(|()| each(body, &inner)).map_err(|fault| round.blame(fault, scope))
         })
     }
 
@@ -372,6 +374,14 @@ impl<'a> Scope<'a> {
             .enumerate()
             .map(|(index, item)| self.in_loop(index, &items).with("item", item.clone()))
             .collect())
+    }
+
+    /// Names the item in a fault, for a scope that [`Self::for_each`] has made from this list.
+    pub fn blame_item(&self, fault: Fault, list: Option<&Template>) -> Fault {
+        let index = self.local("loop").and_then(|round| round.get_attr("index0").ok()?.as_usize());
+        let (Some(list), Some(index), Some(item)) = (list, index, self.local("item")) else { return fault };
+        let list = if let Template::Value(expr) = list { Some(expr) } else { None };
+        Round { list, index, item: &item }.blame(fault, self)
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     definition::{OnImmutable, Ownership},
     plan::{
-        compare::{Change, Compared, Comparison, Outcome, Readiness},
+        compare::{Change, Compared, Comparison, Outcome, Readiness, Unreachable},
         desire::Unwanted,
         problem::{Class, Problem, Reason},
         remove::{Removals, Replacement},
@@ -163,7 +163,13 @@ fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change
     let could_recreate = compared.child.on_immutable == OnImmutable::Fail
         && compared.child.ownership == Ownership::Full
         && write.aim.rivals.as_ref().is_none_or(Vec::is_empty);
-    let mut step = admission.submit(Action::Write(write));
+    let mut step = match &change.unreachable {
+        Some(Unreachable { path, why, .. }) => {
+            let message = format!("cannot update {}: {path}: {why}", write.target.object);
+            Step::Failed(Problem::stalled(Reason::Immutable, message))
+        }
+        None => admission.submit(Action::Write(write)),
+    };
     if let Step::Failed(problem) = &mut step {
         let hint = (problem.reason == Reason::Immutable && could_recreate)
             .then(|| "`onImmutable: Recreate` would replace it".into());
@@ -175,7 +181,7 @@ fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change
 /// `None` if no repair is called for, or none helps. The write's own refusal is then the one to report.
 fn repair(admission: &mut Admission<'_>, change: &Change) -> Option<Step> {
     let Write { target, aim, .. } = &change.write;
-    admission.history.refusal(target, aim).filter(|failure| failure.is_of_fields())?;
+    admission.history.refusal(target, aim).filter(|failure| failure.is_of_fields() && change.unreachable.is_none())?;
     let repair = change.repair()?;
     admission.history.keep_refusal(target, aim);
     match admission.submit(Action::Write(repair)) {

@@ -37,7 +37,7 @@ pub struct Comparison<'a> {
     pub no_longer_in_hand: Vec<ObjectRef>,
     /// The other writes of the engine's own records on children.
     pub upkeep: Vec<Write>,
-    /// What cannot be read, beyond the entries' own objects.
+    /// What holds back no write, such as what cannot be read beyond the entries' own objects.
     pub problems: Vec<Problem>,
     /// What the parent's annotation should hold.
     pub memory: Memory,
@@ -148,6 +148,11 @@ impl<'a> Comparison<'a> {
         if let Some(live) = &compared.live {
             (compared.readiness, compared.cause) =
                 readiness::judge(templates, child, item, (&wanted.kind, object), live);
+        }
+        match compared.live.as_ref().and_then(|live| patch::unwritten_status(child, wanted, live)) {
+            // A problem would hold the parent's deletion for ever.
+            Some(problem) if child.before_delete => self.warnings.push(problem.message),
+            problem => self.problems.extend(problem),
         }
         if is_once {
             // An object of this parent's own tells how it ends by itself.

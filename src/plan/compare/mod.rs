@@ -11,12 +11,13 @@ mod own;
 mod patch;
 mod readiness;
 pub mod renamed;
+mod retained;
 mod suspects;
 pub mod targets;
 pub mod ties;
 mod update;
 
 pub use comparison::{Comparison, compare};
-pub use outcome::{Change, Compared, Leftover, Outcome, Readiness, Role};
+pub use outcome::{Change, Compared, Leftover, Outcome, Readiness, Role, Unreachable};
 pub use own::creation;
 pub use patch::Applied;

@@ -40,6 +40,16 @@ pub struct Change {
     pub drifted: Vec<FieldPath>,
     /// The places of other writers that may be in the way of this write.
     pub suspects: Vec<FieldPath>,
+    /// With this the write is never sent.
+    pub unreachable: Option<Unreachable>,
+}
+
+/// An edit that the server would accept, and not carry out.
+pub struct Unreachable {
+    pub path: FieldPath,
+    pub why: &'static str,
+    /// The stored hash proves that the template has changed this, and nothing else.
+    pub is_whole_edit: bool,
 }
 
 impl Change {
@@ -58,7 +68,7 @@ impl Change {
 
 impl From<Write> for Change {
     fn from(write: Write) -> Self {
-        Self { write, beforehand: None, edited: vec![], drifted: vec![], suspects: vec![] }
+        Self { write, beforehand: None, edited: vec![], drifted: vec![], suspects: vec![], unreachable: None }
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     derived,
     outcome::{Change, Compared, Outcome, of_fault},
-    renamed,
+    renamed, retained,
     update::{self, Writer},
 };
 use crate::{
@@ -231,7 +231,11 @@ fn correct(
         let writer = Writer { manager, hash_annotation: names::HASH, is_patch: false };
         let (change, desired) = update::change(templates, compared.child, wanted, live, &writer);
         compared.desired = Some(desired);
-        change?
+        let mut change = change?;
+        if let Some(change) = change.as_mut().filter(|_| !is_adopting) {
+            retained::follow_through(change, wanted, live, templates.run);
+        }
+        change
     } else {
         let is_handed_over = is_adopting && claim::is_claimed_by(subject, live);
         let holds = is_handed_over && child.ownership == Ownership::Once && !compared.has_run;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     emptied,
@@ -86,6 +86,20 @@ pub fn compare(
         change.beforehand = emptied::empty_beforehand(&change.write);
     }
     Ok(Outcome::Write(Box::new(change)))
+}
+
+/// Says so if the target lacks the status that the patch has rendered. The patch's other fields go on all the same.
+pub fn unwritten_status(child: &Child, wanted: &Wanted<'_>, live: &Object) -> Option<Problem> {
+    fn holds(found: &Value, rendered: &Value) -> bool {
+        match rendered {
+            Value::Object(map) => map.iter().all(|(key, inner)| holds(&found[key], inner)),
+            other => other == found,
+        }
+    }
+    wanted.unsent_status.as_ref().filter(|status| !holds(&live["status"], status))?;
+    let why = "a Patch cannot write to a status subresource";
+    let message = format!("child {}: the `status` of {} is not written, since {why}", child.id, wanted.object);
+    Some(Problem::stalled(Reason::Invalid, message))
 }
 
 /// One of this parent's patches, as it is found on its target.

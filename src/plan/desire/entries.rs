@@ -151,6 +151,7 @@ fn item<'p>(
     scope: &Scope<'_>,
 ) -> Item<'p> {
     let intent = intent(templates, memory, child, kind, scope).unwrap_or_else(|fault| {
+        let fault = scope.blame_item(fault, child.for_each.as_ref());
         // Without its identity the entry is vague, which keeps more and not less.
         Intent::Unknown { object: render::identity(templates.observer, child, kind, scope).ok(), fault }
     });
@@ -172,6 +173,8 @@ fn intent<'p>(
     }
     let (subject, (object, mut body, kept)) =
         (templates.observer.subject, render::object(templates.observer, child, kind, scope)?);
+    // The server would ignore it.
+    let status = kind.status_subresource.then(|| body.as_object_mut()?.remove("status")).flatten();
     let rules = child.ignore.iter().map(|(path, when)| {
         let active = when.as_ref().map_or(Ok(true), |when| when.test(scope))?;
         Ok(Rule { path, conditional: when.is_some(), active })
@@ -183,5 +186,7 @@ fn intent<'p>(
         marker::stamp(subject, &child.id, child.before_delete, tie, &object, &mut body);
     }
     let hash = Hash::ignoring(&body, kind, &ignore, scope.run)?;
-    Ok(Intent::Want(Wanted::new(child, kind, object, body, ignore, hash)))
+    let mut wanted = Wanted::new(child, kind, object, body, ignore, hash);
+    wanted.unsent_status = status.filter(|_| child.ownership == Ownership::Patch).map(Arc::new);
+    Ok(Intent::Want(wanted))
 }

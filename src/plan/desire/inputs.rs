@@ -32,7 +32,10 @@ pub fn read<'a>(observer: &Observer<'_>, input: &'a Input, scope: &Scope<'a>) ->
     let rounds = scope.for_each(input.for_each.as_ref())?;
     // Every item is asked for before the first fault is raised, so that their reads overlap.
     let found: Vec<_> = rounds.iter().map(|scope| find(observer, input, scope)).collect();
-    found.into_iter().map(|item| Ok(item?.unwrap_or(Found::Nothing))).collect::<Result<_, _>>().map(Found::Many)
+    let items = found.into_iter().zip(&rounds).map(|(item, scope)| {
+        Ok(item.map_err(|fault| scope.blame_item(fault, input.for_each.as_ref()))?.unwrap_or(Found::Nothing))
+    });
+    items.collect::<Result<_, _>>().map(Found::Many)
 }
 
 fn served(observer: &Observer<'_>, name: &KindName) -> Result<Option<Arc<Kind>>, Fault> {

@@ -30,6 +30,8 @@ pub struct Wanted<'a> {
     pub hash: Hash,
     /// Of the state that a write of it aims at.
     pub digest: Digest,
+    /// What a `Patch` has rendered under `status`, if the kind keeps that in a subresource.
+    pub unsent_status: Option<Arc<Value>>,
     has_fields: bool,
 }
 
@@ -49,7 +51,7 @@ impl<'a> Wanted<'a> {
             _ => Digest::of(&hash.text()),
         };
         let has_fields = child.ownership != Ownership::Patch || body != fields::skeleton(kind, &object);
-        Self { kind: kind.clone(), object, body: body.into(), ignore, hash, digest, has_fields }
+        Self { kind: kind.clone(), object, body: body.into(), ignore, hash, digest, unsent_status: None, has_fields }
     }
 
     /// The same object under another tie to its parent.

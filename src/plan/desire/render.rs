@@ -136,9 +136,6 @@ pub fn coerce_text(value: &mut Value, shape: &Shape) {
 /// Removes what the server would not store as sent, or would store anew on every request.
 fn normalise(body: &mut Value, kind: &Kind, reference: &ObjectRef) -> Result<(), Fault> {
     let Some(map) = body.as_object_mut() else { return Ok(()) };
-    if kind.status_subresource {
-        map.remove("status");
-    }
     // The aggregation controller owns the rules, and would write them back.
     if kind.id.is("rbac.authorization.k8s.io", "ClusterRole") && map.contains_key("aggregationRule") {
         map.remove("rules");

@@ -20,7 +20,7 @@ use crate::{
         observe::{Children, Holder, Observer},
     },
     program::{Child, Reuse},
-    template::{self, Dynamic, Expr, Fault, Group, Names, Run, Scope},
+    template::{self, Dynamic, Exposure, Expr, Fault, Group, Names, Run, Scope},
 };
 
 struct Memo {
@@ -202,6 +202,26 @@ impl Names for Templates<'_, '_> {
             self.memos.borrow_mut().insert(key, memo);
         }
         value
+    }
+
+    fn exposure(&self) -> Exposure {
+        let program = self.observer.subject.program;
+        if program.parent.kind.id.is_secret() {
+            Exposure::Anywhere
+        } else if program.secrecy.is_needed() {
+            Exposure::BesideParent
+        } else {
+            Exposure::Nowhere
+        }
+    }
+
+    fn is_shared(&self, fault: &Fault) -> bool {
+        self.memos.borrow().values().any(|memo| match (&memo.value, fault) {
+            // The expression that read it has put its own place in front.
+            (Err(Fault::Invalid(its)), Fault::Invalid(message)) => message.ends_with(its),
+            (Err(its), _) => its == fault,
+            (Ok(_), _) => false,
+        })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     model::{Detail, FieldError, FieldPath, Flaw, Kind, Object, Propagation, Step, items, names},
     plan::{
         carried::InHand,
-        compare::{Change, Outcome, creation},
+        compare::{Change, Outcome, Unreachable, creation},
         desire::{Intent, Templates, Wanted},
         history::History,
         observe::Owned,
@@ -28,12 +28,9 @@ pub fn recreate(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &
     for compared in
         remover.comparison.objects.iter().filter(|compared| compared.child.on_immutable != OnImmutable::Fail)
     {
-        // Only the server's own validation, by refusing the update, can show that a field is immutable.
         if let (Outcome::Write(change), Some(Intent::Want(wanted))) =
             (&compared.outcome, compared.item.map(|item| &item.intent))
-            && let Some(Detail::Fields(errors)) =
-                history.refusal(&change.write.target, &change.write.aim).map(|failure| &failure.detail)
-            && let immutable @ [_, ..] = &immutable_fields(&wanted.kind, errors)[..]
+            && let immutable @ [_, ..] = &out_of_reach(&wanted.kind, change, history)[..]
         {
             let replacement = match awaited.read_by(compared.child) {
                 Some(why) => Err(why.to_string()),
@@ -41,6 +38,17 @@ pub fn recreate(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &
             };
             remover.found.replacements.insert(wanted.object.clone(), replacement.unwrap_or_else(Replacement::Declined));
         }
+    }
+}
+
+/// The keys that lead to each field that no update can change. Apart from one that the server is known to keep in
+/// silence, only its own validation can show that, by refusing the update.
+fn out_of_reach(kind: &Kind, change: &Change, history: &History) -> Vec<Vec<String>> {
+    let refusal = history.refusal(&change.write.target, &change.write.aim);
+    match (&change.unreachable, refusal.map(|failure| &failure.detail)) {
+        (Some(Unreachable { path, .. }), _) => vec![keys(path).map(str::to_owned).collect()],
+        (None, Some(Detail::Fields(errors))) => immutable_fields(kind, errors),
+        (None, _) => vec![],
     }
 }
 
@@ -85,6 +93,10 @@ fn replacement(
     let owned = remover.templates.children.of_kind(&child.kind).map_err(|fault| Why::Unknown(fault).to_string())?;
     let one = owned.find(&wanted.object).filter(|one| Some(&one.object) == change.write.target.live.as_ref());
     let one = one.ok_or("it is not this parent's yet")?;
+    // No refusal backs this one, so the hash must.
+    if change.unreachable.as_ref().is_some_and(|unreachable| !unreachable.is_whole_edit) {
+        return Err("more than this field has changed; delete it to have it made anew".into());
+    }
     let is_immutable = |path: &&FieldPath| immutable.iter().any(|refused| overlap(refused, keys(path)));
     if let Some(path) = change.drifted.iter().find(is_immutable) {
         return Err(format!("someone else has changed {path}"));

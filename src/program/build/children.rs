@@ -36,7 +36,10 @@ impl Builder {
 
         if kind.as_ref().is_some_and(|kind| kind.status_subresource) && !object["status"].is_null() {
             let finding = Finding::error(Place::key(&object_at.join("status")), "a child's `status` is never written");
-            self.report(finding.level(Level::Warning).hint("remove it; the parent's goes under `spec.status`"));
+            // Other children often carry one along from a copy, but in a Patch it is what the author wants written.
+            let is_meant = ownership == Ownership::Patch && object["status"] != Value::Object(Default::default());
+            let level = if is_meant { Level::Suspect } else { Level::Warning };
+            self.report(finding.level(level).hint("remove it; the parent's goes under `spec.status`"));
         }
 
         let is_parents =

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::core::{Status, response::StatusCause};
 
 use super::discreet;
-use crate::model::{Cause, Detail, Failure, FieldError, Flaw, quantity};
+use crate::model::{Cause, Detail, Failure, FieldError, Flaw, Quantity};
 
 /// An apply with a mistake in its body gets a 500 that begins like this.
 const BODY_MISTAKES: [&str; 2] = ["failed to create typed patch object", "failed to convert new object"];
@@ -105,7 +105,7 @@ fn lacks_parameters(status: &Status) -> bool {
 /// Reads `used: pods=3,cpu=1, limited: pods=3,cpu=2`.
 fn is_within_limits(refusal: &str) -> bool {
     let amounts =
-        |list: &str| -> Option<Vec<_>> { list.split(',').map(|one| quantity::parse(one.split_once('=')?.1)).collect() };
+        |list: &str| -> Option<Vec<_>> { list.split(',').map(|one| Quantity::parse(one.split_once('=')?.1)).collect() };
     let lists = refusal.split_once(", used: ").and_then(|(_, rest)| rest.split_once(", limited: "));
     lists.and_then(|(used, limited)| amounts(used).zip(amounts(limited))).is_some_and(|(used, limited)| {
         used.len() == limited.len() && used.iter().zip(limited).all(|(used, limit)| *used <= limit)

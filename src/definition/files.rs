@@ -220,7 +220,7 @@ impl Document {
         inner.map_or(span.clone(), |inner| span.start + inner.start..span.start + inner.end)
     }
 
-    /// Places where YAML gives an unquoted scalar a meaning that its author may not expect.
+    /// Places where YAML gives an unquoted scalar or a `<<` a meaning that its author may not expect.
     pub fn scalar_traps(&self) -> Vec<Diagnostic> {
         let mut found = vec![];
         self.find_traps(&self.root, &mut found);
@@ -244,6 +244,12 @@ impl Document {
                             &entry.key_span,
                             format!("the key `{key}` reads as `{}`", entry.key),
                         ));
+                    }
+                    if entry.is_disputed {
+                        let message =
+                            format!("kubectl takes `{}` from a later `<<`, but a file keeps this one", entry.key);
+                        let hint = "put `<<` first in its map, and only once: it takes a list, in which the first wins";
+                        found.push(trap(Level::Warning, &entry.key_span, message).hint(hint));
                     }
                     self.find_traps(&entry.value, found);
                 }

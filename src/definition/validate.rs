@@ -110,6 +110,7 @@ fn blank(shape: &Shape) -> Value {
         Shape::Any => Value::Null,
         Shape::Text(choices) => choices.first().cloned().unwrap_or_default().into(),
         Shape::Integer | Shape::Number | Shape::Scalar | Shape::Quantity => 0.into(),
+        Shape::Bytes => "".into(),
         Shape::Boolean => false.into(),
         Shape::List(_) => Value::Array(vec![]),
         Shape::Record { fields, .. } => fields

@@ -1,7 +1,7 @@
 //! YAML in and out. serde-saphyr gives positions and quotes what kubectl would misread; serde_yaml does neither.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Range,
     sync::Arc,
 };
@@ -44,6 +44,8 @@ pub struct Entry {
     pub key: String,
     pub key_span: Range<usize>,
     pub value: Node,
+    /// A later `<<` has another value for this key. YAML says that this one wins, but kubectl takes that one.
+    pub is_disputed: bool,
 }
 
 impl Node {
@@ -73,6 +75,21 @@ impl Node {
             (node, key_span) = next;
         }
         (node, key_span, true)
+    }
+
+    fn has_value_of(&self, other: &Self) -> bool {
+        match (&self.content, &other.content) {
+            (Content::Scalar { value: one, .. }, Content::Scalar { value: other, .. }) => one == other,
+            (Content::List(one), Content::List(other)) => {
+                one.len() == other.len() && one.iter().zip(other).all(|(one, other)| one.has_value_of(other))
+            }
+            (Content::Map { entries: one, .. }, Content::Map { entries: other, .. }) => {
+                let is_same =
+                    |(one, other): (&Entry, &Entry)| one.key == other.key && one.value.has_value_of(&other.value);
+                one.len() == other.len() && one.iter().zip(other).all(is_same)
+            }
+            _ => false,
+        }
     }
 
     /// The weight and the depth.
@@ -202,12 +219,17 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Range<usize>), Diagnostic>>>
     }
 
     fn map(&mut self, depth: usize) -> Result<Content, Diagnostic> {
-        let (mut entries, mut merged, mut seen) = (vec![], vec![], HashSet::new());
+        let (mut entries, mut written, mut first_key) = (BTreeMap::<String, Entry>::new(), HashSet::new(), None);
         while let Some(key) = self.node(depth)? {
             let Some(value) = self.node(depth)? else { break };
             let text = match key.content {
                 Content::Scalar { value: Value::String(text), plain: true } if text == "<<" => {
-                    merged.extend(self.merge_sources(value)?);
+                    for (key, merged) in self.merge_sources(value)? {
+                        match entries.get_mut(&key) {
+                            Some(earlier) => earlier.is_disputed = !earlier.value.has_value_of(&merged.value),
+                            None => _ = entries.insert(key, merged),
+                        }
+                    }
                     continue;
                 }
                 Content::Scalar { value: Value::String(text), .. } => text,
@@ -217,23 +239,24 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Range<usize>), Diagnostic>>>
                 }
                 _ => return Err(self.error(&key.span, "a key must be a string")),
             };
-            if !seen.insert(text.clone()) {
+            if !written.insert(text.clone()) {
                 let hint = "keep one of the two; if they belong to separate documents, put a `---` line between them";
                 return Err(self.error(&key.span, format!("the key `{text}` appears twice in this map")).hint(hint));
             }
-            entries.push(Entry { key: text, key_span: key.span, value });
+            first_key.get_or_insert_with(|| key.span.clone());
+            entries.insert(text.clone(), Entry { key: text, key_span: key.span, value, is_disputed: false });
         }
-        entries.extend(merged.into_iter().filter(|entry: &Entry| seen.insert(entry.key.clone())));
-        let first_key = entries.first().map(|entry| entry.key_span.clone());
-        entries.sort_unstable_by(|one, other| one.key.cmp(&other.key));
-        Ok(Content::Map { entries, first_key })
+        let first_key = first_key.or_else(|| entries.values().next().map(|entry| entry.key_span.clone()));
+        Ok(Content::Map { entries: entries.into_values().collect(), first_key })
     }
 
-    fn merge_sources(&self, node: Node) -> Result<Vec<Entry>, Diagnostic> {
+    /// Of a list of maps, the first to have a key wins.
+    fn merge_sources(&self, node: Node) -> Result<BTreeMap<String, Entry>, Diagnostic> {
         match node.content {
-            Content::Map { entries, .. } => Ok(entries),
+            Content::Map { entries, .. } => Ok(entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect()),
             Content::List(maps) => {
-                Ok(maps.into_iter().map(|map| self.merge_sources(map)).collect::<Result<Vec<_>, _>>()?.concat())
+                let sources = maps.into_iter().map(|map| self.merge_sources(map)).collect::<Result<Vec<_>, _>>()?;
+                Ok(sources.into_iter().rev().flatten().collect())
             }
             Content::Scalar { .. } => Err(self.error(&node.span, "`<<` takes a map or a list of maps")),
         }

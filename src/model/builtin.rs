@@ -14,7 +14,7 @@ use k8s_openapi::{
     kube_aggregator::pkg::apis::apiregistration::v1 as apiregistration,
 };
 
-use super::{GroupKind, Kind, KindName, Shape};
+use super::{GroupKind, Kind, KindName, Nulls, Shape};
 
 struct Entry {
     group: &'static str,
@@ -83,6 +83,7 @@ pub fn find(name: &KindName) -> Option<Arc<Kind>> {
             custom: false,
             is_being_deleted: false,
             shape: Arc::new(shape),
+            nulls: Nulls::Nowhere,
             frozen: vec![],
         })
     });

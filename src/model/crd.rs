@@ -4,7 +4,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{GroupKind, Kind, KindName, Serving, Shape, items};
+use super::{GroupKind, Kind, KindName, Nulls, Serving, Shape, items};
 
 /// The parts of a CustomResourceDefinition that the engine reads. `Schema` is `IgnoredAny` where only the names
 /// matter, since schemas can run to megabytes.
@@ -108,6 +108,7 @@ impl Crd {
             custom: true,
             is_being_deleted: self.is_being_deleted(),
             shape: Arc::new(schema.map_or(Shape::Any, |schema| Shape::from_schema(schema).with_object_metadata())),
+            nulls: schema.map_or(Nulls::Nowhere, Nulls::from_schema),
             frozen,
         })
     }

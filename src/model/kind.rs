@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{GroupKind, KindName, ObjectRef, Shape};
+use super::{GroupKind, KindName, Nulls, ObjectRef, Shape};
 
 /// What is known about a served kind.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,7 @@ pub struct Kind {
     /// Its CRD is being deleted, so the server is deleting its objects one by one.
     pub is_being_deleted: bool,
     pub shape: Arc<Shape>,
+    pub nulls: Nulls,
     /// The keys that lead to each field that its CRD's rules keep from changing. `*` stands for any key.
     pub frozen: Vec<Vec<String>>,
 }
@@ -53,6 +54,8 @@ impl Kind {
             custom: true,
             is_being_deleted: false,
             shape: Arc::new(Shape::Any),
+            // Without its schema, any field may be one that refuses a null.
+            nulls: Nulls::Nowhere,
             frozen: vec![],
         }
     }

@@ -2,6 +2,7 @@
 
 mod allowance;
 pub mod builtin;
+pub mod bytes;
 mod complaint;
 pub mod constraints;
 mod contents;
@@ -14,10 +15,11 @@ mod identity;
 mod kind;
 pub mod kstatus;
 pub mod names;
+mod nulls;
 mod object;
 mod packed;
 mod path;
-pub mod quantity;
+mod quantity;
 pub mod readiness;
 pub mod record;
 mod selector;
@@ -36,9 +38,11 @@ pub use failure::{Cause, Detail, Doubt, Failure, FieldError, Flaw, Remark, Seen,
 pub use footprint::{Footprint, Tracker};
 pub use identity::{GroupKind, KindName, ObjectRef};
 pub use kind::{Kind, Serving, guess_plural};
+pub use nulls::Nulls;
 pub use object::{Object, Propagation, WeakObject, condition, condition_status, is_reason, items};
 pub use packed::Packed;
 pub use path::{FieldPath, Step};
+pub use quantity::Quantity;
 pub use selector::{Labels, Selector};
 pub use shape::Shape;
 pub use shard::Shard;

@@ -13,6 +13,8 @@ pub enum Shape {
     Any,
     /// A string; one of these, unless there are none.
     Text(Vec<String>),
+    /// A string of base64.
+    Bytes,
     Integer,
     Number,
     Boolean,
@@ -93,7 +95,7 @@ impl Shape {
     pub fn admits(&self, value: &Value) -> bool {
         match self {
             Self::Any => true,
-            Self::Text(_) => value.is_string(),
+            Self::Text(_) | Self::Bytes => value.is_string(),
             Self::Integer => value.is_i64() || value.is_u64(),
             Self::Number => value.is_number(),
             Self::Boolean => value.is_boolean(),
@@ -107,7 +109,7 @@ impl Shape {
     pub fn describe(&self) -> String {
         match self {
             Self::Any => "anything",
-            Self::Text(_) => "a string",
+            Self::Text(_) | Self::Bytes => "a string",
             Self::Integer => "an integer",
             Self::Number => "a number",
             Self::Boolean => "a boolean",
@@ -214,6 +216,7 @@ impl<'a> Reader<'a> {
 
     fn typed(&mut self, name: &str, schema: &'a Value) -> Shape {
         match name {
+            "string" if schema["format"] == "byte" => Shape::Bytes,
             "string" => {
                 let choices = items(&schema["enum"]).iter().chain([&schema["const"]]);
                 Shape::Text(choices.filter_map(Value::as_str).map(str::to_owned).collect())

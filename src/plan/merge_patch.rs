@@ -9,7 +9,7 @@ pub fn merge_patch(from: &Value, to: &Value, at: &FieldPath, paths: &mut Vec<Fie
         return to.clone();
     };
     let keys = after.keys().chain(before.keys().filter(|key| !after.contains_key(*key)));
-    keys.filter(|key| from[key] != to[key])
+    keys.filter(|key| from[key] != to[key] || !after.contains_key(*key))
         .map(|key| (key.clone(), merge_patch(&from[key], &to[key], &at.join(key), paths)))
         .collect()
 }

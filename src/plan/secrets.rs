@@ -10,10 +10,9 @@ use std::{
 };
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::model::{Allowance, FieldPath, Object};
+use crate::model::{Allowance, FieldPath, Object, bytes};
 
 const MASK: &str = "***";
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -72,7 +71,7 @@ impl Secrets {
         };
         for stored in &values {
             add(stored);
-            if let Some(plain) = BASE64_STANDARD.decode(stored).ok().and_then(|bytes| String::from_utf8(bytes).ok()) {
+            if let Some(plain) = bytes::decode(stored).and_then(|bytes| String::from_utf8(bytes).ok()) {
                 let quoted = Value::from(plain.trim()).to_string();
                 let escaped = &quoted[1..quoted.len() - 1];
                 add(escaped);
@@ -143,6 +142,7 @@ pub fn mask_secret(object: &mut Value, other: &Value, side: &str) {
 
 #[cfg(test)]
 mod tests {
+    use base64::{Engine, prelude::BASE64_STANDARD};
     use serde_json::json;
 
     use super::*;

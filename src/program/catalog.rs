@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::model::{Crd, Digest, GroupKind, Kind, KindName, builtin};
+use crate::model::{Crd, Digest, GroupKind, Kind, KindName, Nulls, builtin};
 
 /// The kinds that are known without a cluster: the built-in ones, and those of the CRDs at hand.
 #[derive(Clone, Debug, Default)]
@@ -47,7 +47,8 @@ impl Catalog {
         builtin::find(name).or_else(|| self.crds.get(&name.id)?.iter().find_map(|entry| entry.kind(name)))
     }
 
+    /// A kind without a CRD is taken to hold anything.
     pub fn find_or_guess(&self, name: &KindName) -> Arc<Kind> {
-        self.find(name).unwrap_or_else(|| Arc::new(Kind::guessed(name)))
+        self.find(name).unwrap_or_else(|| Arc::new(Kind { nulls: Nulls::Anywhere, ..Kind::guessed(name) }))
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     definition::{Finding, Level, Place},
-    model::{FieldPath, Shape, Step, quantity},
+    model::{FieldPath, Quantity, Shape, Step},
     template::{JsonPath, Template},
 };
 
@@ -18,14 +18,14 @@ pub fn template(node: &Template, shape: &Shape, at: &FieldPath, findings: &mut V
         |found: &str| findings.push(suspect(at, format!("expected {}, found {found}", shape.describe())));
     match (node, shape) {
         (_, Shape::Any | Shape::Either(_)) | (Template::Value(_) | Template::Literal(Value::Null), _) => {}
-        (Template::Literal(Value::Number(_) | Value::Bool(_)), Shape::Text(_)) => {}
+        (Template::Literal(Value::Number(_) | Value::Bool(_)), Shape::Text(_) | Shape::Bytes) => {}
         (Template::Literal(value), _) if !shape.admits(value) => mistyped(Shape::describe_value(value)),
         (Template::Literal(Value::String(text)), Shape::Text(choices))
             if !choices.is_empty() && !choices.contains(text) =>
         {
             findings.push(suspect(at, format!("`{text}` is not allowed here")).suggest(text, choices));
         }
-        (Template::Literal(Value::String(text)), Shape::Quantity) if quantity::parse(text).is_none() => {
+        (Template::Literal(Value::String(text)), Shape::Quantity) if Quantity::parse(text).is_none() => {
             findings.push(suspect(at, format!("`{text}` is not a quantity")).hint("for example 500m, 128Mi or 2G"));
         }
         (Template::Literal(_), _) => {}
@@ -81,7 +81,7 @@ pub fn steps(shape: &Shape, steps: &[Option<Step>], subject: &str, place: impl F
         shape = match (step, shape) {
             (None, Shape::List(item)) => item,
             (None, Shape::Record { fields, others: Some(others) }) if fields.is_empty() => others,
-            (None, _) | (Some(Step::Index(_)), Shape::Text(_)) => return None,
+            (None, _) | (Some(Step::Index(_)), Shape::Text(_) | Shape::Bytes) => return None,
             (Some(step), _) if let Some(inner) = shape.step(step) => inner,
             (Some(Step::Key(key)), Shape::Record { .. }) => {
                 return Some(

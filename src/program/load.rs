@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Catalog, Program, build::build, crd, renames};
+use super::{Catalog, Program, build::build, crd, renames, written_nulls};
 use crate::{
     definition::{self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, schema},
     model::{FieldPath, KindName},
@@ -56,6 +56,7 @@ impl Rules {
                 (program, twin.program) = (None, None);
             }
             findings.extend(renames::clashes(&document.value, &all));
+            findings.extend(written_nulls::warnings(&document.value));
             diagnostics.extend(document.locate_all(findings));
             diagnostics.extend(document.scalar_traps());
             definitions.push(Loaded { document: document.clone(), program });

@@ -15,6 +15,7 @@ mod schemas;
 mod secrecy;
 mod shipped;
 mod unbraked;
+mod written_nulls;
 
 #[cfg(test)]
 mod tests;

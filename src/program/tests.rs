@@ -131,6 +131,16 @@ fn what_may_be_meant_is_only_a_warning() {
 }
 
 #[test]
+fn a_constraint_that_is_malformed_or_unlike_helms_is_reported_and_still_runs() {
+    for (constraint, level) in [("1.2.3.4", Some(Level::Suspect)), ("~0.0.0", Some(Level::Warning)), (">=1.29-0", None)]
+    {
+        let rules =
+            load(&format!("{HEAD}{}", child(&format!("when: semver_compare('1', '{constraint}')"), "paused: true")));
+        assert_eq!((rules.diagnostics.first().map(|one| one.level), rules.programs().count()), (level, 1));
+    }
+}
+
+#[test]
 fn every_mistake_is_reported_at_once() {
     let text = format!("{HEAD}  suspend: maybe\n{}", child("whn: true\n    when: parent.spec.x | nope", "replica: 1"));
     assert_eq!(load(&text).diagnostics.len(), 5);

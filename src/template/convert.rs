@@ -3,7 +3,7 @@
 use minijinja::{Value, value::ValueKind};
 use serde_json::Value as Json;
 
-use super::{Fault, Run, tracked::untracked, work::KEPT_BYTES_PER_STEP};
+use super::{Fault, Run, nulls, tracked::untracked, work::KEPT_BYTES_PER_STEP};
 use crate::definition::yaml;
 
 /// In bytes, with 16 for each node and 128 more for each map.
@@ -23,9 +23,15 @@ pub fn from_json(json: &Json) -> Value {
             integer.unwrap_or_else(|| Value::from(number.as_f64()))
         }
         Json::String(text) => Value::from(text.as_str()),
-        Json::Array(list) => list.iter().map(from_json).collect(),
-        Json::Object(map) => Value::from_pairs(map.iter().map(|(key, value)| (key.as_str(), from_json(value)))),
+        Json::Array(list) => marked(list.iter().map(from_json).collect(), list.iter()),
+        Json::Object(map) => {
+            marked(Value::from_pairs(map.iter().map(|(key, value)| (key.as_str(), from_json(value)))), map.values())
+        }
     }
+}
+
+fn marked<'a>(holder: Value, mut members: impl Iterator<Item = &'a Json>) -> Value {
+    if members.any(Json::is_null) { nulls::as_data(holder) } else { holder }
 }
 
 pub(super) fn require_present(value: &Value) -> Result<(), Fault> {
@@ -51,7 +57,9 @@ pub fn scalar_text(value: &Value) -> Result<String, Fault> {
 fn number(value: &Value) -> Result<Json, Fault> {
     let float = || f64::try_from(value.clone()).ok().filter(|float| float.is_finite() && !value.is_integer());
     let number = value.as_i64().map(Json::from).or_else(|| u64::try_from(value.clone()).ok().map(Json::from));
+    // minijinja takes the float 2^63 for the integer below it.
     number
+        .filter(|number| value.is_integer() || *number != i64::MAX)
         .or_else(|| float().map(yaml::from_float))
         .ok_or_else(|| Fault::Invalid("a number is too large for JSON".into()))
 }
@@ -59,20 +67,32 @@ fn number(value: &Value) -> Result<Json, Fault> {
 /// The JSON counts as memory in use.
 pub(super) fn to_json(value: &Value, run: &Run) -> Result<Json, Fault> {
     run.hold(weigh(value, run)?.memory())?;
-    convert(value)
+    convert(value, Keep::AllNulls)
 }
 
-fn convert(value: &Value) -> Result<Json, Fault> {
+#[derive(Clone, Copy, PartialEq)]
+enum Keep {
+    AllNulls,
+    NullsOfData,
+}
+
+fn convert(value: &Value, keep: Keep) -> Result<Json, Fault> {
     require_present(value)?;
+    let stays =
+        |inner: &Value, key: Option<&str>| !inner.is_none() || keep == Keep::AllNulls || nulls::is_data(value, key);
     let items = || value.try_iter().into_iter().flatten();
     match value.kind() {
         ValueKind::None => Ok(Json::Null),
         ValueKind::Bool => Ok(value.is_true().into()),
         ValueKind::Number => number(value),
         ValueKind::String => Ok(value.as_str().unwrap_or_default().into()),
-        ValueKind::Seq | ValueKind::Iterable => items().map(|item| convert(&item)).collect(),
+        ValueKind::Seq | ValueKind::Iterable => {
+            items().filter(|item| stays(item, None)).map(|item| convert(&item, keep)).collect()
+        }
         ValueKind::Map => {
-            items().map(|key| Ok((scalar_text(&key)?, convert(&value.get_item(&key).unwrap_or_default())?))).collect()
+            let entries = items().map(|key| (value.get_item(&key).unwrap_or_default(), key));
+            let entries = entries.filter(|(inner, key)| stays(inner, key.as_str()));
+            entries.map(|(inner, key)| Ok((scalar_text(&key)?, convert(&inner, keep)?))).collect()
         }
         kind => Err(Fault::Invalid(format!("a {kind} has no JSON form"))),
     }
@@ -134,9 +154,10 @@ impl<'a> Scale<'a> {
         self.grow(key.len())
     }
 
+    /// The JSON for a rendered object.
     pub fn convert(&mut self, value: &Value, depth: usize) -> Result<Json, Fault> {
         self.weigh(value, depth)?;
-        convert(value)
+        convert(value, Keep::NullsOfData)
     }
 
     fn weigh(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {

@@ -1,6 +1,6 @@
 //! The operations that are our own. Those whose price is `metered` charge for their work here.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
@@ -8,21 +8,22 @@ use minijinja::{
     Error, State, Value,
     value::{Kwargs, Serde, ValueKind},
 };
-use regex::Regex;
 use serde_json::Value as Json;
 use sha2::{Digest as _, Sha256};
 
 use super::{
     Fault, JsonPath, Run,
     convert::{MAP_BYTES, to_json},
-    from_json, loop_items, merge_json,
+    from_json, loop_items,
+    map_builder::MapBuilder,
     pattern::Pattern,
     scalar_text,
+    versions::Constraint,
     work::run,
 };
 use crate::{
     definition::{Source, yaml},
-    model::{self, Digest, time},
+    model::{self, Digest, Quantity, time},
 };
 
 type Outcome<T = Value> = Result<T, Error>;
@@ -144,7 +145,7 @@ pub fn b64encode(value: &Value) -> Outcome<String> {
 
 pub fn b64decode(text: &str) -> Outcome<String> {
     let packed: String = text.split_whitespace().collect();
-    let bytes = BASE64_STANDARD.decode(packed).map_err(|_| invalid("b64decode: the text is not base64"))?;
+    let bytes = model::bytes::decode(&packed).ok_or_else(|| invalid("b64decode: the text is not base64"))?;
     String::from_utf8(bytes).map_err(|_| invalid("b64decode: the data is not text; copy it encoded"))
 }
 
@@ -182,21 +183,19 @@ pub fn regex_replace(state: &State, text: &str, pattern: &str, replacement: &str
 }
 
 pub fn quantity(value: &Value) -> Outcome {
-    let number = model::quantity::parse(&scalar_text(value)?);
-    Ok(from_json(&yaml::from_float(
-        number.ok_or_else(|| invalid("quantity: expected a quantity such as 500m or 2Gi"))?,
-    )))
+    let number = Quantity::parse_leniently(&scalar_text(value)?).and_then(|amount| amount.to_json());
+    Ok(from_json(&number.ok_or_else(|| invalid("quantity: expected a quantity such as 500m or 2Gi"))?))
 }
 
 pub fn merge(state: &State, maps: &[Value]) -> Outcome {
-    let mut merged = Json::Object(Default::default());
+    let (run, mut merged) = (run(state)?, MapBuilder::default());
     for map in maps.iter().filter(|map| !map.is_none()) {
         if map.kind() != ValueKind::Map {
             return Err(invalid(format!("merge: expected maps, found {}", map.kind())));
         }
-        merge_json(&mut merged, json(state, map)?);
+        merged.merge(map, &run)?;
     }
-    Ok(from_json(&merged))
+    Ok(merged.finish())
 }
 
 pub fn flatten(list: &Value, levels: Option<usize>) -> Outcome {
@@ -236,26 +235,10 @@ pub fn dnsname(value: &Value, limit: Option<usize>) -> Outcome<String> {
 }
 
 pub fn semver_compare(version: &Value, constraint: &str) -> Outcome<bool> {
-    static COMPARATORS: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r"([<>=~^]*)\s*v?([^\s,<>=~^]+)"));
-    let text = scalar_text(version)?;
-    let text = text.trim().trim_start_matches('v');
-    let (numbers, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    let padding = ".0".repeat(2usize.saturating_sub(numbers.matches('.').count()));
-    // `1.30.2-gke.1` is a vendor's release, so a suffix counts only if the constraint has one too.
-    let suffix = if constraint.contains('-') { suffix } else { "" };
-    let version = semver::Version::parse(&format!("{numbers}{padding}{suffix}"))
-        .map_err(|_| invalid("semver_compare: the first argument is not a version such as 1.2.3"))?;
-    let comparators = COMPARATORS.as_ref().map_err(|error| invalid(error.to_string()))?;
-    constraint.split("||").try_fold(false, |matched, alternative| {
-        let terms = comparators.captures_iter(alternative);
-        let terms: Vec<_> = terms
-            .map(|term| format!("{}{}", if term[1].is_empty() && &term[2] != "*" { "=" } else { &term[1] }, &term[2]))
-            .collect();
-        let wanted = semver::VersionReq::parse(&terms.join(","))
-            .map_err(|_| invalid("semver_compare: the second argument is not a constraint such as '>=1.2, <2'"))?;
-        Ok(matched || wanted.matches(&version))
-    })
+    let constraint = Constraint::parse(constraint)
+        .ok_or_else(|| invalid(format!("semver_compare: the second argument is not {}", Constraint::EXPECTED)))?;
+    let answer = constraint.admits(&scalar_text(version)?);
+    answer.ok_or_else(|| invalid("semver_compare: the first argument is not a version such as 1.2.3"))
 }
 
 fn later(timestamp: &str, duration: &str) -> Outcome<Timestamp> {

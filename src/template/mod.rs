@@ -11,6 +11,8 @@ mod fault;
 mod helpers;
 mod jsonpath;
 mod lazy;
+mod map_builder;
+mod nulls;
 mod operations;
 mod pattern;
 mod price;
@@ -22,6 +24,7 @@ mod search;
 mod text;
 mod tracked;
 mod tree;
+mod versions;
 mod work;
 
 #[cfg(test)]

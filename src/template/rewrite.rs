@@ -14,9 +14,10 @@ use super::{
     analysis::{Origin, Slot},
     operations::{self, Role},
     pattern::Pattern,
+    versions::Constraint,
 };
 use crate::{
-    definition::{Finding, Place},
+    definition::{Finding, Level, Place},
     model::{Step, time},
 };
 
@@ -393,6 +394,7 @@ impl Rewriter<'_> {
                 compiled.and_then(Result::err).map(|malformed| Finding::error(place, malformed.0))
             }
             "elapsed" | "timeadd" => time::parse_signed(&text).err().map(|why| Finding::error(place, why)),
+            "semver_compare" => check_constraint(&text, place),
             "jsonpath" if budget.check(|run| run.steps(JsonPath::price(&text))).is_some() => {
                 JsonPath::parse(&text).err().map(|error| Finding::error(place, error.message).hint(error.hint))
             }
@@ -404,6 +406,15 @@ impl Rewriter<'_> {
         };
         self.compiler.findings.extend(finding);
     }
+}
+
+/// Neither finding stops `run`, since the expression may never be reached.
+fn check_constraint(text: &str, place: Place) -> Option<Finding> {
+    let Some(constraint) = Constraint::parse(text) else {
+        return Some(Finding::error(place, format!("expected {}", Constraint::EXPECTED)).level(Level::Suspect));
+    };
+    let finding = Finding::error(place, "`~0.0.0` means `0.0.x` here, and any version in Helm");
+    constraint.has_tilde_zero().then(|| finding.level(Level::Warning).hint("write `0.0.x` or `*`"))
 }
 
 fn is_plain(expr: &Expr<'_>) -> bool {

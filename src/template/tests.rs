@@ -11,6 +11,7 @@ const NOW: &str = "2030-01-01T12:00:00Z";
 fn parent() -> Value {
     json!({"spec": {
         "count": 3, "flag": true, "text": "false", "list": [1, 2], "map": {"a": 1, "b": {"c": 2}},
+        "values": {"limits": {"cpu": null, "memory": 1}, "list": [1, null], "top": null},
         "hostile": "x: y\n---\n${{ 1 + 1 }}", "pods": [{"name": "a", "up": true}, {"name": "b"}],
     }})
 }
@@ -75,6 +76,110 @@ fn directives_build_trees() {
     assert!(
         evaluate(&yaml("  {$if: parent.spec.text, $then: 1}")).unwrap_err().to_string().contains("expected a boolean")
     );
+}
+
+/// A written tree with `x` bound to another, as a var is.
+fn with_var(var: &str, template: &str) -> Value {
+    let (mut compiler, run) = (Compiler::default(), Run::new(NOW.parse().unwrap()));
+    let written = |text: &str| if text.starts_with('$') { text.into() } else { yaml(&format!("  {text}")) };
+    let [var, template] = [var, template].map(|text| compiler.template(&written(text), &FieldPath::keys(&["t"])).value);
+    let scope = Scope::new(&NoMembers, &run).with("parent", from_json(&parent()));
+    template.render_with_nulls(&scope.with("x", var.evaluate(&scope).unwrap())).unwrap()
+}
+
+#[test]
+fn a_null_of_the_data_stays_however_it_is_passed_on_and_no_other_does() {
+    let values = parent()["spec"]["values"].take();
+    for template in [
+        "${{ parent.spec.values }}",
+        "${{ x.inner }}",
+        "${{ [x][0]['inner'] }}",
+        "${{ parent.spec.values | toyaml | fromyaml }}",
+        "${{ merge({'top': 1, 'limits': {'cpu': 2}, 'other': none}, x.inner) }}",
+        "{$merge: x.inner, written: null, computed: '${{ none }}'}",
+        "{$merge: {$merge: x.inner}, limits: {memory: 1}}",
+    ] {
+        assert_eq!(with_var("{inner: '${{ parent.spec.values }}'}", template), values, "{template}");
+    }
+    let var = "{a: null, b: '${{ parent.spec.values.top }}', c: {$if: false, $then: 1}, d: [null, '${{ none }}']}";
+    for (template, expected) in [
+        ("${{ x }}", json!({"d": []})),
+        ("{$merge: x}", json!({"d": []})),
+        ("${{ merge({'a': 1, 'b': 1, 'c': 1}, x) }}", json!({"d": []})),
+        ("${{ {'a': 1 if false, 'b': [none], 'c': dict(d=none)} }}", json!({"b": [], "c": {}})),
+        (
+            "{$merge: parent.spec.values, top: '${{ none }}', list: null, limits: {memory: '${{ none }}'}}",
+            json!({"limits": {"cpu": null}}),
+        ),
+    ] {
+        assert_eq!(with_var(var, template), expected, "{template}");
+    }
+    assert_eq!(expression("parent.spec.values"), Ok(json!({"limits": {"memory": 1}, "list": [1]})));
+}
+
+#[test]
+fn a_key_that_gives_none_is_left_out_of_a_var_but_still_reads_as_none() {
+    for var in ["{a: 1, b: '${{ 1 if false }}'}", "{$merge: {b: 2}, a: 1, b: {$if: false, $then: 1}}"] {
+        let uses = "${{ [x | tojson, x | toyaml, x | list, x | length, x == dict(a=1), merge(x) | tojson, x.b is none, [x] | selectattr('b') | list] }}";
+        assert_eq!(
+            with_var(var, uses),
+            json!([r#"{"a":1}"#, "a: 1\n", ["a"], 1, true, r#"{"a":1}"#, true, []]),
+            "{var}"
+        );
+    }
+    assert_eq!(with_var("{a: null}", "${{ [x | tojson, x | list] }}"), json!([r#"{"a":null}"#, ["a"]]));
+}
+
+#[test]
+fn numbers_keep_every_digit_through_text_and_back() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut numbers = vec![json!(i64::MIN), json!(i64::MAX), json!(u64::MAX), json!((1_u64 << 53) + 1)];
+    numbers.extend([5e-324, f64::MAX, 1e21, 1e-7, 2_f64.powi(63), 0.1 + 0.2].map(Value::from));
+    let floats = (0..600).map(|round| if round % 2 == 0 { random.f64() } else { f64::from_bits(random.u64(..)) });
+    // A whole float becomes an integer.
+    numbers.extend(floats.filter(|float| float.is_finite() && !(1e15..2e19).contains(&float.abs())).map(Value::from));
+    let (numbers, run) = (Value::from(numbers), Run::new(NOW.parse().unwrap()));
+    for source in [
+        "x",
+        "x | tojson | fromjson",
+        "x | tojson | fromyaml",
+        "x | toyaml | fromyaml",
+        "x | map('string') | map('fromjson')",
+        "('[' ~ x | join(',') ~ ']') | fromjson",
+        "merge({'a': x}).a",
+    ] {
+        let template =
+            Compiler::default().template(&format!("${{{{ {source} }}}}").into(), &FieldPath::keys(&["t"])).value;
+        let found = template.render(&Scope::new(&NoMembers, &run).with("x", from_json(&numbers))).unwrap();
+        let pairs = crate::model::items(&numbers).iter().enumerate().map(|(index, sent)| (sent, &found[index]));
+        assert_eq!(pairs.filter(|(sent, found)| sent != found).collect::<Vec<_>>(), [], "{source}");
+    }
+    // Children's hashes are made from this text.
+    let ordinary = expression("[0.1, 1.5, 2.0, 1e-7, 1e18, 1e21, 123456.789] | tojson");
+    assert_eq!(ordinary, Ok(json!("[0.1,1.5,2,1e-7,1000000000000000000,1e+21,123456.789]")));
+}
+
+#[test]
+fn versions_and_durations_that_helm_reads_otherwise_keep_their_meaning() {
+    for (version, constraint, expected) in [
+        ("v1.30.2-gke.1", ">=1.30.2", true),
+        ("1.30+", "1.30", true),
+        (" 1.2.3-not_semver ", "1.2.3", true),
+        ("1.5.0", ">=1.2<2", true),
+        ("1.5.0", ",>=1.2,, <1.5 >", false),
+        ("0.0.7", "~0.0.0", true),
+        ("1.0.0", "~0.0.0", false),
+    ] {
+        assert_eq!(
+            expression(&format!("semver_compare('{version}', '{constraint}')")),
+            Ok(expected.into()),
+            "{constraint}"
+        );
+    }
+    for (duration, day) in [("7d", "08T00"), ("1w", "08T00"), ("1.5d", "02T12"), ("1d 2h", "02T02"), ("P1D", "02T00")] {
+        let end = expression(&format!("timeadd('2030-01-01T00:00:00Z', '{duration}')"));
+        assert_eq!(end, Ok(format!("2030-01-{day}:00:00Z").into()), "{duration}");
+    }
 }
 
 #[test]

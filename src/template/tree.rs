@@ -1,14 +1,15 @@
 //! Template trees. They are YAML trees, never YAML text, so a value cannot add keys or be evaluated twice.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use minijinja::{Value, value::ValueKind};
 use serde_json::{Map, Value as Json};
 
 use super::{
     Compiled, Compiler, Expr, Fault, MAX_OBJECTS, Scope,
-    convert::{MAP_BYTES, Scale, to_json},
-    from_json, loop_items, merge_json,
+    convert::{MAP_BYTES, Scale},
+    from_json, loop_items,
+    map_builder::MapBuilder,
     price::SLOT_BYTES,
     round::Round,
     scalar_text,
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     definition::{Finding, Place, did_you_mean},
-    model::{FieldPath, names},
+    model::{FieldPath, Nulls, names},
 };
 
 const DIRECTIVES: [&str; 6] = ["$if", "$then", "$else", "$for", "$do", "$merge"];
@@ -174,14 +175,17 @@ impl Template {
             Self::Map { bases, .. } if !bases.is_empty() => self.merged(scope),
             Self::Map { entries, .. } => {
                 scope.run.hold(MAP_BYTES + entries.len() * 2 * SLOT_BYTES)?;
-                let mut map = BTreeMap::new();
+                let mut map = MapBuilder::default();
                 for entry in entries {
                     if let Some(key) = entry.name(scope)? {
                         scope.run.hold(key.len())?;
-                        map.insert(key, entry.value.evaluate(scope)?);
+                        match entry.evaluate(scope)? {
+                            Some(value) => map.set(key, value),
+                            None => map.leave_out(key),
+                        }
                     }
                 }
-                Ok(Value::from_pairs(map))
+                Ok(map.finish())
             }
         }
     }
@@ -209,6 +213,11 @@ impl Template {
 
     /// The JSON, without the keys and items that are `none`.
     pub fn render<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
+        self.render_with_nulls(scope).map(without_nulls)
+    }
+
+    /// As [`Self::render`], but data that is passed on whole keeps its nulls.
+    pub fn render_with_nulls<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
         self.build(scope, 0, &mut Scale::new(scope.run))
     }
 
@@ -242,21 +251,14 @@ impl Template {
                 }
                 Ok(map.into())
             }
-            other => {
-                let mut json = scale.convert(&other.evaluate(scope)?, depth)?;
-                drop_nulls(&mut json);
-                Ok(json)
-            }
+            other => scale.convert(&other.evaluate(scope)?, depth),
         }
     }
 
     /// As [`Self::render`], for one of a map's `bases`.
     pub fn render_as_map<'a>(&'a self, scope: &Scope<'a>) -> Result<Json, Fault> {
-        let (scratch, mut map) = (scope.run.scratch(), Json::Object(Map::new()));
-        self.merge_into(scope, &mut map)?;
-        drop(scratch);
-        drop_nulls(&mut map);
-        Ok(map)
+        let _scratch = scope.run.scratch();
+        Scale::new(scope.run).convert(&self.merged(scope)?, 0).map(without_nulls)
     }
 
     /// Whether a loop's body has a computed key, so that its rounds add entries to one map rather than items to a list.
@@ -313,12 +315,12 @@ impl Template {
     }
 
     fn merged<'a>(&'a self, scope: &Scope<'a>) -> Result<Value, Fault> {
-        let mut map = Json::Object(Map::new());
+        let mut map = MapBuilder::default();
         self.merge_into(scope, &mut map)?;
-        Ok(from_json(&map))
+        Ok(map.finish())
     }
 
-    fn merge_into<'a>(&'a self, scope: &Scope<'a>, map: &mut Json) -> Result<(), Fault> {
+    fn merge_into<'a>(&'a self, scope: &Scope<'a>, map: &mut MapBuilder) -> Result<(), Fault> {
         let _level = scope.run.descend()?;
         match self {
             Self::For { .. } => self.rounds(scope, |body, inner| body.merge_into(inner, map)),
@@ -330,7 +332,10 @@ impl Template {
                 for entry in entries {
                     if let Some(key) = entry.name(scope)? {
                         scope.run.hold(2 * SLOT_BYTES + key.len())?;
-                        merge_json(&mut map[key], to_json(&entry.value.evaluate(scope)?, scope.run)?);
+                        match entry.evaluate(scope)? {
+                            Some(value) => map.merge_key(key, value, scope.run)?,
+                            None => map.leave_out(key),
+                        }
                     }
                 }
                 Ok(())
@@ -339,7 +344,7 @@ impl Template {
                 let value = other.evaluate(scope)?;
                 match value.kind() {
                     ValueKind::None => Ok(()),
-                    ValueKind::Map => to_json(&value, scope.run).map(|json| merge_json(map, json)),
+                    ValueKind::Map => map.merge(&value, scope.run),
                     kind => {
                         Err(other.blame(Fault::Invalid(format!("only a map can be merged into a map, not {kind}"))))
                     }
@@ -391,18 +396,15 @@ impl Entry {
         let written = |key: &str| scope.run.scan(key.len()).map(|()| Some(key.to_owned()));
         self.key.literal_text().map_or_else(|| self.key.optional_text(scope), written)
     }
+
+    /// `None` if an expression or a directive gives `none`. A written null is a value.
+    fn evaluate<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<Value>, Fault> {
+        let is_written = matches!(self.value, Template::Literal(_));
+        Ok(Some(self.value.evaluate(scope)?).filter(|value| is_written || !value.is_none()))
+    }
 }
 
-fn drop_nulls(json: &mut Json) {
-    match json {
-        Json::Object(map) => {
-            map.retain(|_, value| !value.is_null());
-            map.values_mut().for_each(drop_nulls);
-        }
-        Json::Array(list) => {
-            list.retain(|item| !item.is_null());
-            list.iter_mut().for_each(drop_nulls);
-        }
-        _ => {}
-    }
+fn without_nulls(mut json: Json) -> Json {
+    Nulls::Nowhere.drop_others(&mut json);
+    json
 }

@@ -43,5 +43,6 @@ mod sources;
 mod status;
 mod support;
 mod upgrade;
+mod values;
 mod versions;
 mod warnings;

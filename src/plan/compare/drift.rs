@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::{
-    model::{FieldPath, Kind, Shape, Step, items, quantity},
+    model::{FieldPath, Kind, Quantity, Shape, Step, bytes, items},
     plan::fields::{Owners, same_item},
 };
 
@@ -64,7 +64,7 @@ impl Walk<'_> {
     fn visit(&mut self, desired: &Value, live: &Value, owners: &Owners<'_>, shape: &Shape) {
         match desired {
             Value::Object(map) if !owners.is_atomic() && (live.is_object() || live.is_null() && !map.is_empty()) => {
-                for (key, inner) in map {
+                for (key, inner) in map.iter().filter(|(key, inner)| !inner.is_null() || live.get(key) != Some(inner)) {
                     let shape = shape.field(key).unwrap_or(&Shape::Any);
                     self.inside(key.into(), |walk| walk.visit(inner, &live[key], &owners.field(key), shape));
                 }
@@ -134,11 +134,17 @@ fn is_zero(value: &Value) -> bool {
 /// Whether `live` holds what `desired` says. With `exactly`, it may hold nothing more.
 fn covers(desired: &Value, live: &Value, shape: &Shape, exactly: bool) -> bool {
     match (desired, live) {
+        (Value::String(text), Value::String(_) | Value::Null) if *shape == Shape::Bytes => {
+            let stored = live.as_str().unwrap_or_default();
+            text == stored || bytes::decode(text).is_some_and(|sent| bytes::decode(stored) == Some(sent))
+        }
         (_, Value::Null) => is_zero(desired),
         (Value::Object(wanted), Value::Object(found)) => {
             wanted
                 .iter()
                 .all(|(key, inner)| covers(inner, &live[key], shape.field(key).unwrap_or(&Shape::Any), exactly))
+                // A null is rendered only where the server stores it, so it is not the same as no key.
+                && wanted.iter().all(|(key, inner)| !inner.is_null() || found.contains_key(key))
                 && (!exactly || found.keys().all(|key| wanted.contains_key(key)))
         }
         (Value::Array(wanted), Value::Array(found)) => {
@@ -146,8 +152,10 @@ fn covers(desired: &Value, live: &Value, shape: &Shape, exactly: bool) -> bool {
                 && wanted.iter().zip(found).all(|(inner, stored)| covers(inner, stored, shape.item(), exactly))
         }
         _ if *shape == Shape::Quantity => {
-            desired == live || quantity::of(desired).is_some_and(|amount| quantity::of(live) == Some(amount))
+            desired == live || Quantity::of(desired).is_some_and(|amount| Quantity::of(live) == Some(amount))
         }
+        // The server keeps an integer beyond 63 bits as a float.
+        (Value::Number(wanted), Value::Number(found)) if !wanted.is_i64() => wanted.as_f64() == found.as_f64(),
         _ => desired == live,
     }
 }

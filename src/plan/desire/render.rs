@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::copied::{Rendered, SERVER_METADATA};
 use crate::{
-    model::{FieldPath, Kind, ObjectRef, Shape, names},
+    model::{FieldPath, Kind, Nulls, ObjectRef, Shape, names},
     plan::{observe::Observer, secrets, subject::Subject},
     program::Child,
     template::{Fault, JsonPath, Scope, Template},
@@ -21,10 +21,12 @@ pub fn object<'a>(
     kind: &Kind,
     scope: &Scope<'a>,
 ) -> Result<(ObjectRef, Value, Option<&'static JsonPath>), Fault> {
-    let mut body = child.object.render(scope)?;
+    let mut body = child.object.render_with_nulls(scope)?;
     if !body["metadata"].is_object() {
         return Err(Fault::Invalid("the object has no metadata".into()));
     }
+    kind.nulls.drop_others(&mut body);
+    Nulls::Nowhere.drop_others(&mut body["metadata"]);
     coerce_text(&mut body, &kind.shape);
     coerce_text(&mut body["metadata"], &Shape::metadata());
     let text = |key: &str| body["metadata"][key].as_str().map(str::to_owned);
@@ -111,7 +113,9 @@ pub fn namespace(subject: &Subject<'_>, rendered: Option<String>, is_literal: bo
 /// Turns numbers and booleans into strings where the schema wants strings.
 pub fn coerce_text(value: &mut Value, shape: &Shape) {
     match (value, shape) {
-        (value @ (Value::Bool(_) | Value::Number(_)), Shape::Text(_)) => *value = value.to_string().into(),
+        (value @ (Value::Bool(_) | Value::Number(_)), Shape::Text(_) | Shape::Bytes) => {
+            *value = value.to_string().into()
+        }
         (Value::Array(list), _) => list.iter_mut().for_each(|item| coerce_text(item, shape.item())),
         (Value::Object(map), _) => {
             for (key, inner) in map {

@@ -217,7 +217,10 @@ fn earlier(body: &Value, live: &Value, owners: &Owners<'_>, old: Option<&Value>,
         (Value::Object(map), Value::Object(_)) if is_granular => {
             let parts = map.iter().filter_map(|(key, inner)| {
                 let (at, old) = ([at, &[key]].concat(), old.and_then(|old| old.get(key)));
-                Some((key.clone(), earlier(inner, &live[key], &owners.field(key), old, &at)?))
+                let owners = owners.field(key);
+                // A null that someone put there is a value too, and is not the same as no key.
+                let their_null = live.get(key).filter(|found| found.is_null() && *found != inner && owners.is_shared());
+                Some((key.clone(), earlier(inner, &live[key], &owners, old, &at).or_else(|| their_null.cloned())?))
             });
             Some(parts.collect::<Map<_, _>>()).filter(|parts| !parts.is_empty()).map(Value::from)
         }

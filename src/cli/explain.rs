@@ -30,6 +30,9 @@ pub struct Args {
     parent: (String, String),
     /// The definitions [default: the cluster's Reconciler objects, or else only what the engine has recorded]
     rules: Vec<PathBuf>,
+    /// The namespaces that the engine watches, so that Roles are enough; repeatable [default: all]
+    #[arg(long = "watch-namespace", value_name = "NAMESPACE", value_delimiter = ',')]
+    watch_namespaces: Vec<String>,
     #[command(flatten)]
     target: Target,
 }
@@ -60,7 +63,7 @@ pub async fn run(args: Args) -> Outcome {
             objects.iter().filter_map(|object| Some(source::cluster::compile(object).ok()?.0)).collect()
         }
     };
-    let mut preview = Preview::new(connection.clone(), programs.iter());
+    let mut preview = Preview::new(connection.clone(), &args.watch_namespaces, programs.iter());
     let (written, name) = &args.parent;
     let kinds = connection.api.find_kinds(written).await?;
     let is_a_parent = |id: &&crate::model::GroupKind| programs.iter().any(|program| program.parent.kind.id == **id);

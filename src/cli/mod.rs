@@ -2,6 +2,7 @@
 
 mod approve;
 mod check;
+mod crd;
 mod default_brake;
 mod diff;
 mod explain;
@@ -24,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
-use crate::definition::{self, schema, yaml};
+use crate::definition::{self, schema};
 
 /// Templates are evaluated recursively. Their limits keep them far below this, which is reserved but rarely touched.
 const STACK_BYTES: usize = 32 << 20;
@@ -76,8 +77,8 @@ enum Command {
         #[arg(value_enum, default_value = "reconciler", ignore_case = true)]
         kind: SchemaKind,
     },
-    /// Print the CustomResourceDefinition of Reconciler
-    Crd,
+    /// Print the CustomResourceDefinition of Reconciler, or of the parents of definitions
+    Crd(crd::Args),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
 }
@@ -140,7 +141,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Sandbox => block_on(1, sandbox::run()),
         Command::Init(args) => init::run(&args),
         Command::Schema { kind } => output::data(&kind.text()).and(exit_code(true)),
-        Command::Crd => output::data(&yaml::to_string(&crate::engine::source::crd())).and(exit_code(true)),
+        Command::Crd(args) => crd::run(&args),
         Command::Completions { shell } => {
             let mut script = vec![];
             clap_complete::generate(shell, &mut Cli::command(), "evenkeel", &mut script);

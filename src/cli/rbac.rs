@@ -50,7 +50,11 @@ pub fn run(args: &Args) -> Outcome {
         documents
             .push(format!("# Bind this to the service account {namespace}/{account}.\n{}", output::object_yaml(&role)));
     }
-    needs.notes.iter().for_each(|note| output::note(note));
+    needs
+        .notes
+        .iter()
+        .chain(needs.notes_on_roles.iter().filter(|_| args.namespace.is_some()))
+        .for_each(|note| output::note(note));
     output::data(&documents.join("---\n")).and(exit_code(true))
 }
 

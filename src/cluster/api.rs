@@ -108,7 +108,11 @@ impl Api {
 
     /// A client for the lists and watches of one watcher.
     pub fn watch_client(&self) -> Client {
-        resumption::checked(self.client.clone())
+        self.watch_client_with(Arc::new(|| {}))
+    }
+
+    pub(super) fn watch_client_with(&self, on_break: resumption::OnBreak) -> Client {
+        resumption::checked(self.client.clone(), on_break)
     }
 
     async fn send(&self, method: Method, uri: &str, content_type: &str, body: Vec<u8>) -> Result<Bytes, Failure> {

@@ -17,7 +17,7 @@ use serde::de::IgnoredAny;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Api, Stats, Wake, Waker, backoff, follow};
+use super::{Api, Stats, Wake, Waker, backoff, follow, published};
 use crate::model::{Crd, Digest, Doubt, Failure, GroupKind, Kind, KindName, Seen, Serving, builtin};
 
 /// Templated kinds come from parents, who could otherwise fill the memory with misses.
@@ -25,6 +25,8 @@ const MAX_ANSWERS: usize = 5_000;
 const MAX_READERS: usize = 100_000;
 /// Only where CRDs cannot be watched.
 const POLL: Duration = Duration::from_secs(30);
+/// How often to look for a schema that is not published yet. That takes about 12 s.
+const SCHEMA_ATTEMPTS: u32 = 7;
 
 #[derive(Clone, Debug, PartialEq)]
 struct CrdEntry {
@@ -169,6 +171,13 @@ impl Kinds {
         self.look_up(&mut self.state.lock(), |asked| asked.id == *id);
     }
 
+    /// The server ends the watches of a kind whose CRD changes. Where CRDs cannot be watched, nothing else tells of it.
+    pub(super) fn note_broken_watch(self: &Arc<Self>, id: &GroupKind) {
+        if self.state.lock().watches_crds == Some(false) {
+            self.recheck(id);
+        }
+    }
+
     pub fn crd_revision(&self, id: &GroupKind) -> Option<String> {
         Some(self.state.lock().crds.of(id)??.revision.clone())
     }
@@ -225,12 +234,24 @@ impl Kinds {
 }
 
 async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, polls: bool, kinds: Weak<Kinds>) {
+    let mut misses = 0;
     for attempt in 1.. {
-        let answer = match &crd {
+        let mut answer = match &crd {
             Some(Some(crd)) if crd.established => read_crd(&api, &crd.name, &name).await,
             Some(_) => Ok(None),
             None => discover(&api, &name).await,
         };
+        let mut awaits_schema = false;
+        if let Ok(Some(kind)) = &mut answer
+            && polls
+            && published::is_custom(&kind.id.group)
+        {
+            kind.custom = true;
+            match published::schema(&api, kind).await {
+                Some(schema) => *kind = kind.clone().with_schema(&schema),
+                None => (awaits_schema, misses) = (misses + 1 < SCHEMA_ATTEMPTS, misses + 1),
+            }
+        }
         let Some(kinds) = kinds.upgrade() else { return };
         let is_final = answer.as_ref().is_ok_and(|kind| Serving::of(kind.as_ref()) == Serving::Served || !polls);
         let asked = answer.as_ref().err().map(Failure::retry_after).unwrap_or_default();
@@ -238,10 +259,11 @@ async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, po
             kinds.publish(&name, answer.map(|kind| kind.map(Arc::new)).map_err(Doubt::Failed).into());
         }
         drop(kinds);
-        if is_final {
+        if is_final && !awaits_schema {
             return;
         }
-        tokio::time::sleep(backoff(Duration::from_millis(200), POLL, attempt) + asked).await;
+        let failures = if awaits_schema { misses } else { attempt };
+        tokio::time::sleep(backoff(Duration::from_millis(200), POLL, failures) + asked).await;
     }
 }
 

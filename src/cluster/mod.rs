@@ -11,6 +11,7 @@ mod gate;
 mod kinds;
 mod labels;
 mod pages;
+mod published;
 mod readers;
 mod resumption;
 mod shared_reads;

@@ -3,7 +3,7 @@
 //! A watch that resumes at a version which the server has not reached yet gets no error. It only stays silent until
 //! the server gets there. So before a watch that broke resumes, the server is asked for its current version.
 
-use std::{ops::Range, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use kube::{
     Client,
@@ -18,8 +18,11 @@ use super::pages::Pages;
 /// The watcher asks the server to end each watch after 290 s. One that ends then did not break, and costs no read.
 const ON_TIME: Range<Duration> = Duration::from_secs(289)..Duration::from_secs(294);
 
+/// Called when a watch has broken, once the server answers again.
+pub type OnBreak = Arc<dyn Fn() + Send + Sync>;
+
 /// Wraps the client of one watcher.
-pub fn checked(client: Client) -> Client {
+pub fn checked(client: Client, on_break: OnBreak) -> Client {
     let (namespace, mut last_watch) = (client.default_namespace().to_owned(), None::<Instant>);
     let pages = Pages::default();
     let service = tower::service_fn(move |request: http::Request<Body>| {
@@ -27,8 +30,9 @@ pub fn checked(client: Client) -> Client {
         let previous = std::mem::replace(&mut last_watch, is_watch.then(Instant::now));
         let follows_a_break = is_watch && previous.is_some_and(|started| !ON_TIME.contains(&started.elapsed()));
         let (client, pages, uri) = (client.clone(), pages.clone(), request.uri().clone());
+        let on_break = on_break.clone();
         async move {
-            if follows_a_break && is_ahead_of_the_server(&client, &uri).await? {
+            if follows_a_break && is_ahead_of_the_server(&client, &uri, on_break).await? {
                 let gone = Status::failure("the server's history has gone back", "Expired").with_code(410);
                 return Err(kube::Error::Api(gone.boxed()));
             }
@@ -53,7 +57,7 @@ fn parameter<'a>(uri: &'a http::Uri, name: &str) -> Option<&'a str> {
     uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
-async fn is_ahead_of_the_server(client: &Client, watch: &http::Uri) -> kube::Result<bool> {
+async fn is_ahead_of_the_server(client: &Client, watch: &http::Uri, on_break: OnBreak) -> kube::Result<bool> {
     #[derive(Deserialize)]
     struct List {
         metadata: ListMeta,
@@ -66,6 +70,9 @@ async fn is_ahead_of_the_server(client: &Client, watch: &http::Uri) -> kube::Res
     let request = http::Request::get(uri).body(Body::empty()).map_err(kube::Error::HttpError)?;
     let (head, body) = unless_put_off(client.send(request).await?).await?.into_parts();
     let body = body.collect_bytes().await?;
+    if head.status.is_success() || head.status == 404 {
+        on_break();
+    }
     if !head.status.is_success() {
         let status = serde_json::from_slice::<Status>(&body).unwrap_or_default();
         return Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()));

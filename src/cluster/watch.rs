@@ -18,7 +18,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Api, Query, Scope, Stats, Waker,
+    Query, Scope, Stats, Waker,
     arrival::Arrival,
     backoff, errors,
     readers::Fields,
@@ -131,7 +131,7 @@ impl Drop for Shared {
 
 impl Watch {
     pub(super) fn start(
-        api: &Api,
+        client: kube::Client,
         kind: &Arc<Kind>,
         key: WatchKey,
         waker: Waker,
@@ -152,7 +152,7 @@ impl Watch {
             Scope::Parents(..) | Scope::Sieve => watcher::Config::default(),
         };
         let source = (kind.clone(), key.namespace.clone());
-        let objects = kube::Api::<Raw>::all_with(api.watch_client(), &source);
+        let objects = kube::Api::<Raw>::all_with(client, &source);
         let (what, sink) = (kind.resource(), shared.clone());
         let start = move || sink.clone().fill(objects.clone(), config.clone(), what.clone());
         let task = tokio::spawn(restarting(Task::Watch, shared.stats.clone(), start));

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Api, Key, Scope, Stats, Waker, Watch, WatchKey, api::Answer, arrival::Arrival, store::Before};
+use super::{Api, Key, Kinds, Scope, Stats, Waker, Watch, WatchKey, api::Answer, arrival::Arrival, store::Before};
 use crate::model::{Digest, GroupKind, Kind, ObjectRef};
 
 /// Each watch is a connection. Beyond this many by name, the objects of a kind share a sieve.
@@ -15,6 +15,7 @@ const MAX_NAMED: usize = 32;
 
 pub struct Watches {
     by_kind: Mutex<HashMap<GroupKind, HashMap<WatchKey, Weak<Watch>>>>,
+    kinds: Arc<Kinds>,
     waker: Waker,
     stats: Stats,
     /// Changes when any watch syncs or fails.
@@ -29,8 +30,8 @@ pub struct Ticket {
 }
 
 impl Watches {
-    pub fn new(waker: Waker, stats: Stats) -> Self {
-        Self { by_kind: Mutex::default(), waker, stats, health: tokio::sync::watch::Sender::new(()) }
+    pub fn new(kinds: Arc<Kinds>, waker: Waker, stats: Stats) -> Self {
+        Self { by_kind: Mutex::default(), kinds, waker, stats, health: tokio::sync::watch::Sender::new(()) }
     }
 
     fn key(api: &Api, kind: &Kind, namespace: Option<&str>, scope: Scope) -> WatchKey {
@@ -47,8 +48,9 @@ impl Watches {
         let watches = by_kind.entry(kind.id.clone()).or_default();
         watches.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             watches.retain(|_, watch| watch.strong_count() > 0);
+            let (kinds, id) = (self.kinds.clone(), kind.id.clone());
             let watch = Arc::new(Watch::start(
-                api,
+                api.watch_client_with(Arc::new(move || kinds.note_broken_watch(&id))),
                 kind,
                 key.clone(),
                 self.waker.clone(),

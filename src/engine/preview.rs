@@ -123,9 +123,14 @@ fn timed_out() -> Failure {
 }
 
 impl Preview {
-    pub fn new<'a>(connection: Connection, programs: impl Iterator<Item = &'a Arc<Program>>) -> Self {
+    pub fn new<'a>(
+        connection: Connection,
+        watch_namespaces: &[String],
+        programs: impl Iterator<Item = &'a Arc<Program>>,
+    ) -> Self {
         let (waker, wakes) = mpsc::unbounded_channel();
-        let shared = Arc::new(Shared::new(connection, Settings::default(), waker));
+        let settings = Settings { watch_namespaces: watch_namespaces.to_vec(), ..Settings::default() };
+        let shared = Arc::new(Shared::new(connection, settings, waker));
         let programs: Vec<_> = programs.collect();
         // A previous name that is not among them is taken to be removed along with this change.
         let previous = programs.iter().flat_map(|program| &program.previous_names).map(|old| (old.slug.clone(), false));
@@ -151,7 +156,17 @@ impl Preview {
         let Some(desired) = &program.parent.crd else { return Ok(None) };
         let (api, kind) = (self.shared.connection.api.dry(), builtin::of::<CustomResourceDefinition>());
         let object = Object::from(desired.clone()).reference();
-        let before = api.get(&kind, &object).await?;
+        let before = match api.get(&kind, &object).await {
+            // A run on Roles uses the CRD as it is.
+            Err(failure)
+                if failure.cause == Cause::Forbidden
+                    && !self.shared.settings.watch_namespaces.is_empty()
+                    && self.shared.kinds.resolve(&program.parent.kind).await?.is_some() =>
+            {
+                return Ok(None);
+            }
+            other => other?,
+        };
         let op = standalone::crd(&crd::for_now(desired, before.as_ref()), &program.slug, &kind, before.as_ref());
         let may_write = crd::may_write(&self.shared, program, before.as_ref()).await?;
         let Some(op) = op.filter(|_| may_write) else { return Ok(None) };

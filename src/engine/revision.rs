@@ -40,7 +40,7 @@ pub struct Revision {
 
 /// The namespaces in which a program's inputs and children are watched.
 pub fn namespaces(shared: &Shared, program: &Program) -> Vec<Option<String>> {
-    if program.service_account.is_some() && !program.parent.namespaces.is_empty() {
+    if program.names_its_namespaces() {
         let literal = program.children.iter().filter_map(|child| child.metadata("namespace")?.literal_text());
         return Shared::namespaces(program.parent.namespaces.iter().map(String::as_str).chain(literal));
     }

@@ -92,15 +92,12 @@ impl Shared {
         let gate = if settings.election.is_some() { Gate::closed() } else { Gate::default() };
         connection.api = connection.api.behind(gate.clone()).within(settings.reconcile_timeout);
         let stats = connection.stats.clone();
+        let kinds =
+            Kinds::start(connection.api.clone(), waker.clone(), stats.clone(), settings.watch_namespaces.is_empty());
         Self {
-            kinds: Kinds::start(
-                connection.api.clone(),
-                waker.clone(),
-                stats.clone(),
-                settings.watch_namespaces.is_empty(),
-            ),
             metrics: Metrics::new(&stats),
-            watches: Watches::new(waker, stats),
+            watches: Watches::new(kinds.clone(), waker, stats),
+            kinds,
             planners: Planners::new(),
             pulse: Pulse::new(settings.reconcile_timeout),
             gate,

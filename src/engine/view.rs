@@ -207,6 +207,13 @@ impl World for View<'_> {
         self.clearance.is_on_trial
     }
 
+    fn overlooks(&self, namespace: Option<&str>) -> bool {
+        let (watched, program) = (&self.shared.settings.watch_namespaces, &self.running.revision.program);
+        !watched.is_empty()
+            && !program.names_its_namespaces()
+            && namespace.is_none_or(|namespace| watched.iter().all(|one| one != namespace))
+    }
+
     fn parent(&self, reference: &ObjectRef) -> Seen<Object> {
         let watch = self.parent_watches().find(|watch| covers(watch, reference));
         watch.map_or(Seen::Absent, |watch| self.read_name(watch, reference))

@@ -95,9 +95,7 @@ impl Crd {
     pub fn kind(&self, name: &KindName) -> Option<Kind> {
         let version = self.version(name)?;
         let schema = version.schema.as_ref().map(|schema| &schema["openAPIV3Schema"]);
-        let mut frozen = vec![];
-        find_frozen(schema.unwrap_or(&Value::Null), &mut vec![], &mut frozen);
-        Some(Kind {
+        let kind = Kind {
             id: self.id(),
             version: version.name.clone(),
             versions: self.spec.versions.iter().map(|version| version.name.clone()).collect(),
@@ -107,10 +105,21 @@ impl Crd {
             crd_revision: self.revision(),
             custom: true,
             is_being_deleted: self.is_being_deleted(),
-            shape: Arc::new(schema.map_or(Shape::Any, |schema| Shape::from_schema(schema).with_object_metadata())),
-            nulls: schema.map_or(Nulls::Nowhere, Nulls::from_schema),
-            frozen,
-        })
+            shape: Arc::new(Shape::Any),
+            nulls: Nulls::Nowhere,
+            frozen: vec![],
+        };
+        Some(schema.into_iter().fold(kind, Kind::with_schema))
+    }
+}
+
+impl Kind {
+    /// With the facts that a CRD's schema gives.
+    pub fn with_schema(self, schema: &Value) -> Self {
+        let mut frozen = vec![];
+        find_frozen(schema, &mut vec![], &mut frozen);
+        let shape = Arc::new(Shape::from_schema(schema).with_object_metadata());
+        Self { shape, nulls: Nulls::from_schema(schema), frozen, ..self }
     }
 }
 

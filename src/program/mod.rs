@@ -232,6 +232,11 @@ impl Program {
             || self.allow_namespaces.iter().any(|glob| glob.matches(namespace))
     }
 
+    /// Whether its inputs and children are watched only where it says, so that its account needs only RoleBindings.
+    pub fn names_its_namespaces(&self) -> bool {
+        self.service_account.is_some() && !self.parent.namespaces.is_empty()
+    }
+
     /// The kinds of the children that the engine makes.
     pub fn owned_kinds(&self) -> BTreeSet<&KindName> {
         self.children.iter().filter(|child| child.ownership != Ownership::Patch).map(|child| &child.kind).collect()

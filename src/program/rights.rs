@@ -54,17 +54,30 @@ pub struct Needs {
     pub release: Rights,
     /// What the rules cannot cover, or only by a guess.
     pub notes: BTreeSet<String>,
+    /// What would be missing from a Role.
+    pub notes_on_roles: BTreeSet<String>,
 }
 
 impl Needs {
     pub fn add(&mut self, program: &Program, catalog: &Catalog) {
-        let notes = &mut self.notes;
+        let (notes, on_roles) = (&mut self.notes, &mut self.notes_on_roles);
+        if let Some(name) = program.parent.crd.as_ref().and_then(|crd| crd["metadata"]["name"].as_str()) {
+            on_roles.insert(format!(
+                "a Role cannot grant the CRD {name}, so someone else must apply what `evenkeel crd RULES` prints"
+            ));
+        }
         let mut facts = |name: &KindName| {
             let kind = catalog.find_or_guess(name);
             if catalog.find(name).is_none() {
                 notes.insert(format!(
                     "the resource name of {} is guessed as `{}`; add its CRD to be sure",
                     name.id, kind.plural
+                ));
+            }
+            if !kind.namespaced {
+                on_roles.insert(format!(
+                    "a Role cannot grant {}, which is cluster-scoped; add a ClusterRole",
+                    kind.resource()
                 ));
             }
             kind

@@ -22,6 +22,7 @@ mod leadership;
 mod limits;
 mod loops;
 mod many;
+mod narrow;
 mod never_stuck;
 mod own_sandbox;
 mod patches;

@@ -29,6 +29,9 @@ pub struct Args {
     /// Look only at the parents in this namespace
     #[arg(long, value_name = "NAMESPACE")]
     parents_in: Option<String>,
+    /// The namespaces that the engine watches, so that Roles are enough; repeatable [default: all]
+    #[arg(long = "watch-namespace", value_name = "NAMESPACE", value_delimiter = ',')]
+    watch_namespaces: Vec<String>,
     /// Markdown fits in a comment on a pull request
     #[arg(short, long, value_enum, default_value = "text")]
     output: Format,
@@ -58,7 +61,7 @@ pub async fn run(args: Args) -> Outcome {
     let (connection, probe) =
         if args.read_only { (connection.only_as_itself(), Probe::Prediction) } else { (connection, Probe::DryRun) };
     let mut survey = Survey {
-        preview: Preview::new(connection.clone(), rules.programs()),
+        preview: Preview::new(connection.clone(), &args.watch_namespaces, rules.programs()),
         probe,
         parents_in: args.parents_in,
         default_brake: args.default.brake,
@@ -67,7 +70,7 @@ pub async fn run(args: Args) -> Outcome {
     for program in rules.programs() {
         let home = home::find(&connection, args.target.namespace.is_some(), program).await?;
         if home.namespace() != survey.preview.connection().namespace() {
-            survey.preview = Preview::new(home, rules.programs());
+            survey.preview = Preview::new(home, &args.watch_namespaces, rules.programs());
         }
         survey.add(program).await?;
     }

@@ -42,7 +42,7 @@ impl Lister {
     pub fn following(connection: Connection) -> Self {
         let (waker, wakes) = mpsc::unbounded_channel();
         let kinds = Kinds::start(connection.api.clone(), waker.clone(), connection.stats.clone(), false);
-        let watches = Watches::new(waker, connection.stats.clone());
+        let watches = Watches::new(kinds.clone(), waker, connection.stats.clone());
         Self { connection, kinds, caches: Some(Caches { watches, wakes, is_outdated: false, open: HashMap::new() }) }
     }
 

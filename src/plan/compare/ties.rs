@@ -69,7 +69,9 @@ impl<'a, 'p> Census<'a, 'p> {
             let left = labelled.owned.iter().filter(is_left).map(|one| &one.reference);
             desire.named_objects().filter(|object| is_orphan(object) == Some(true)).chain(left).collect()
         };
-        wanted.kind.id.holds_objects() && self.outlasting.get_or_init(outlasting).first_in(&wanted.body).is_some()
+        wanted.kind.id.holds_objects()
+            && (self.outlasting.get_or_init(outlasting).first_in(&wanted.body).is_some()
+                || templates.observer.may_hide_children(&wanted.body))
     }
 
     /// Whether a revision on trial adopts the object, or has done so. It is an orphan until the rollout is complete, or a
@@ -152,7 +154,9 @@ pub(super) fn mark_shelters(templates: &Templates<'_, '_>, leftovers: &mut [Left
     }
     let outlasts = |one: &&Leftover| one.role != Role::None || is_controlled_by_another(templates, &one.owned);
     let outlasting: Contents = leftovers.iter().filter(outlasts).map(|one| &one.owned.reference).collect();
-    for one in leftovers.iter_mut().filter(|one| may_shelter(one) && outlasting.first_in(&one.owned.object).is_some()) {
+    let holds_any =
+        |holder: &Object| outlasting.first_in(holder).is_some() || templates.observer.may_hide_children(holder);
+    for one in leftovers.iter_mut().filter(|one| may_shelter(one) && holds_any(&one.owned.object)) {
         one.role = Role::Shelter;
     }
 }

@@ -10,6 +10,7 @@ use super::{
     world::{Query, World},
 };
 use crate::{
+    definition::Ownership,
     model::{
         Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, Tracker, builtin,
         names::{self, Slug},
@@ -21,7 +22,7 @@ use crate::{
         subject::Subject,
         write::Identity,
     },
-    program::{PreviousName, Program},
+    program::{Child, PreviousName, Program},
     template::{Fault, Origin},
 };
 
@@ -243,6 +244,15 @@ impl<'a> Observer<'a> {
 
     pub fn listed_input(&self, kind: &Arc<Kind>, query: &Query) -> Result<Arc<[Object]>, Fault> {
         let found = self.require(kind.resource(), self.answers.list(kind, query, self.world.list(kind, query)))?;
+        // A part is enough to make things from, but not to call anything unwanted. A deleted parent wants nothing.
+        let is_partial = kind.namespaced && query.namespace.is_none() && self.world.overlooks(None);
+        if is_partial && !self.subject.parent.is_terminating() {
+            let message = format!(
+                "an input lists {} in all namespaces, but only some namespaces are watched; name them in the input",
+                kind.resource()
+            );
+            self.doubt(Fault::Unreadable { message, is_forbidden: true });
+        }
         found.iter().for_each(|object| self.secrets.note(object));
         self.add_evidence(|evidence| evidence.add_list(kind, query, &found));
         self.notes.borrow_mut().listed_inputs.push((kind.clone(), query.clone()));
@@ -316,6 +326,17 @@ impl<'a> Observer<'a> {
         let account = self.subject.program.account();
         (account.is_some() && !self.ledger_says(&previous.slug, |record| record.admits(account)))
             .then(|| not_an_heir(previous))
+    }
+
+    /// Whether it is a Namespace that is not watched, though the definition may have left children in it.
+    pub fn may_hide_children(&self, object: &Object) -> bool {
+        let Subject { program, parent, .. } = self.subject;
+        let goes_elsewhere =
+            |child: &Child| child.ownership != Ownership::Patch && child.metadata("namespace").is_some();
+        self.world.overlooks(Some(object.name()))
+            && object.kind_name().id.is("", "Namespace")
+            && program.may_write_in(object.name(), parent.namespace())
+            && program.children.iter().any(goes_elsewhere)
     }
 
     pub fn siblings(&self) -> Vec<Arc<Program>> {

@@ -61,6 +61,12 @@ pub trait World {
         false
     }
 
+    /// Whether the engine's flags keep this namespace out of sight, or with `None` any at all. A limit that the
+    /// definition sets itself does not count, since that is part of what it means.
+    fn overlooks(&self, _namespace: Option<&str>) -> bool {
+        false
+    }
+
     fn parent(&self, reference: &ObjectRef) -> Seen<Object>;
 
     /// Whether the parent was seen with the finalizer of `--cascade=orphan`, which may be gone by now.

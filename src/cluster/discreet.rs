@@ -3,17 +3,33 @@
 //! The server, a CRD's rule, a policy or a webhook may quote any value, old or new, in any spelling. So only known
 //! parts of a message are kept, and nothing is searched for.
 
+use std::sync::LazyLock;
+
 use kube::core::{Status, response::StatusCause};
+use regex::Regex;
 
 use crate::model::{Cause, Detail, FieldError, Flaw, WORDS_LEFT_OUT};
 
 /// A message that holds one of these is the server's own up to that point.
 const VERDICTS: [&str; 3] = [" denied the request", " denied request", "failed calling webhook"];
-/// Pod Security looks only at the new object, and names only its containers, volumes and settings.
-const POD_SECURITY: [&str; 2] = ["violates PodSecurity ", "would violate PodSecurity "];
+/// How the server's own admission begins. It looks only at the new object, and repeats only names and amounts.
+const BUILT_IN: [&str; 9] = [
+    "violates PodSecurity ",
+    "error looking up service account ",
+    "exceeded quota: ",
+    "failed quota: ",
+    "no PriorityClass ",
+    "maximum ",
+    "minimum ",
+    "cannot set ",
+    "user ",
+];
+const FORMAT_ERROR: &str = "failed to convert new object";
 /// How an apply's type error begins. It names a field, and quotes a value only after one of `QUOTES`.
 const TYPE_ERROR: &str = "failed to create typed patch object";
 const QUOTES: [&str; 3] = [", got", " for key ", "&{"];
+/// A string as Go quotes it, such as the key of a list's item.
+static QUOTED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"(?s)"(?:[^"\\]|\\.)*""#).ok());
 
 /// `None` if the whole message is harmless.
 pub fn message(status: &Status, causes: &[StatusCause], cause: Cause, detail: &Detail) -> Option<String> {
@@ -26,12 +42,17 @@ pub fn message(status: &Status, causes: &[StatusCause], cause: Cause, detail: &D
         }
         _ if words.is_empty() => return None,
         _ if words.starts_with(TYPE_ERROR) => {
-            let end = QUOTES.iter().filter_map(|quote| words.find(quote)).min()?;
-            words[..end].split_whitespace().collect::<Vec<_>>().join(" ")
+            let blanked = QUOTED.as_ref().map_or(TYPE_ERROR.into(), |quoted| quoted.replace_all(words, "…"));
+            let end = QUOTES.iter().filter_map(|quote| blanked.find(quote)).min();
+            if end.is_none() && blanked == words {
+                return None;
+            }
+            blanked[..end.unwrap_or(blanked.len())].split_whitespace().collect::<Vec<_>>().join(" ")
         }
+        _ if words.starts_with(FORMAT_ERROR) => "a number, a quantity, a time or base64 is malformed".to_owned(),
         (Detail::MissingRight | Detail::QuotaFull | Detail::AlreadyExists | Detail::RetiredVersion, _) => return None,
-        (Detail::Denied, _) if verdict(words).is_none() && is_of_pod_security(admissions_words(words)) => return None,
         _ if let Some(verdict) = verdict(words) => verdict.to_owned(),
+        (_, Cause::Forbidden) if is_built_in(admissions_words(words)) => return None,
         (_, Cause::Invalid | Cause::Immutable | Cause::Forbidden | Cause::Uncertain) => {
             format!("the server answered {} {}", status.code, status.reason).trim_end().to_owned()
         }
@@ -46,8 +67,9 @@ pub fn warning(text: &str) -> Option<String> {
     let is_field =
         ["spec.", "metadata.", "data["].iter().any(|root| subject.starts_with(root)) && !subject.contains(' ');
     match subject {
-        _ if is_of_pod_security(text) => None,
-        _ if is_field || subject.starts_with("Validation failed for ValidatingAdmissionPolicy ") => {
+        _ if text.starts_with("would violate PodSecurity ") => None,
+        _ if is_field => Some(format!("{} {WORDS_LEFT_OUT}", without_keys(subject))),
+        _ if subject.starts_with("Validation failed for ValidatingAdmissionPolicy ") => {
             Some(format!("{subject} {WORDS_LEFT_OUT}"))
         }
         _ => Some(format!("a warning {WORDS_LEFT_OUT}")),
@@ -58,8 +80,17 @@ fn admissions_words(refusal: &str) -> &str {
     refusal.split_once(" is forbidden: ").map_or("", |(_, why)| why)
 }
 
-fn is_of_pod_security(words: &str) -> bool {
-    POD_SECURITY.iter().any(|opening| words.starts_with(opening))
+fn is_built_in(words: &str) -> bool {
+    BUILT_IN.iter().any(|opening| words.starts_with(opening))
+}
+
+/// The path of a field as far as the first key of a map, which may hold anything.
+fn without_keys(field: &str) -> String {
+    let is_index = |rest: &str| rest.split_once(']').is_some_and(|(index, _)| index.parse::<u16>().is_ok());
+    match field.match_indices('[').find(|(at, _)| !is_index(&field[at + 1..])) {
+        Some((at, _)) => format!("{}[…]", &field[..at]),
+        None => field.to_owned(),
+    }
 }
 
 /// Who refused. Before that stand only the names of the object and of the webhook or policy.
@@ -86,13 +117,14 @@ fn describe(cause: &StatusCause, field: &FieldError) -> String {
         (_, "FieldValueTypeInvalid") => "wrong type",
         _ => "invalid value",
     };
-    if field.keys.is_empty() { flaw.to_owned() } else { format!("{}: {flaw}", cause.field) }
+    if field.keys.is_empty() { flaw.to_owned() } else { format!("{}: {flaw}", without_keys(&cause.field)) }
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
+    use super::TYPE_ERROR;
     use crate::{cluster::errors::of_response, model::WORDS_LEFT_OUT};
 
     #[test]
@@ -124,7 +156,24 @@ mod tests {
                 r#"admission webhook "w" denied the request"#,
             ),
             (500, &format!("{typed}, got &{{LEAK, got}}"), json!([]), typed),
-            (500, "failed to convert new object: LEAK", json!([]), "the server answered 500"),
+            (
+                500,
+                "failed to convert new object: LEAK",
+                json!([]),
+                "a number, a quantity, a time or base64 is malformed",
+            ),
+            (
+                500,
+                &format!(r#"{TYPE_ERROR}: .a[k="\"LEAK, got"].b: expected string, got LEAK"#),
+                json!([]),
+                &format!("{TYPE_ERROR}: .a[k=…].b: expected string"),
+            ),
+            (
+                422,
+                "LEAK",
+                json!([{"reason": "FieldValueInvalid", "field": "a[0].b[LEAK]", "message": "LEAK"}]),
+                "a[0].b[…]: invalid value",
+            ),
             (400, "LEAK denied the request", json!([]), "the server answered 400"),
             (403, r#"pods "a" is forbidden: LEAK violates PodSecurity"#, json!([]), "the server answered 403"),
         ] {

@@ -26,6 +26,11 @@ impl GroupKind {
         self.is("", "Secret")
     }
 
+    /// Whether its `Ready` is the kubelet's, which Services and the scheduler go by.
+    pub fn has_kubelets_ready(&self) -> bool {
+        self.is("", "Pod") || self.is("", "Node")
+    }
+
     /// Whether deleting an object of this kind deletes other objects, which have no reference to it.
     pub fn holds_objects(&self) -> bool {
         self.is("", "Namespace") || self.is("apiextensions.k8s.io", "CustomResourceDefinition")

@@ -18,6 +18,13 @@ const MASK: &str = "***";
 const MAX_MESSAGE_BYTES: usize = 1000;
 /// A shorter value is hidden only as a whole word: masking every `a` would spell it out.
 const SHORT: usize = 4;
+/// The annotations in which tools keep the whole object as they applied it, with a Secret's values.
+pub const LAST_APPLIED: [&str; 4] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+    "banzaicloud.com/last-applied",
+];
 
 /// The Secrets that one plan has read or rendered, by address, since it may read one many times.
 #[derive(Default)]
@@ -135,9 +142,8 @@ pub fn mask_secret(object: &mut Value, other: &Value, side: &str) {
             *value = if differs { format!("{MASK} ({side})") } else { MASK.to_owned() }.into();
         }
     }
-    if let Some(copy) = object.pointer_mut("/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration") {
-        *copy = MASK.into();
-    }
+    let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().flatten();
+    annotations.filter(|(key, _)| LAST_APPLIED.contains(&key.as_str())).for_each(|(_, copy)| *copy = MASK.into());
 }
 
 #[cfg(test)]
@@ -155,6 +161,14 @@ mod tests {
         }
         secrets.mask([&mut text].into_iter());
         text
+    }
+
+    #[test]
+    fn a_tools_copy_of_a_secret_is_hidden_too() {
+        let annotations = json!({"kapp.k14s.io/original": "hunter2", "note": "shown"});
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"annotations": annotations}});
+        mask_secret(&mut secret, &Value::Null, "before");
+        assert_eq!(secret["metadata"]["annotations"], json!({"kapp.k14s.io/original": "***", "note": "shown"}));
     }
 
     #[test]

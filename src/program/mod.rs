@@ -67,6 +67,8 @@ pub struct Program {
     pub brake: Option<Brake>,
     /// Whether writing status can change what the templates give.
     pub reads_own_status: bool,
+    /// Whether some template reads all the labels of an object, rather than single ones.
+    pub reads_whole_labels: bool,
     pub secrecy: Secrecy,
 }
 

@@ -17,7 +17,7 @@ fn copy(id: &str, api_version: &str, kind: &str, keys: &str) -> [String; 2] {
 
 fn definition(copies: &[[String; 2]]) -> String {
     let list = |side: usize| copies.iter().map(|copy| copy[side].as_str()).collect::<Vec<_>>().join(", ");
-    format!("inputs: [{}]\nchildren: [{}]", list(0), list(1))
+    format!("vars: {{unrelated: {{ports: [1], selector: a}}}}\ninputs: [{}]\nchildren: [{}]", list(0), list(1))
 }
 
 #[tokio::test]
@@ -81,4 +81,27 @@ async fn a_copy_that_already_has_its_sources_volume_is_not_replaced() {
     assert_eq!(claim["spec"]["volumeName"], "taken");
     let _engine = world.restart_quietly(engine, 1).await;
     world.assert_kept(&uids).await;
+}
+
+#[tokio::test]
+async fn a_copy_keeps_the_labels_that_are_immutable_or_that_a_selector_may_need() {
+    let world = World::with("
+        children:
+          - {id: job, object: {$merge: parent.spec.job, apiVersion: batch/v1, kind: Job, metadata: {namespace: $ID}}}
+          - {id: selected, object: {apiVersion: v1, kind: ConfigMap, metadata: {$merge: parent.metadata}}}
+          - {id: service, object: {apiVersion: v1, kind: Service, metadata: {name: a}, spec: {selector: '${{ parent.metadata.labels }}'}}}").await;
+    let source = "{apiVersion: batch/v1, kind: Job, metadata: {name: same, namespace: other, uid: u}, spec: {selector: {}, \
+        template: {metadata: {labels: {job-name: same, controller-uid: u}}}}}";
+    world.write(
+        ".parent",
+        &format!(
+            "{{apiVersion: tests.io/v1, kind: Thing, metadata: {{name: a, namespace: $ID, uid: p, \
+         labels: {{app.kubernetes.io/managed-by: Helm}}}}, spec: {{job: {source}}}}}"
+        ),
+    );
+    let output =
+        run(&["render", world.rules(), "-f", &format!("{}/.parent", world.rules()), "-o", "json"]).await.exits(0);
+    let items = serde_json::from_str::<Value>(&output.stdout).unwrap()["items"].take();
+    assert_eq!(items[0]["spec"], json!({"template": {"metadata": {"labels": {"job-name": "same"}}}}));
+    assert_eq!(items[1]["metadata"]["labels"]["app.kubernetes.io/managed-by"], "Helm");
 }

@@ -74,4 +74,8 @@ async fn the_default_status_leaves_what_kubernetes_writes_and_takes_back_none_of
     let later = world.get("Pod/later").await;
     assert_eq!((condition(&later, "Ready"), &later["status"]["observedGeneration"]), (&Value::Null, &Value::Null));
     assert!(has_condition(&world.get("Pod/earlier").await, "Ready"));
+
+    std::fs::remove_file(world.directory.path().join("rules.yaml")).unwrap();
+    let released = world.wait("Pod/earlier", |pod| has_condition(pod, "Reconciled=Unknown/Released")).await;
+    assert!(has_condition(&released, "Ready"));
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     model::{FieldPath, Kind, Object, ObjectRef, names},
+    plan::secrets::LAST_APPLIED,
     program::{Child, Program},
     template::{Fault, JsonPath, Scope, Template},
 };
@@ -23,15 +24,13 @@ pub const SERVER_METADATA: [&str; 8] = [
 ];
 
 /// Annotations that a tool or a controller keeps about one object. They are false on any other, however they got
-/// there. kubectl's even holds the source's data.
-const RECORDS: [&str; 12] = [
-    "kubectl.kubernetes.io/last-applied-configuration",
+/// there.
+const RECORDS: [&str; 10] = [
     "meta.helm.sh/release-name",
     "meta.helm.sh/release-namespace",
     "argocd.argoproj.io/tracking-id",
     "config.k8s.io/owning-inventory",
     "kapp.k14s.io/identity",
-    "kapp.k14s.io/original",
     "kapp.k14s.io/original-diff-md5",
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
@@ -86,14 +85,16 @@ impl<'a> Rendered<'a, '_> {
     /// since it could only lose it by being replaced.
     pub fn strip(&mut self, kind: &Kind) -> Result<Option<&'static JsonPath>, Fault> {
         self.drop_each(&["metadata", "annotations"], &RECORDS)?;
+        self.drop_each(&["metadata", "annotations"], &LAST_APPLIED)?;
         let mut place = None;
         if SERVER_METADATA.iter().any(|key| self.body["metadata"].get(key).is_some()) {
             // Nobody would take such a finalizer off the child, and such an owner would keep it after its parent.
             self.drop_each(&["metadata"], &["finalizers", "ownerReferences", "generateName"])?;
             self.drop_each(&["metadata", "annotations"], &BINDING)?;
-            self.drop_each(&["metadata", "labels"], &[&MEMBERSHIPS[..], &JOB_LABELS].concat())?;
-            if self.body["metadata"]["labels"][MANAGED_BY] == "Helm" {
-                self.drop_each(&["metadata", "labels"], &[MANAGED_BY])?;
+            // Labels that are read as a whole may become a selector, which must go on matching.
+            if !self.program.reads_whole_labels {
+                let of_helm = (self.body["metadata"]["labels"][MANAGED_BY] == "Helm").then_some(MANAGED_BY);
+                self.drop_each(&["metadata", "labels"], &[&MEMBERSHIPS, &JOB_LABELS[..], of_helm.as_slice()].concat())?;
             }
             place = self.drop_assigned(kind)?;
         }
@@ -113,35 +114,53 @@ impl<'a> Rendered<'a, '_> {
             return Ok(None);
         }
         let Some(source) = self.source()? else { return Ok(None) };
-        let is_inherited = |body: &Value, key: &str| body["spec"][key] == source["spec"][key];
         if self.body["status"] == source["status"] {
             self.drop_each(&[], &["status"])?;
         }
         if is_service {
-            if is_inherited(self.body, "clusterIP") && self.body["spec"]["clusterIP"] != "None" {
-                self.drop_each(&["spec"], &["clusterIP"])?;
-            }
-            // The server derives it from `clusterIP`, and refuses one that disagrees.
-            if is_inherited(self.body, "clusterIPs")
-                && self.body["spec"]["clusterIP"] != source["spec"]["clusterIPs"][0]
-            {
-                self.drop_each(&["spec"], &["clusterIPs"])?;
-            }
-            if is_inherited(self.body, "healthCheckNodePort") {
-                self.drop_each(&["spec"], &["healthCheckNodePort"])?;
-            }
-            if is_inherited(self.body, "ports") && !self.is_written(&["spec", "ports"])? {
-                let ports = self.body.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
-                ports.filter_map(Value::as_object_mut).for_each(|port| _ = port.remove("nodePort"));
-            }
+            self.drop_addresses(&source)?;
         }
         if is_job && self.body["spec"]["manualSelector"] != true {
-            self.drop_each(&["spec"], &["selector"])?;
-            self.drop_each(&["spec", "template", "metadata", "labels"], &JOB_LABELS)?;
+            self.drop_inherited(&source, &["spec", "selector"])?;
+            // The server refuses these unless they name the Job itself. One that it accepts is immutable.
+            for key in JOB_LABELS {
+                if self.body["spec"]["template"]["metadata"]["labels"][key] != *self.object.name {
+                    self.drop_inherited(&source, &["spec", "template", "metadata", "labels", key])?;
+                }
+            }
         }
-        let Some((_, key, path)) = place.filter(|(_, key, _)| is_inherited(self.body, key)) else { return Ok(None) };
+        let place = place.filter(|(_, key, _)| self.body["spec"][key] == source["spec"][key]);
+        let Some((_, key, path)) = place else { return Ok(None) };
         self.drop_each(&["spec"], &[key])?;
         Ok(self.body["spec"].get(key).is_none().then_some(path))
+    }
+
+    fn drop_addresses(&mut self, source: &Value) -> Result<(), Fault> {
+        if self.body["spec"]["clusterIP"] != "None" {
+            self.drop_inherited(source, &["spec", "clusterIP"])?;
+        }
+        // The server derives the list from `clusterIP`, and refuses one that disagrees.
+        if self.body["spec"]["clusterIP"] != source["spec"]["clusterIPs"][0] {
+            self.drop_inherited(source, &["spec", "clusterIPs"])?;
+        }
+        if self.is_inherited(source, &["spec", "ports"])? {
+            let ports = self.body.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
+            ports.filter_map(Value::as_object_mut).for_each(|port| _ = port.remove("nodePort"));
+        }
+        self.drop_inherited(source, &["spec", "healthCheckNodePort"])
+    }
+
+    /// For what no two objects may share, so that no var can mean to repeat it.
+    fn is_inherited(&self, source: &Value, keys: &[&str]) -> Result<bool, Fault> {
+        let path = FieldPath::keys(keys);
+        Ok(path.get(self.body) == path.get(source) && !writes(&self.child.object, keys, Some(self.scope))?)
+    }
+
+    fn drop_inherited(&mut self, source: &Value, keys: &[&str]) -> Result<(), Fault> {
+        if self.is_inherited(source, keys)? {
+            FieldPath::keys(keys).remove(self.body);
+        }
+        Ok(())
     }
 
     /// The stored object that the entry merges at its top. What a child reads from itself is its own.

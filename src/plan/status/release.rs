@@ -39,6 +39,7 @@ pub fn farewell(parent: &Object, slug: &Slug, writes: impl Fn(&str) -> bool, now
     let mut list = before.to_vec();
     for condition in before {
         match condition["type"].as_str() {
+            Some("Ready") if parent.reference().kind.has_kubelets_ready() => {}
             Some(name @ ("Ready" | "Reconciled")) if condition["status"] != "Unknown" && is_ours(condition, name) => {
                 let generation = condition.get("observedGeneration").and(parent.generation());
                 conditions::set(&mut list, name, &released, generation, now);

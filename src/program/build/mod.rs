@@ -21,7 +21,7 @@ use crate::program::{
 use crate::{
     definition::{self as written, Expression, Finding, Level, Place},
     model::{Digest, FieldPath, Kind, KindName, ShortDigest, builtin, names},
-    template::{Compiler, Expr, Group, Template, Uses},
+    template::{Compiler, Expr, Group, Read, Template, Uses},
 };
 
 /// Of inputs, of vars and of child entries. Ordering them takes more than linear time.
@@ -167,6 +167,7 @@ impl Builder {
             rollout: spec.rollout.as_ref().map(|rollout| self.rollout(rollout, &at.join("rollout"))),
             brake: spec.brake.as_ref().map(|brake| self.brake(brake, &at.join("brake"))),
             reads_own_status: false,
+            reads_whole_labels: false,
             secrecy: Secrecy::default(),
         };
         if let Some(schema) = spec.parent.crd.as_ref().and_then(|crd| crd.spec.clone()) {
@@ -198,6 +199,9 @@ impl Builder {
         program.children.sort_by_cached_key(|child| order.iter().position(|position| *position == child.position));
         self.compiler.findings.extend(analysis.findings);
 
+        let ends_in_labels =
+            |read: &Read| read.steps.len().checked_sub(1).and_then(|last| read.key(last)) == Some("labels");
+        program.reads_whole_labels = self.sites.iter().flat_map(|site| &site.uses.reads).any(ends_in_labels);
         let mut reads = self.sites.iter().flat_map(|site| &site.uses.reads).filter(|read| read.root == "parent");
         program.reads_own_status = reads.any(|read| {
             matches!(

@@ -11,8 +11,8 @@ use crate::{
 /// Rollouts, Services and the scheduler go by these, so they are not the engine's unless a definition asks for them.
 fn written_by_kubernetes(kind: &Kind) -> Vec<Builtin> {
     let has_generation = kind.shape.field("status").is_some_and(|status| status.field("observedGeneration").is_some());
-    let has_ready = kind.id.is("", "Pod") || kind.id.is("", "Node");
-    let parts = [(Builtin::ObservedGeneration, has_generation && !kind.custom), (Builtin::Ready, has_ready)];
+    let parts =
+        [(Builtin::ObservedGeneration, has_generation && !kind.custom), (Builtin::Ready, kind.id.has_kubelets_ready())];
     parts.into_iter().filter_map(|(part, is_written)| is_written.then_some(part)).collect()
 }
 

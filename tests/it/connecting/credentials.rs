@@ -217,7 +217,11 @@ async fn oidc_tokens_are_refreshed_once_and_in_turn_with_kubectl() {
     // kubectl sends no credentials without TLS. It uses up the stored token, and stores the next.
     fs::write(&path, after.replace(&id_tokens[0], &expired).replace(&world.proxy.url, &world.sandbox.url())).unwrap();
     let mut kubectl = std::process::Command::new(evenkeel::sandbox::locate("kubectl").unwrap());
-    kubectl.args(["get", "--raw=/api", "--kubeconfig"]).arg(&path);
+    kubectl
+        .env_clear()
+        .env("HOME", world.directory.path().join(".home"))
+        .args(["get", "--raw=/api", "--kubeconfig"])
+        .arg(&path);
     execute(kubectl).await.exits(0);
     assert_eq!(*issued.lock(), 2);
     fs::write(&path, fs::read_to_string(&path).unwrap().replace(&id_tokens[1], &expired)).unwrap();

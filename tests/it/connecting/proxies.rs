@@ -41,7 +41,11 @@ async fn a_proxy_is_used_when_and_as_kubectl_uses_it() {
             (cluster["proxy-url"], cluster["tls-server-name"]) = (fill(proxy_url).into(), "127.0.0.1".into());
         });
         let mut kubectl = std::process::Command::new(evenkeel::sandbox::locate("kubectl").unwrap());
-        kubectl.env_clear().args(["get", "--raw=/api", "--kubeconfig"]).arg(&path);
+        kubectl
+            .env_clear()
+            .env("HOME", world.directory.path().join(".home"))
+            .args(["get", "--raw=/api", "--kubeconfig"])
+            .arg(&path);
         for mut command in [kubectl, status(&world, &path)] {
             command.envs(fill(variables).split(';').filter_map(|pair| pair.split_once('=')));
             let what = format!("{command:?} for {host} with `{proxy_url}`");

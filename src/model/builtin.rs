@@ -81,6 +81,7 @@ pub fn find(name: &KindName) -> Option<Arc<Kind>> {
             status_subresource: shape.field("status").is_some(),
             crd_revision: String::new(),
             custom: false,
+            is_generated: false,
             is_being_deleted: false,
             shape: Arc::new(shape),
             nulls: Nulls::Nowhere,

@@ -4,7 +4,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{GroupKind, Kind, KindName, Nulls, Serving, Shape, items};
+use super::{GroupKind, Kind, KindName, Nulls, Serving, Shape, items, names};
 
 /// The parts of a CustomResourceDefinition that the engine reads. `Schema` is `IgnoredAny` where only the names
 /// matter, since schemas can run to megabytes.
@@ -95,6 +95,7 @@ impl Crd {
     pub fn kind(&self, name: &KindName) -> Option<Kind> {
         let version = self.version(name)?;
         let schema = version.schema.as_ref().map(|schema| &schema["openAPIV3Schema"]);
+        let has_label = |key| self.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(key));
         let kind = Kind {
             id: self.id(),
             version: version.name.clone(),
@@ -104,6 +105,7 @@ impl Crd {
             status_subresource: version.subresources.as_ref().is_some_and(|offered| offered.status.is_some()),
             crd_revision: self.revision(),
             custom: true,
+            is_generated: has_label(names::DEFINITION_LABEL) && !has_label(names::PARENT_LABEL),
             is_being_deleted: self.is_being_deleted(),
             shape: Arc::new(Shape::Any),
             nulls: Nulls::Nowhere,

@@ -15,6 +15,8 @@ pub struct Kind {
     /// The uid and generation of the kind's CRD, empty for none. A new schema can change what stored objects read as.
     pub crd_revision: String,
     pub custom: bool,
+    /// Its CRD was made from some definition's `parent.crd`.
+    pub is_generated: bool,
     /// Its CRD is being deleted, so the server is deleting its objects one by one.
     pub is_being_deleted: bool,
     pub shape: Arc<Shape>,
@@ -52,6 +54,7 @@ impl Kind {
             status_subresource: true,
             crd_revision: String::new(),
             custom: true,
+            is_generated: false,
             is_being_deleted: false,
             shape: Arc::new(Shape::Any),
             // Without its schema, any field may be one that refuses a null.

@@ -1,6 +1,7 @@
 //! The same quiet rules for what the engine writes outside any parent: CRDs, and the status of a `Reconciler`.
 
 use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -15,7 +16,7 @@ use super::{
     stored::hash::Hash,
     write::Op,
 };
-use crate::model::{FieldPath, Kind, Object, items, names};
+use crate::model::{FieldPath, Kind, Object, builtin, items, names};
 
 /// The field of a `Reconciler`'s status that holds its last good spec.
 pub const LAST_GOOD: &str = "lastGoodSpec";
@@ -23,7 +24,7 @@ pub const LAST_GOOD: &str = "lastGoodSpec";
 /// The definition that made this CRD, or the one of which it is a backup.
 pub fn crd_maker(live: &Object) -> Option<names::Slug> {
     let slug = names::Slug::new(live.label(names::DEFINITION_LABEL)?);
-    (has_labelled(live, &slug) || is_restored(live)).then_some(slug)
+    (has_labelled(live, &slug) || is_restored(live, &slug)).then_some(slug)
 }
 
 fn has_labelled(crd: &Object, slug: &names::Slug) -> bool {
@@ -32,7 +33,7 @@ fn has_labelled(crd: &Object, slug: &names::Slug) -> bool {
 
 /// A restore keeps our label and our hash, and may lose who wrote them. So does a copy in someone's chart or
 /// repository, but there a tool goes on applying it, and we would fight that tool.
-fn is_restored(crd: &Object) -> bool {
+fn is_restored(crd: &Object, slug: &names::Slug) -> bool {
     let keeps_applying = |entry: &Value| match fields::manager(entry) {
         _ if entry["fieldsV1"]["f:spec"]["f:versions"].is_null() => false,
         "helm" | "argocd-controller" => true,
@@ -41,7 +42,22 @@ fn is_restored(crd: &Object) -> bool {
     let is_anothers = [names::OWNER, "meta.helm.sh/release-name"].iter().any(|key| crd.annotation(key).is_some())
         || !items(&crd["metadata"]["ownerReferences"]).is_empty()
         || fields::entries(crd).iter().any(keeps_applying);
-    crd.annotation(names::HASH).is_some() && !is_anothers
+    // kubectl serves for both, so there only the content tells a backup from a file that someone maintains.
+    let is_kubectls = |entry: &Value| matches!(fields::manager(entry), "kubectl" | "kubectl-client-side-apply");
+    let is_maintained = |hash| fields::entries(crd).iter().any(is_kubectls) && !is_as_generated(crd, slug, hash);
+    crd.annotation(names::HASH).is_some_and(|hash| !is_anothers && !is_maintained(hash))
+}
+
+/// Whether the CRD, without what the server adds, still has this hash.
+fn is_as_generated(crd: &Object, slug: &names::Slug, hash: &str) -> bool {
+    let metadata = json!({"name": crd.name(), "labels": {names::DEFINITION_LABEL: slug.as_str()}});
+    let mut body =
+        json!({"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": metadata, "spec": crd["spec"]});
+    FieldPath::keys(&["spec", "names", "listKind"]).remove(&mut body);
+    if body["spec"]["conversion"]["strategy"] == "None" {
+        FieldPath::keys(&["spec", "conversion"]).remove(&mut body);
+    }
+    Hash::of(&body, &builtin::of::<CustomResourceDefinition>()).matches(hash)
 }
 
 /// The next write for the CRD of `parent.crd`, if it needs one.

@@ -13,7 +13,7 @@ use super::{
         renamed::{self, Managers},
         targets,
     },
-    desire::Templates,
+    desire::{Templates, unobserved},
     fields,
     problem::{Problem, Reason},
     status,
@@ -36,8 +36,9 @@ use crate::{
 pub fn takes_over(program: &Program, object: &Object, now: jiff::Timestamp) -> bool {
     let is_excluded = |when: &template::Expr| {
         let run = Run::new(now);
-        when.test(&Scope::new(&NoMembers, &run).with("parent", template::from_object(&program.parent.as_read(object))))
-            == Ok(false)
+        let shown = program.parent.crd.as_ref().and_then(|_| unobserved::without_generation(object));
+        let parent = template::from_object(shown.as_ref().unwrap_or(object));
+        when.test(&Scope::new(&NoMembers, &run).with("parent", parent)) == Ok(false)
     };
     program.parent.kind.id == object.kind_name().id
         && program.selects(object)

@@ -34,10 +34,7 @@ pub use unbraked::lack_of_brake;
 
 use crate::{
     definition::{Builtin, OnDelete, OnImmutable, Ownership, ServiceAccount},
-    model::{
-        Digest, FieldPath, KindName, Object, Selector, ShortDigest,
-        names::{NOT_OBSERVED, Slug},
-    },
+    model::{Digest, KindName, Object, Selector, ShortDigest, names::Slug},
     template::{Expr, JsonPath, Template},
 };
 
@@ -267,20 +264,6 @@ impl Program {
     /// Whether every parent needs a finalizer, whatever its children turn out to be.
     pub fn orders_deletion(&self) -> bool {
         self.children.iter().any(|child| child.before_delete || !child.depends_on.is_empty())
-    }
-}
-
-impl Parent {
-    /// The object as `parent` shows it. The generation that our CRD fills in is for other tools: a template that asks
-    /// whether there is a status yet must not be told yes.
-    pub fn as_read(&self, object: &Object) -> Object {
-        if self.crd.is_none() || object["status"]["observedGeneration"] != NOT_OBSERVED {
-            return object.clone();
-        }
-        let mut shown = Value::clone(object);
-        let is_all = shown["status"].as_object().is_some_and(|status| status.len() == 1);
-        FieldPath::keys(if is_all { &["status"] } else { &["status", "observedGeneration"] }).remove(&mut shown);
-        shown.into()
     }
 }
 

@@ -45,9 +45,10 @@ impl Round<'_> {
         let name = match (scope.names.exposure(), self.item.kind()) {
             (Exposure::Anywhere, _) => None,
             (Exposure::BesideParent, _) if !is_from_parent() => None,
-            (_, ValueKind::Map) => field(self.item, "name")
+            (exposure, ValueKind::Map) => field(self.item, "name")
                 .or_else(|| field(&field(self.item, "metadata")?, "name"))
-                .or_else(|| field(self.item, "key")),
+                // Beside a Secret, a `key` is as likely a credential as the key of a map.
+                .or_else(|| field(self.item, "key").filter(|_| matches!(exposure, Exposure::Nowhere))),
             // A bare value of the parent's may be on its way into a Secret.
             (Exposure::BesideParent, _) => None,
             (_, ValueKind::Seq) => self.item.get_item_by_index(0).ok(),

@@ -94,6 +94,8 @@ async fn a_dropped_service_account_or_family_policy_goes() {
         ("{serviceAccount: two}", json!("two")),
         ("{serviceAccount: two, hostname: b}", json!("two")),
         ("{}", Value::Null),
+        ("{serviceAccountName: default}", json!("default")),
+        ("{}", json!("default")),
     ] {
         world.thing("a", &format!("{{pod: {pod}, service: {{}}}}")).await;
         world.is("Thing/a", "Ready").await;

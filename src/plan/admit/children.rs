@@ -162,6 +162,7 @@ fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change
     }
     let could_recreate = compared.child.on_immutable == OnImmutable::Fail
         && compared.child.ownership == Ownership::Full
+        && change.unreachable.as_ref().is_none_or(|unreachable| unreachable.is_whole_edit)
         && write.aim.rivals.as_ref().is_none_or(Vec::is_empty);
     let mut step = match &change.unreachable {
         Some(Unreachable { path, why, .. }) => {

@@ -5,7 +5,6 @@ use crate::{
     model::{Kind, Object, ObjectRef, kstatus::State, readiness},
     plan::desire::{Item, Templates},
     program::Child,
-    template,
 };
 
 /// With the cause that the child itself gives.
@@ -22,8 +21,7 @@ pub fn judge(
     let cause = || (!is_parent).then(|| Some(readiness::complaint(kind, live)?.text(is_near_secret))).flatten();
     let ready = || (Readiness::Ready(String::new()), None);
     if let Some(ready_when) = &child.ready_when {
-        let readiness = match ready_when.test(&item.scope(&templates.scope()).with("self", template::from_object(live)))
-        {
+        let readiness = match ready_when.test(&item.scope(&templates.scope()).with("self", templates.show(live))) {
             Ok(true) => return ready(),
             Ok(false) => Readiness::NotReady("`readyWhen` is false".into()),
             Err(fault) if fault.is_missing() => Readiness::NotReady(format!("`readyWhen`: {fault}")),

@@ -87,6 +87,8 @@ impl Update<'_> {
         let [name, alias] = ["serviceAccountName", "serviceAccount"].map(|key| pod.join(key));
         let is_theirs = || Owners::of_apply(self.live, self.manager).follow(self.live, &name).0.is_shared();
         match (name.get(self.body), alias.get(self.body)) {
+            // Clearing it would change nothing, but would count as a change of a Pod or a Job.
+            (None, None) if name.get(self.live).is_none_or(|account| account == "default") => vec![],
             (None, None) if self.drops(&name) || self.drops(&alias) && !is_theirs() => {
                 vec![(name, "".into()), (alias, "".into())]
             }

@@ -1,7 +1,4 @@
-use crate::{
-    model::{Object, Tracker},
-    template::{self, Dynamic},
-};
+use crate::{model::Object, template::Dynamic};
 
 /// The objects behind `inputs.<id>` or `children.<id>`. Unlike a template's value, it is cheap to compare.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,11 +10,11 @@ pub enum Found {
 }
 
 impl Found {
-    pub fn to_dynamic(&self, tracker: &dyn Fn(&Object) -> Option<Tracker>) -> Dynamic {
+    pub fn to_dynamic(&self, show: &dyn Fn(&Object) -> Dynamic) -> Dynamic {
         match self {
-            Self::One(object) => template::tracked(template::from_object(object), tracker(object)),
+            Self::One(object) => show(object),
             Self::Nothing => Dynamic::from(()),
-            Self::Many(parts) => parts.iter().map(|part| part.to_dynamic(tracker)).collect(),
+            Self::Many(parts) => parts.iter().map(|part| part.to_dynamic(show)).collect(),
         }
     }
 }

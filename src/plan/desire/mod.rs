@@ -8,6 +8,7 @@ mod intent;
 pub mod preconditions;
 pub mod render;
 mod templates;
+pub(super) mod unobserved;
 
 pub use entries::{Renders, render_entries};
 pub use intent::{Desire, Entry, Intent, Intents, Item, Unwanted, Wanted};

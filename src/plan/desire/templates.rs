@@ -10,11 +10,11 @@ use super::{
     found::Found,
     inputs,
     intent::{Desire, Entry, Intent, Intents},
-    render,
+    render, unobserved,
 };
 use crate::{
     definition::Ownership,
-    model::{GroupKind, Object, ObjectRef},
+    model::{GroupKind, Object, ObjectRef, Tracker},
     plan::{
         carried::InHand,
         observe::{Children, Holder, Observer},
@@ -49,12 +49,17 @@ impl<'a, 'p> Templates<'a, 'p> {
         run: &'a Arc<Run>,
         in_hand: &'a BTreeMap<ObjectRef, InHand>,
     ) -> Self {
-        let parent = template::from_object(&observer.subject.program.parent.as_read(&observer.subject.parent));
+        let parent = show(observer, &observer.subject.parent);
         Self { observer, children, run, parent, in_hand, desire: RefCell::default(), memos: RefCell::default() }
     }
 
     pub fn scope(&self) -> Scope<'_> {
         Scope::new(self, self.run).with("parent", self.parent.clone())
+    }
+
+    /// An object as a template sees it.
+    pub fn show(&self, object: &Object) -> Dynamic {
+        show(self.observer, object)
     }
 
     pub fn desire(&self) -> Ref<'_, Desire<'p>> {
@@ -159,6 +164,10 @@ impl<'a, 'p> Templates<'a, 'p> {
     }
 }
 
+fn show(observer: &Observer<'_>, object: &Object) -> Dynamic {
+    template::from_object(unobserved::hidden(observer, object).as_ref().unwrap_or(object))
+}
+
 impl Names for Templates<'_, '_> {
     fn ids(&self, group: Group) -> Vec<&str> {
         let program = self.observer.subject.program;
@@ -177,7 +186,15 @@ impl Names for Templates<'_, '_> {
         let of_objects = |reuse, found: Result<Found, Fault>| {
             // The planner itself reads all of a child.
             let tracker = |object: &Object| (group == Group::Inputs).then(|| self.observer.tracker(object)).flatten();
-            let value = found.as_ref().map(|found| found.to_dynamic(&tracker)).map_err(Fault::clone);
+            let show = |object: &Object| match unobserved::hidden(self.observer, object) {
+                // Its first status must wake the parent, whatever was read.
+                Some(shown) => {
+                    tracker(object).inspect(Tracker::read_whole);
+                    template::from_object(&shown)
+                }
+                None => template::tracked(template::from_object(object), tracker(object)),
+            };
+            let value = found.as_ref().map(|found| found.to_dynamic(&show)).map_err(Fault::clone);
             Memo { reuse, found: Some(found), value }
         };
         // Inputs and children see none of the names of the place that reads them.

@@ -238,6 +238,15 @@ impl<'a> Observer<'a> {
         Ok(found.inspect(|_| _ = self.notes.borrow_mut().named_inputs.insert(object.clone())))
     }
 
+    /// Whether its kind has a CRD from some `parent.crd`.
+    pub fn is_generated(&self, object: &Object) -> bool {
+        let (name, Subject { program, kind, .. }) = (object.kind_name(), self.subject);
+        if name.id == kind.id {
+            return kind.is_generated || program.parent.crd.is_some();
+        }
+        name.id.group.contains('.') && matches!(self.world.kind(&name), Seen::Present(kind) if kind.is_generated)
+    }
+
     pub fn tracker(&self, input: &Object) -> Option<Tracker> {
         self.world.tracker(input)
     }

@@ -7,7 +7,7 @@ use crate::{
     definition::{self as written, Builtin, ParentCrd, Scope},
     model::{
         FieldPath, KindName,
-        constraints::{RULES, missing, properties},
+        constraints::{RULES, properties},
         guess_plural, items,
         names::NOT_OBSERVED,
     },
@@ -75,25 +75,17 @@ pub fn writes_generation(rules: Option<&written::Status>) -> bool {
 }
 
 /// The status of a parent that nobody has reconciled, since kstatus calls an object without one ready. There is none
-/// if the server might refuse it, or might judge the first real status as a change from it.
+/// if the server might refuse it, or might judge the first real status as a change from it. Nor is there one that
+/// would bring the defaults of fields along unasked, since templates would see those.
 fn unobserved_status(schema: &Value) -> Option<Value> {
     let written = schema.get("default").filter(|default| !default.is_null());
-    let has_rules = |schema: &Value| schema.to_string().contains(RULES);
-    let meets_a_rule = match written {
+    let is_unsafe = match written {
         Some(_) => schema[RULES].to_string().contains("observedGeneration"),
-        None => {
-            !items(&schema[RULES]).is_empty()
-                || properties(schema).any(|(_, field)| !field["default"].is_null() && has_rules(field))
-        }
+        None => !items(&schema[RULES]).is_empty() || properties(schema).any(|(_, field)| !field["default"].is_null()),
     };
-    let start = written.cloned().unwrap_or_else(|| json!({}));
-    let mut status = start.as_object()?.clone();
+    let mut status = written.map_or(Some(Map::new()), |written| written.as_object().cloned())?;
     status.entry("observedGeneration").or_insert(NOT_OBSERVED.into());
-    // The server validates a default before it fills in those of its fields.
-    for key in missing(schema, &start) {
-        status.extend(schema["properties"][key].get("default").map(|default| (key.to_owned(), default.clone())));
-    }
-    Some(Value::from(status)).filter(|status| !meets_a_rule && defaults::admits(schema, status))
+    Some(Value::from(status)).filter(|status| !is_unsafe && defaults::admits(schema, status))
 }
 
 fn object_schema(written: Option<&Map<String, Value>>) -> Value {

@@ -50,9 +50,9 @@ pub fn check(
         findings.extend(if found.is_empty() { defaults::check(schema, &at) } else { found });
     }
     if generate::writes_generation(rules) && root["properties"]["status"]["default"]["observedGeneration"].is_null() {
-        let message = "this schema allows no default status, so `helm --wait` and Flux take a new parent for ready";
+        let message = "this status has no default, so `helm --wait` and Flux take a new parent for ready";
         let finding = Finding::error(&at.join("status"), message).level(Level::Warning);
-        findings.push(finding.hint("give it a `default` that meets its rules, with `observedGeneration: -1`"));
+        findings.push(finding.hint("give it a `default` that meets its schema, with `observedGeneration: -1`"));
     }
     findings.extend(columns::check(&crd.columns, root, &at.join("columns")));
     findings

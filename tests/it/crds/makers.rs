@@ -81,6 +81,26 @@ async fn a_copy_that_another_tool_applies_is_left_to_it() {
 }
 
 #[tokio::test]
+async fn a_copy_that_kubectl_applies_is_a_restore_only_if_it_is_unchanged() {
+    for is_changed in [false, true] {
+        let world = World::new().await;
+        let mut crd = backup(&world).await;
+        if is_changed {
+            crd["spec"]["names"]["categories"] = json!(["all-of-ours"]);
+        }
+        world.apply_value(&PatchParams::apply("kubectl"), &crd).await.unwrap();
+        world.is(CRD, "Established").await;
+        let engine = start(&world, &definition("old", "$ID", "size: {type: integer}")).await;
+        if is_changed {
+            engine.logs("made by someone else").await;
+            assert_eq!(world.get(CRD).await.pointer(SIZE), None);
+        } else {
+            world.field(CRD, SIZE, "integer").await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_new_name_gets_the_crd_once_the_old_one_is_known_to_have_ended() {
     let world = World::new().await;
     let engine = start(&world, &definition("old", "$ID", "")).await;

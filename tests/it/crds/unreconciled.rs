@@ -72,3 +72,27 @@ async fn the_default_comes_without_the_guard_and_never_outstays_a_definition_tha
     world.field("Site/a", GENERATION, Value::Null).await;
     world.restart_quietly(engine, 1).await;
 }
+
+#[tokio::test]
+async fn no_template_of_any_definition_takes_the_default_for_a_status() {
+    let world = World::new().await;
+    let maker = sites("v1", "{}", ONE_CHILD);
+    world.write("rules.yaml", &maker);
+    let engine = world.start().await;
+    world.is(CRD, "Established").await;
+    site(&world, "a, annotations: {evenkeel.dev/paused: 'true'}", "{value: x}").await;
+    assert_eq!(world.get("Site/a").await["status"], json!({"observedGeneration": -1}));
+
+    let of_site = "apiVersion: example.com/v1, kind: Site";
+    let reader = things("$ID-reader", &format!("
+        inputs: [{{id: site, {of_site}, name: a}}]
+        children: [{{id: site, ownership: Patch, readyWhen: self.status is defined, object: {{{of_site}, metadata: {{name: a}}}}}}]
+        status: {{fields: {{seen: '${{{{ [inputs.site.status is defined, children.site.status is defined] }}}}'}}}}"));
+    world.write("reader.yaml", &reader);
+    engine.logs("reconciling Thing").await;
+    world.thing("a", "{}").await;
+    assert!(has_condition(&world.field("Thing/a", "/status/seen", json!([false, false])).await, "Ready=False"));
+    world.patch("Site/a", "{metadata: {annotations: null}}").await;
+    world.field("Thing/a", "/status/seen", json!([true, true])).await;
+    world.is("Thing/a", "Ready").await;
+}

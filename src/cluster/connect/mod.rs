@@ -20,7 +20,8 @@ use kube::{Config, config::AuthInfo};
 
 pub use self::kubeconfig::Target;
 use self::{
-    error::ConnectError, kubeconfig::Context, renewal::Renewal, route::Route, source::Source, transport::Transport,
+    error::ConnectError, kubeconfig::Context, proxy::Proxy, renewal::Renewal, route::Route, source::Source,
+    transport::Transport,
 };
 use super::{Api, Stats};
 use crate::model::{Cause, Failure};
@@ -39,7 +40,9 @@ impl Connection {
         prefer_x25519();
         let Context { mut config, proxy_url, name } = target.load()?;
         config.default_namespace = target.namespace.clone().unwrap_or(config.default_namespace);
-        let route = Arc::new(Route::to(&config, proxy_url.as_deref())?);
+        // A pod's own server is at an address within the cluster, which no proxy leads to.
+        let proxy = name.as_ref().map_or(Ok(None), |_| Proxy::choose(&config.cluster_url, proxy_url.as_deref()))?;
+        let route = Arc::new(Route::to(&config, proxy)?);
         let source = Arc::new(Source::new(&Target { context: name, ..target.clone() }, &config));
         let credentials = Renewal::start(Box::new(move || source.clone().fetch().boxed())).await;
         let transport = Transport { route, credentials: credentials.map_err(ConnectError::Credentials)? };

@@ -15,6 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use super::{
     credential::{self, Credential},
     kubeconfig::{self, Target},
+    proxy::Proxy,
     route::{Route, basic_authorization},
     write_back::{self, Replacement},
 };
@@ -128,7 +129,8 @@ impl Oidc {
         let (url, mut config) = (request.uri().to_string(), kube::Config::new(request.uri().clone()));
         let (data, path) = (self.setting("idp-certificate-authority-data"), self.setting(AUTHORITY));
         config.root_cert = kubeconfig::authorities(AUTHORITY, Some(data), Some(path))?;
-        let pool = Route::to(&config, None).map_err(|error| error.to_string())?.pool(None);
+        let route = Proxy::choose(request.uri(), None).and_then(|proxy| Route::to(&config, proxy));
+        let pool = route.map_err(|error| error.to_string())?.pool(None);
         let exchange = async {
             let response = pool.request(request).await.map_err(|error| root_cause(&error))?;
             if !response.status().is_success() {

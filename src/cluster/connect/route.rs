@@ -55,7 +55,7 @@ pub fn basic_authorization(user: &str, password: &str) -> String {
 }
 
 impl Route {
-    pub fn to(config: &Config, proxy_url: Option<&str>) -> Result<Self, ConnectError> {
+    pub fn to(config: &Config, proxy: Option<Proxy>) -> Result<Self, ConnectError> {
         let invalid = |error: &dyn std::error::Error| ConnectError::Kubeconfig(root_cause(error));
         // kube would run the user's plugin to look for a certificate.
         let mut anonymous = config.clone();
@@ -64,7 +64,7 @@ impl Route {
         Ok(Self {
             tls: anonymous.rustls_client_config().map_err(|error| invalid(&error))?,
             server_name: server_name.transpose().map_err(|error| invalid(&error))?,
-            proxy: Proxy::choose(&config.cluster_url, proxy_url)?,
+            proxy,
         })
     }
 

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Api, Stats, Wake, Waker, backoff, follow, published};
-use crate::model::{Crd, Digest, Doubt, Failure, GroupKind, Kind, KindName, Seen, Serving, builtin};
+use crate::model::{Crd, Digest, Doubt, Failure, GroupKind, Kind, KindName, Nulls, Seen, Serving, builtin};
 
 /// Templated kinds come from parents, who could otherwise fill the memory with misses.
 const MAX_ANSWERS: usize = 5_000;
@@ -248,8 +248,12 @@ async fn keep_asking(api: Api, name: KindName, crd: Option<Option<CrdEntry>>, po
         {
             kind.custom = true;
             match published::schema(&api, kind).await {
-                Some(schema) => *kind = kind.clone().with_schema(&schema),
-                None => (awaits_schema, misses) = (misses + 1 < SCHEMA_ATTEMPTS, misses + 1),
+                Ok(Some(schema)) => *kind = kind.clone().with_schema(&schema),
+                Err(failure) if failure.needs_a_person() => {}
+                other => (awaits_schema, misses) = (other.is_err() || misses + 1 < SCHEMA_ATTEMPTS, misses + 1),
+            }
+            if awaits_schema {
+                kind.nulls = Nulls::Unknown;
             }
         }
         let Some(kinds) = kinds.upgrade() else { return };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Api;
-use crate::model::{Kind, builtin, items};
+use crate::model::{Failure, Kind, builtin, items};
 
 /// The server's own groups of which the table of built-in kinds has none.
 const OTHER_OWN_GROUPS: [&str; 4] =
@@ -19,7 +19,7 @@ pub fn is_custom(group: &str) -> bool {
 }
 
 /// The kind's schema from the server's OpenAPI documents, which every user may read. They lag behind discovery.
-pub async fn schema(api: &Api, kind: &Kind) -> Option<Value> {
+pub async fn schema(api: &Api, kind: &Kind) -> Result<Option<Value>, Failure> {
     #[derive(Deserialize)]
     struct Document {
         components: Components,
@@ -28,8 +28,8 @@ pub async fn schema(api: &Api, kind: &Kind) -> Option<Value> {
     struct Components {
         schemas: HashMap<String, Value>,
     }
-    let document: Document = api.get_json(&format!("/openapi/v3/apis/{}", kind.api_version())).await.ok()??;
+    let document = api.get_json::<Document>(&format!("/openapi/v3/apis/{}", kind.api_version())).await?;
     let is_the_kind = |named: &Value| named["group"] == *kind.id.group && named["kind"] == *kind.id.kind;
-    let mut schemas = document.components.schemas.into_values();
-    schemas.find(|schema| items(&schema["x-kubernetes-group-version-kind"]).iter().any(is_the_kind))
+    let mut schemas = document.into_iter().flat_map(|document| document.components.schemas.into_values());
+    Ok(schemas.find(|schema| items(&schema["x-kubernetes-group-version-kind"]).iter().any(is_the_kind)))
 }

@@ -226,7 +226,9 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Range<usize>), Diagnostic>>>
                 Content::Scalar { value: Value::String(text), plain: true } if text == "<<" => {
                     for (key, merged) in self.merge_sources(value)? {
                         match entries.get_mut(&key) {
-                            Some(earlier) => earlier.is_disputed = !earlier.value.has_value_of(&merged.value),
+                            Some(earlier) => {
+                                earlier.is_disputed = merged.is_disputed || !earlier.value.has_value_of(&merged.value)
+                            }
                             None => _ = entries.insert(key, merged),
                         }
                     }

@@ -10,6 +10,8 @@ use serde_json::Value;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Nulls {
     Nowhere,
+    /// The schema could not be read yet.
+    Unknown,
     /// Free-form data.
     Anywhere,
     Described {
@@ -37,10 +39,27 @@ impl Nulls {
         if schema["x-kubernetes-embedded-resource"] == true {
             fields.insert("metadata".into(), Self::Nowhere);
         }
+        // These rules would count a null as a member that is set.
+        let counts_members =
+            ["oneOf", "anyOf", "allOf", "not", "maxProperties"].iter().any(|key| !schema[key].is_null());
+        for field in fields.values_mut().filter(|_| counts_members) {
+            if let Self::Described { is_nullable, .. } = field {
+                *is_nullable = false;
+            }
+        }
         fields.retain(|_, inner| *inner != others);
-        match schema["nullable"] == true {
+        match schema["nullable"] == true && schema["enum"].as_array().is_none_or(|values| values.contains(&Value::Null))
+        {
             false if fields.is_empty() && others == Self::Nowhere => Self::Nowhere,
             is_nullable => Self::Described { is_nullable, fields, others: Box::new(others) },
+        }
+    }
+
+    pub fn are_in(value: &Value) -> bool {
+        match value {
+            Value::Object(map) => map.values().any(Self::are_in),
+            Value::Array(list) => list.iter().any(Self::are_in),
+            other => other.is_null(),
         }
     }
 
@@ -52,7 +71,7 @@ impl Nulls {
     /// Whether a value stays here, once the nulls inside it that would not have been removed.
     fn keeps(&self, value: &mut Value) -> bool {
         self.drop_others(value);
-        !value.is_null() || matches!(self, Self::Anywhere | Self::Described { is_nullable: true, .. })
+        !value.is_null() || matches!(self, Self::Anywhere | Self::Unknown | Self::Described { is_nullable: true, .. })
     }
 
     /// Removes the keys and items that are null in any other place.

@@ -44,6 +44,10 @@ fn differences(before: &Value, after: &Value, at: &FieldPath, found: &mut Vec<(S
         _ if before == after => {}
         (Value::Object(old), Value::Object(new)) => {
             for key in BTreeSet::from_iter(old.keys().chain(new.keys())) {
+                // A null is not the same as no key.
+                if old.get(key).xor(new.get(key)).is_some_and(Value::is_null) {
+                    found.push((at.join(key).to_string(), old.contains_key(key).into(), Value::Null));
+                }
                 differences(&before[key], &after[key], &at.join(key), found);
             }
         }
@@ -123,6 +127,7 @@ pub mod tests {
             assert_ne!(first, of("two", before, after));
         }
         assert_ne!(of("one", json!({}), json!({"a": "ones"})), of("two", json!({}), json!({"a": "twos"})));
+        assert_ne!(of("one", json!({}), json!({"a": null})), of("two", json!({}), json!({"b": null})));
         let appended = of("one", json!({"l": [1]}), json!({"l": [1, 9]}));
         assert_eq!(appended, of("two", json!({"l": [2, 3]}), json!({"l": [2, 3, 9]})));
         assert_ne!(appended, of("two", json!({"l": [2, 3]}), json!({"l": [2, 3, 8]})));

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::{
-    model::{FieldPath, Kind, Quantity, Shape, Step, bytes, items},
+    model::{FieldPath, Kind, Nulls, Quantity, Shape, Step, bytes, items},
     plan::fields::{Owners, same_item},
 };
 
@@ -63,6 +63,10 @@ impl Walk<'_> {
 
     fn visit(&mut self, desired: &Value, live: &Value, owners: &Owners<'_>, shape: &Shape) {
         match desired {
+            // A null inside would pass for equal to one that stands in place of the whole map.
+            Value::Object(map) if live.is_null() && !owners.is_ours() && map.values().any(Value::is_null) => {
+                self.differs(live, owners)
+            }
             Value::Object(map) if !owners.is_atomic() && (live.is_object() || live.is_null() && !map.is_empty()) => {
                 for (key, inner) in map.iter().filter(|(key, inner)| !inner.is_null() || live.get(key) != Some(inner)) {
                     let shape = shape.field(key).unwrap_or(&Shape::Any);
@@ -116,6 +120,20 @@ impl Walk<'_> {
     /// An empty `metadata` is not stored either.
     fn is_zero_metadata(&self, desired: &Value) -> bool {
         self.at.0.last() == Some(&"metadata".into()) && desired.as_object().is_some_and(|map| map.is_empty())
+    }
+}
+
+/// Whether nulls are all that the two differ in.
+pub fn differs_only_in_nulls(desired: Option<&Value>, live: Option<&Value>) -> bool {
+    let mut rest = desired.cloned().unwrap_or_default();
+    Nulls::Nowhere.drop_others(&mut rest);
+    match (desired, live) {
+        (None, Some(live)) => live.is_null(),
+        (Some(Value::Null), _) => true,
+        (Some(desired), Some(live)) if Nulls::are_in(desired) || Nulls::are_in(live) => {
+            covers(&rest, live, &Shape::Any, false)
+        }
+        _ => false,
     }
 }
 

@@ -27,6 +27,10 @@ pub fn object<'a>(
     }
     kind.nulls.drop_others(&mut body);
     Nulls::Nowhere.drop_others(&mut body["metadata"]);
+    if kind.nulls == Nulls::Unknown && Nulls::are_in(&body) {
+        let message = format!("the object has a null, and the schema of {} cannot be read yet", kind.id);
+        return Err(Fault::Unreadable { message, is_forbidden: false });
+    }
     coerce_text(&mut body, &kind.shape);
     coerce_text(&mut body["metadata"], &Shape::metadata());
     let text = |key: &str| body["metadata"][key].as_str().map(str::to_owned);

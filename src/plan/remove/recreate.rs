@@ -14,7 +14,7 @@ use crate::{
     model::{Detail, FieldError, FieldPath, Flaw, Kind, Object, Propagation, Step, items, names},
     plan::{
         carried::InHand,
-        compare::{Change, Outcome, Unreachable, creation},
+        compare::{Change, Outcome, Unreachable, creation, drift},
         desire::{Intent, Templates, Wanted},
         history::History,
         observe::Owned,
@@ -101,8 +101,17 @@ fn replacement(
     if let Some(path) = change.drifted.iter().find(is_immutable) {
         return Err(format!("someone else has changed {path}"));
     }
-    let edited =
-        change.edited.iter().find(is_immutable).filter(|_| has_template_changed(remover.templates, child, wanted, one));
+    // Whether a null is sent hangs on the CRD's schema too, so it is no sign of an edit.
+    let is_null = |path: &&FieldPath| {
+        wanted.kind.custom && drift::differs_only_in_nulls(path.get(&wanted.body), path.get(&one.object))
+    };
+    let mut edited = change.edited.iter().filter(is_immutable).peekable();
+    let has_any = edited.peek().is_some();
+    let edited = edited.find(|path| !is_null(path));
+    if has_any && edited.is_none() {
+        return Err("only a null differs; delete it to have it made anew".into());
+    }
+    let edited = edited.filter(|_| has_template_changed(remover.templates, child, wanted, one));
     let reason = RemovalReason::ImmutableFieldChanged(edited.ok_or("no change of the template is at fault")?.clone());
     if observer.is_named_input(&wanted.object) {
         return Err(Why::IsInput.to_string());

@@ -81,6 +81,8 @@ async fn a_null_is_sent_only_where_the_server_stores_it() {
         "{{type: object, properties: {{free: {ANYTHING}, untyped: {untyped}, strict: {{type: string}}, defaulted: {{type: string, default: d}}, \
          nullable: {{type: string, nullable: true, default: d}}, labels: {{type: object, additionalProperties: {{type: string}}}}, \
          map: {{type: object, additionalProperties: {untyped}}}, list: {{type: array, items: {untyped}}}, \
+         choice: {{type: string, nullable: true, enum: [a]}}, union: {{type: object, oneOf: [{{required: [a]}}, {{required: [b]}}], \
+           properties: {{a: {{type: string, nullable: true}}, b: {{type: string, nullable: true}}}}}}, \
          words: {{type: array, items: {{type: string}}}}, mixed: {{type: object, x-kubernetes-preserve-unknown-fields: true, properties: {{known: {{type: string}}}}}}, \
          embedded: {{type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}}}}}}"
     );
@@ -89,11 +91,11 @@ async fn a_null_is_sent_only_where_the_server_stores_it() {
         .start_with_thing(
             "{free: {a: null, list: [null, {b: null}], template: {metadata: {creationTimestamp: null}}}, untyped: null, strict: null, \
              defaulted: null, nullable: null, labels: {a: null, b: c}, map: {a: null, b: {c: null}}, list: [null], words: [null, a], \
-             mixed: {known: null, other: null}, embedded: {apiVersion: v1, kind: A, metadata: {name: a, labels: {a: null, b: c}}, a: null}}",
+             choice: null, union: {a: x, b: null}, mixed: {known: null, other: null}, embedded: {apiVersion: v1, kind: A, metadata: {name: a, labels: {a: null, b: c}}, a: null}}",
         )
         .await;
     let expected = "{free: {a: null, list: [null, {b: null}], template: {metadata: {}}}, defaulted: d, nullable: null, labels: {b: c}, \
-        map: {b: {c: null}}, list: [null], words: [a], mixed: {other: null}, \
+        map: {b: {c: null}}, list: [null], words: [a], union: {a: x}, mixed: {other: null}, \
         embedded: {apiVersion: v1, kind: A, metadata: {name: a, labels: {b: c}}, a: null}}";
     let release = world.get("Release/a").await;
     assert_eq!((&release["spec"], release["metadata"]["labels"].get("a")), (&parse(expected), None));
@@ -127,6 +129,8 @@ async fn a_null_shows_in_a_diff_is_restored_after_drift_and_follows_the_parent()
             has(spec).await;
         }
     }
+    world.apply_as("rival", "{apiVersion: tests.io/v1, kind: Gadget, metadata: {name: a}, spec: {limits: null}}").await;
+    has("{limits: {cpu: null}}").await;
     for spec in
         ["{limits: {}}", "{limits: null}", "{limits: {cpu: 1}}", "{limits: null}", "{other: 1}", "{other: null}"]
     {
@@ -155,4 +159,33 @@ async fn a_patch_sets_nulls_and_gives_them_back() {
     world.delete("Thing/a").await;
     world.gone("Thing/a").await;
     assert_eq!(world.get("Gadget/a").await["spec"], parse(before));
+}
+
+#[tokio::test]
+async fn neither_a_new_schema_nor_one_that_cannot_be_read_replaces_a_child_for_a_null() {
+    let entry = "{id: disk, onImmutable: Recreate, object: {apiVersion: example.com/v1, kind: Disk, metadata: {name: a}, spec: '${{ parent.spec }}'}}";
+    let world = World::with(&format!("children: [{entry}]")).await;
+    let install = async |is_nullable: bool| {
+        let fields =
+            format!("{{kept: {{type: string, nullable: true}}, later: {{type: string, nullable: {is_nullable}}}}}");
+        let spec =
+            format!("{{type: object, properties: {fields}, x-kubernetes-validations: [{{rule: self == oldSelf}}]}}");
+        world.install_crd(&crd("example.com", "Disk", "{type: object}").replace(ANYTHING, &spec)).await;
+    };
+    install(false).await;
+    drop(world.start_with_thing("{kept: null, later: null}").await);
+    let uids = world.uids(&["Disk/a"]).await;
+
+    // Without a watch of CRDs, the schema comes from the server's OpenAPI documents.
+    world.proxy.set_rule(|request| request.path.starts_with("/openapi/").then_some(Fault::Refuse(500)));
+    let engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    assert!(world.is("Thing/a", "Reconciled=False/ReadFailed").await.contains("cannot be read yet"));
+    world.proxy.set_rule(|_| None);
+    world.is("Thing/a", "Ready").await;
+    drop(engine);
+
+    let _engine = world.start().await;
+    install(true).await;
+    assert!(world.is("Thing/a", "Stalled=True/Immutable").await.contains("only a null differs"));
+    world.assert_kept(&uids).await;
 }

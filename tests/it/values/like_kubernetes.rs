@@ -79,6 +79,7 @@ async fn check_warns_exactly_where_kubectl_apply_makes_a_file_mean_something_els
         ("{a: written, <<: {a: merged}}", printed, true),
         ("{<<: {a: first}, <<: {a: second}}", printed, true),
         ("{<<: {a: {b: 1}, <<: {a: {b: 2}}}}", printed, true),
+        ("{a: one, <<: {a: one, <<: {a: two}}}", printed, true),
         ("{<<: {a: merged}, a: written}", printed, false),
         ("{<<: [{a: first}, {a: second}]}", printed, false),
         ("{a: [same], <<: {a: [same], b: other}}", printed, false),

@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use http::Uri;
 use kube::{
     Config,
     config::{Kubeconfig, KubeconfigError},
@@ -58,14 +59,42 @@ impl Target {
             }
             None => return Err(ConnectError::NoKubeconfig),
         };
+        let kubeconfig = kubeconfig.map(|kubeconfig| self.without_empty_paths(kubeconfig));
         let context = kubeconfig.map_err(first_line).and_then(|kubeconfig| select(kubeconfig, self.context.clone()));
         context.map_err(ConnectError::Kubeconfig)
+    }
+
+    /// An empty path means none, but kube has resolved it to the directory of its file.
+    fn without_empty_paths(&self, mut kubeconfig: Kubeconfig) -> Kubeconfig {
+        let empty: Vec<_> = self.files().iter().filter_map(|file| Some(file.parent()?.join(""))).collect();
+        let clusters = kubeconfig.clusters.iter_mut().filter_map(|one| one.cluster.as_mut());
+        let users = kubeconfig.auth_infos.iter_mut().filter_map(|one| one.auth_info.as_mut());
+        let of_users =
+            users.flat_map(|user| [&mut user.client_certificate, &mut user.client_key, &mut user.token_file]);
+        for path in clusters.map(|cluster| &mut cluster.certificate_authority).chain(of_users) {
+            path.take_if(|path| empty.iter().any(|empty| empty.as_os_str() == path.as_str()));
+        }
+        kubeconfig
     }
 }
 
 /// A parser's excerpt of the file may show a token.
 fn first_line(error: KubeconfigError) -> String {
     error.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
+/// A login in it is dropped, since it is never sent and messages name the server. No error quotes the text.
+fn server_url(text: &str) -> Result<Uri, String> {
+    let is_http = |scheme: &str| ["https", "http"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+    let parts = text.split_once("://").filter(|(scheme, _)| is_http(scheme));
+    let (scheme, rest) = parts.ok_or("`server` must begin with https:// or http://")?;
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let address = authority.rsplit_once('@').map_or(authority, |(_, address)| address).trim_end_matches(':');
+    let url: Uri =
+        format!("{scheme}://{address}{path}").parse().map_err(|error| format!("`server` is no URL: {error}"))?;
+    // A password with a slash in it ends up as the port.
+    let is_sound = url.host().is_some_and(|host| !host.is_empty() && (host == address || url.port().is_some()));
+    is_sound.then_some(url).ok_or_else(|| "`server` is no URL: its host or port is invalid".into())
 }
 
 fn select(file: Kubeconfig, name: Option<String>) -> Result<Context, String> {
@@ -77,7 +106,7 @@ fn select(file: Kubeconfig, name: Option<String>) -> Result<Context, String> {
     let user = file.auth_infos.into_iter().find(|one| Some(&one.name) == context.user.as_ref());
 
     let server = cluster.server.as_deref().ok_or("its cluster has no `server`")?;
-    let mut config = Config::new(server.parse().map_err(|error| format!("`server` is no URL: {error}"))?);
+    let mut config = Config::new(server_url(server)?);
     config.auth_info = user.and_then(|user| user.auth_info).unwrap_or_default();
     if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
         plugin.cluster = Some((&cluster).try_into().map_err(first_line)?);

@@ -26,7 +26,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 const WORTH_USING: SignedDuration = SignedDuration::from_secs(10);
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tokens {
     id_token: String,
@@ -63,7 +63,7 @@ impl Oidc {
             .expiring(expiry(token)))
     }
 
-    /// Whether the kubeconfig has other tokens than it had.
+    /// Takes each token that someone else has stored meanwhile, and tells whether there is a new ID token.
     fn read_again(&mut self) -> bool {
         let provider = self.target.load().ok().and_then(|context| context.config.auth_info.auth_provider);
         // The context may have been pointed at another provider, whose tokens are not for this cluster.
@@ -75,9 +75,13 @@ impl Oidc {
         }
         let [id_token, refresh_token] = ["id-token", "refresh-token"].map(|key| self.setting(key).to_owned());
         let found = Tokens { id_token, refresh_token };
-        let is_news = found != self.stored && found != self.newest;
+        // One that has stayed as it was may be used up, since its successor could not be stored.
+        if found.refresh_token != self.stored.refresh_token {
+            self.newest.refresh_token.clone_from(&found.refresh_token);
+        }
+        let is_news = found.id_token != self.stored.id_token && found.id_token != self.newest.id_token;
         if is_news {
-            self.newest = found.clone();
+            self.newest.id_token.clone_from(&found.id_token);
         }
         self.stored = found;
         is_news
@@ -92,9 +96,7 @@ impl Oidc {
             Replacement { key: "id-token", old: &self.stored.id_token, new: &self.newest.id_token },
             Replacement { key: "refresh-token", old: &self.stored.refresh_token, new: &self.newest.refresh_token },
         ];
-        if self.stored != self.newest
-            && let Err(error) = write_back::store(&self.target.files(), &replacements)
-        {
+        if let Err(error) = write_back::store(&self.target.files(), &replacements) {
             tracing::warn!(%error, "cannot store the new OIDC tokens in the kubeconfig; kubectl may need a new login");
         }
     }
@@ -151,4 +153,24 @@ fn expiry(token: &str) -> Option<Timestamp> {
     }
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
     Timestamp::from_second(serde_json::from_slice::<Claims>(&claims).ok()?.exp as i64).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_used_refresh_token_that_is_still_stored_does_not_come_back() {
+        let directory = tempfile::tempdir().unwrap();
+        let target = Target { kubeconfig: Some(directory.path().join("gone")), ..Target::default() };
+        let stored =
+            |id: &str| HashMap::from([("id-token".into(), id.into()), ("refresh-token".into(), "used".into())]);
+        let mut oidc = Oidc::new(target, stored("first"));
+        assert!(oidc.read_again());
+        oidc.keep(Tokens { id_token: "second".into(), refresh_token: "good".into() });
+        assert!(!oidc.read_again());
+        oidc.settings = stored("third");
+        assert!(oidc.read_again());
+        assert_eq!([oidc.newest.id_token, oidc.newest.refresh_token], ["third", "good"]);
+    }
 }

@@ -2,11 +2,11 @@
 
 use std::{
     io::{IsTerminal, Read},
-    process::{Command, Stdio},
-    sync::mpsc,
-    time::Duration,
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use kube::config::{ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
@@ -15,6 +15,9 @@ use super::credential::{self, Credential};
 
 /// Long enough for a login in a browser. Without it, a plugin that hangs once would never be run again.
 const DEADLINE: Duration = Duration::from_secs(300);
+/// Shorter than a leader can wait, so that the log names the cause before the Lease is lost.
+const SLOW: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(10);
 
 #[derive(Deserialize)]
 struct ExecCredential {
@@ -50,21 +53,40 @@ fn output(program: &str, plugin: &ExecConfig) -> Result<Vec<u8>, String> {
         .env("KUBERNETES_EXEC_INFO", request.to_string())
         .stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() })
         .stdout(Stdio::piped());
-    let mut child = command.spawn().map_err(|error| {
+    let child = command.spawn().map_err(|error| {
         let hint = plugin.install_hint.iter().flat_map(|hint| hint.split_whitespace()).collect::<Vec<_>>().join(" ");
         format!("does not start: {error}{}{hint}", if hint.is_empty() { "" } else { ". " })
     })?;
-    let ((sender, printed), stdout) = (mpsc::channel(), child.stdout.take());
-    std::thread::spawn(move || {
+    finish(program, child, DEADLINE)
+}
+
+/// Waits for the end of the process and of its output, either of which can come long before the other.
+fn finish(program: &str, mut child: Child, deadline: Duration) -> Result<Vec<u8>, String> {
+    let (stdout, start, mut is_named) = (child.stdout.take(), Instant::now(), false);
+    let reader = std::thread::spawn(move || {
         let mut bytes = vec![];
         stdout.map(|mut stdout| stdout.read_to_end(&mut bytes));
-        sender.send(bytes).ok();
+        bytes
     });
-    let printed = printed.recv_timeout(DEADLINE).inspect_err(|_| _ = child.kill());
-    match (printed, child.wait().map_err(|error| format!("is lost: {error}"))?) {
-        (Err(_), _) => Err(format!("did not end within {} s", DEADLINE.as_secs())),
-        (Ok(bytes), status) if status.success() => Ok(bytes),
-        (Ok(_), status) => Err(format!("failed with {status}")),
+    while start.elapsed() < deadline {
+        match child.try_wait().map_err(|error| format!("is lost: {error}"))? {
+            Some(status) if !status.success() => return Err(format!("failed with {status}")),
+            Some(_) if reader.is_finished() => return reader.join().map_err(|_| "cannot be read".into()),
+            _ => std::thread::sleep(POLL),
+        }
+        if start.elapsed() >= SLOW && !std::mem::replace(&mut is_named, true) {
+            tracing::warn!(plugin = program, "still waiting for credentials from the kubeconfig's plugin");
+        }
+    }
+    child.kill().and_then(|()| child.wait()).ok();
+    Err(format!("did not end within {} s", deadline.as_secs()))
+}
+
+/// Go's first and last moments both stand for "never", and the last is beyond what a `Timestamp` holds.
+fn parse_expiry(text: &str) -> Result<Option<Timestamp>, jiff::Error> {
+    match text.split_once('-') {
+        Some(("0001" | "9999", rest)) => format!("2000-{rest}").parse::<Timestamp>().map(|_| None),
+        _ => text.parse().map(Some),
     }
 }
 
@@ -79,11 +101,24 @@ fn parse(output: &[u8]) -> Result<Credential, String> {
     }
     let unusable = |why| format!("printed what cannot be used: {why}");
     let certificate = credential::certificate(chain.as_deref().map(str::as_bytes), key.as_deref().map(str::as_bytes));
-    let expiry = expiry.map(|text| text.parse()).transpose();
+    let expiry = expiry.as_deref().map_or(Ok(None), parse_expiry);
     let credential = Credential {
         authorization: token.as_deref().map(credential::bearer).transpose().map_err(unusable)?,
         certificate: certificate.map_err(unusable)?,
         ..Credential::default()
     };
     Ok(credential.expiring(expiry.map_err(|_| "printed an expirationTimestamp that is not RFC 3339")?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deadline_holds_whether_or_not_the_output_has_ended() {
+        for script in ["exec sleep 60", "exec sleep 60 >&-"] {
+            let child = Command::new("sh").args(["-c", script]).stdout(Stdio::piped()).spawn().unwrap();
+            assert!(finish("sh", child, Duration::from_millis(200)).unwrap_err().starts_with("did not end"));
+        }
+    }
 }

@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use kube::{
     Config,
     client::{AuthError, Body, ConfigExt},
+    config::AuthInfo,
 };
 use secrecy::ExposeSecret;
 use tower::{BoxError, Layer, ServiceExt};
@@ -40,19 +41,17 @@ impl Source {
 
     pub async fn fetch(self: Arc<Self>) -> Result<Credential, String> {
         let user = &self.config.auth_info;
-        let token = user.token.as_ref().map(ExposeSecret::expose_secret).filter(|token: &&str| !token.is_empty());
+        let login = user.username.as_ref().filter(|name| !name.is_empty()).zip(user.password.as_ref());
         let soon = Some(Timestamp::now() + READ_FILES_EVERY);
         let with = |header, renew_at| Credential { authorization: Some(header), renew_at, ..Credential::default() };
         let mut found = if let Some(oidc) = &self.oidc {
             oidc.lock().await.fetch().await?
         } else if user.auth_provider.is_some() {
             with(of_other_provider(self.config.clone()).await?, soon)
-        } else if let (Some(name), Some(password)) = (&user.username, &user.password) {
+        } else if let Some((name, password)) = login {
             with(credential::header(basic_authorization(name, password.expose_secret()))?, None)
-        } else if let Some(token) = token {
-            with(credential::bearer(token)?, None)
-        } else if let Some(token) = data_or_file("token file", None, user.token_file.as_deref())? {
-            with(credential::bearer(&String::from_utf8_lossy(&token))?, soon)
+        } else if let Some(token) = bearer_token(user)? {
+            with(credential::bearer(&token)?, soon.filter(|_| user.token_file.is_some()))
         } else if let Some(exec) = user.exec.clone() {
             tokio::task::spawn_blocking(move || plugin::run(&exec)).await.map_err(|_| "the plugin was cut off")??
         } else {
@@ -62,11 +61,25 @@ impl Source {
             let (chain, chain_file) = (user.client_certificate_data.as_deref(), user.client_certificate.as_deref());
             let chain = data_or_file("client-certificate", chain, chain_file)?;
             let key = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
-            let key = data_or_file("client-key", key, user.client_key.as_deref())?;
+            // As for kubectl, a key alone means nothing.
+            let key =
+                chain.as_ref().map_or(Ok(None), |_| data_or_file("client-key", key, user.client_key.as_deref()))?;
             found.certificate = credential::certificate(chain.as_deref(), key.as_deref())?;
             found.renew_at = found.renew_at.or(soon.filter(|_| chain_file.is_some() && user.exec.is_none()));
         }
         Ok(found)
+    }
+}
+
+/// As for kubectl, `token` only stands in for a `tokenFile` that gives nothing.
+fn bearer_token(user: &AuthInfo) -> Result<Option<String>, String> {
+    let inline = user.token.as_ref().map(|token| token.expose_secret().to_owned()).filter(|token| !token.is_empty());
+    match data_or_file("token file", None, user.token_file.as_deref()) {
+        Ok(Some(bytes)) if inline.is_none() || !bytes.trim_ascii().is_empty() => {
+            Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+        }
+        Err(why) if inline.is_none() => Err(why),
+        _ => Ok(inline),
     }
 }
 

@@ -7,6 +7,8 @@ use std::{
     path::PathBuf,
 };
 
+use regex::{Captures, Regex};
+
 pub struct Replacement<'a> {
     pub key: &'a str,
     pub old: &'a str,
@@ -14,24 +16,35 @@ pub struct Replacement<'a> {
 }
 
 impl Replacement<'_> {
-    fn apply(&self, text: &str) -> String {
-        let value = format!(r#"({}["']?\s*:\s*(?:[>|]-\s+)?["']?){}(["',}}\s]|$)"#, self.key, regex::escape(self.old));
-        // Any other character might need quotes or escapes.
-        let is_plain = self.new.chars().all(|c| c.is_ascii_alphanumeric() || "-._~+/=*!".contains(c))
-            && self.new.starts_with(|c: char| c.is_ascii_alphanumeric() || "-_".contains(c));
-        match regex::Regex::new(&value) {
-            Ok(value) if is_plain && !self.old.is_empty() => {
-                value.replace_all(text, format!("${{1}}{}${{2}}", self.new)).into_owned()
-            }
-            _ => text.to_owned(),
-        }
+    /// Gives nothing if the old value is not there. The new one is a JSON string, which YAML reads too.
+    fn apply(&self, text: &str) -> Option<String> {
+        const QUOTED: &str = r#""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'"#;
+        // A long value may be folded at its spaces.
+        let bare = regex::escape(self.old).replace(' ', r"\s+");
+        let entry = format!(r#"(?s)({}["']?\s*:\s*)(?:({QUOTED})|(?:[>|]-\s+)?{bare}([,}}\s]|$))"#, self.key);
+        let is_old = |quoted: &str| {
+            let value: Option<String> =
+                serde_json::from_str(quoted).ok().or_else(|| serde_saphyr::from_str(quoted).ok());
+            value.as_deref() == Some(self.old)
+        };
+        let renewed = Regex::new(&entry).ok()?.replace_all(text, |found: &Captures<'_>| match found.get(2) {
+            Some(quoted) if !is_old(quoted.as_str()) => found[0].to_owned(),
+            _ => format!("{}{}{}", &found[1], serde_json::json!(self.new), found.get(3).map_or("", |end| end.as_str())),
+        });
+        (renewed != text).then(|| renewed.into_owned())
     }
 }
 
+/// Makes all of the replacements, or none. A token that the kubeconfig does not have is not added.
 pub fn store(files: &[PathBuf], replacements: &[Replacement<'_>]) -> io::Result<()> {
-    let renewed = |text: &str| replacements.iter().fold(text.to_owned(), |text, one| one.apply(&text));
-    let holds_them = |path: &&PathBuf| fs::read_to_string(path).is_ok_and(|text| renewed(&text) != text);
-    let path = files.iter().find(holds_them).ok_or_else(|| io::Error::other("their place was not found"))?;
+    let needed: Vec<_> = replacements.iter().filter(|one| !one.old.is_empty() && one.old != one.new).collect();
+    if needed.is_empty() {
+        return Ok(());
+    }
+    let not_found = || io::Error::other("their place was not found");
+    let renewed = |text: String| needed.iter().try_fold(text, |text, one| one.apply(&text)).ok_or_else(not_found);
+    let holds_them = |path: &&PathBuf| fs::read_to_string(path).and_then(renewed).is_ok();
+    let path = files.iter().find(holds_them).ok_or_else(not_found)?;
     let path = fs::canonicalize(path)?;
     // kubectl takes this file as a lock. It becomes the kubeconfig in one step, so no reader finds half of that.
     let lock = path.with_added_extension("lock");
@@ -41,7 +54,7 @@ pub fn store(files: &[PathBuf], replacements: &[Replacement<'_>]) -> io::Result<
         if before.permissions().readonly() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        file.write_all(renewed(&fs::read_to_string(&path)?).as_bytes())?;
+        file.write_all(renewed(fs::read_to_string(&path)?)?.as_bytes())?;
         file.set_permissions(before.permissions())?;
         // Under sudo, the file must stay its owner's.
         std::os::unix::fs::fchown(&file, Some(std::os::unix::fs::MetadataExt::uid(&before)), None)?;
@@ -55,17 +68,40 @@ pub fn store(files: &[PathBuf], replacements: &[Replacement<'_>]) -> io::Result<
 mod tests {
     use super::*;
 
+    fn replaced(text: &str, old: &str, new: &str) -> Option<String> {
+        Replacement { key: "refresh-token", old, new }.apply(text)
+    }
+
     #[test]
     fn only_the_whole_value_of_the_key_is_replaced() {
-        let replaced = |text, new| Replacement { key: "refresh-token", old: "a.b", new }.apply(text);
         for (before, after) in [
-            ("name: a.b\nrefresh-token: a.b # mine\n", "name: a.b\nrefresh-token: c # mine\n"),
-            (r#"{"refresh-token":"a.b","name":"a.b"}"#, r#"{"refresh-token":"c","name":"a.b"}"#),
-            ("refresh-token: >-\n  a.b", "refresh-token: >-\n  c"),
-            ("refresh-token: a.bc\nrefresh-token: axb\n", "refresh-token: a.bc\nrefresh-token: axb\n"),
+            ("name: a.b\nrefresh-token: a.b # mine\n", Some("name: a.b\nrefresh-token: \"c\" # mine\n")),
+            (r#"{"refresh-token":"a\u002eb","name":"a.b"}"#, Some(r#"{"refresh-token":"c","name":"a.b"}"#)),
+            ("{refresh-token: 'a.b'}", Some(r#"{refresh-token: "c"}"#)),
+            ("refresh-token: >-\n  a.b", Some(r#"refresh-token: "c""#)),
+            ("refresh-token: a.bc\nrefresh-token: axb\nrefresh-token: 'a.b c'", None),
         ] {
-            assert_eq!(replaced(before, "c"), after);
+            assert_eq!(replaced(before, "a.b", "c").as_deref(), after);
         }
-        assert_eq!(replaced("refresh-token: a.b", "c\nexec: d"), "refresh-token: a.b");
+    }
+
+    #[test]
+    fn any_token_reads_back_and_can_be_replaced_in_turn() {
+        let (mut text, mut old) = ("refresh-token: a\n  b\n".to_owned(), "a b");
+        for new in ["rt:1", "c\nexec: d", "$1 #x", r#"'"\"#, "null", "007", "*a", "é,}", "last"] {
+            (text, old) = (replaced(&text, old, new).unwrap(), new);
+            let read: serde_json::Value = serde_saphyr::from_str(&text).unwrap();
+            assert_eq!(read, serde_json::json!({"refresh-token": new}));
+        }
+    }
+
+    #[test]
+    fn no_token_is_stored_without_the_other() {
+        let directory = tempfile::tempdir().unwrap();
+        let (files, text) = ([directory.path().join("config")], "id-token: a\nrefresh-token: *shared\n");
+        fs::write(&files[0], text).unwrap();
+        let both = ["id-token", "refresh-token"].map(|key| Replacement { key, old: "a", new: "b" });
+        assert!(store(&files, &both).is_err());
+        assert_eq!(fs::read_to_string(&files[0]).unwrap(), text);
     }
 }

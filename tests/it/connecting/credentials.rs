@@ -84,6 +84,58 @@ async fn a_client_certificate_of_version_1_and_a_token_file_with_a_newline_log_i
 }
 
 #[tokio::test]
+async fn empty_stale_and_spare_settings_are_passed_over_as_by_kubectl() {
+    let world = World::new().await;
+    let token = world.sandbox.token();
+    world.write(".key", &certificate(&world, "nobodies").1);
+    world.write(".token", token);
+    offer(&world, json!({"token": token, "expirationTimestamp": "9999-12-31T23:59:59Z"}));
+    execute(status(&world, &with_plugin(&world, &world.sandbox.url(), PRINT))).await.exits(0);
+    for given in [
+        json!({"token": "stale", "tokenFile": ".token"}),
+        json!({"token": token, "client-key": ".key"}),
+        json!({"token": token, "username": "", "password": "", "tokenFile": "", "client-certificate": ""}),
+    ] {
+        let path = kubeconfig(&world, &world.sandbox.url(), |cluster, user| {
+            *cluster =
+                json!({"server": cluster["server"], "certificate-authority": "", "insecure-skip-tls-verify": true});
+            *user = given;
+        });
+        execute(status(&world, &path)).await.exits(0);
+    }
+}
+
+#[tokio::test]
+async fn no_message_quotes_a_password_in_the_servers_address() {
+    let world = World::new().await;
+    for (start, expected) in [
+        ("https://me:secret@", "does not accept these credentials"),
+        ("https://127.0.0.1:secret/x@", "`server` is no URL"),
+        ("me:secret@", "must begin with https://"),
+        ("", "must begin with https://"),
+    ] {
+        let path = kubeconfig(&world, &world.sandbox.url(), |cluster, user| {
+            cluster["server"] = world.sandbox.url().replace("https://", start).into();
+            *user = json!({"token": "wrong"});
+        });
+        let said = execute(status(&world, &path)).await.exits(1).stderr;
+        assert!(said.contains(expected) && !said.contains("secret"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_slow_plugin_is_named_in_the_log_and_still_heard() {
+    let world = World::with(ONE_CHILD).await;
+    world.thing("a", "{value: 1}").await;
+    offer(&world, json!({"token": world.sandbox.token()}));
+    let script = format!("while [ -e .runs ] && [ ! -e .go ]; do /bin/sleep 0.1; done; {PRINT}");
+    let engine = Engine::spawn(&with_plugin(&world, &world.sandbox.url(), &script), &world.id, &[world.rules()]);
+    engine.logs("still waiting for credentials").await;
+    world.write(".go", "");
+    world.is("Thing/a", "Ready").await;
+}
+
+#[tokio::test]
 async fn a_plugins_token_or_certificate_is_renewed_for_every_client_as_it_expires() {
     let run = async |is_token: bool| {
         let world = with_an_account().await;
@@ -152,7 +204,7 @@ async fn a_stale_credential_at_the_start_is_replaced_and_a_broken_plugin_is_not_
     }
 }
 
-/// An OIDC provider that takes each refresh token once: `r0`, then `r1`. It wants the client's name in the body.
+/// An OIDC provider that takes each refresh token once: `r:0`, then `r:1`. It wants the client's name in the body.
 /// Gives its URL, its certificate, and how many tokens it has issued.
 async fn provider(id_tokens: Vec<String>) -> (String, String, Arc<Mutex<usize>>) {
     let (listener, (tls, certificate)) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), tls_server());
@@ -165,11 +217,11 @@ async fn provider(id_tokens: Vec<String>) -> (String, String, Arc<Mutex<usize>>)
             let has = |pair: &str| form.split(|byte| *byte == b'&').any(|one| one == pair.as_bytes());
             let (code, answer) = match head.uri.path() {
                 "/.well-known/openid-configuration" => (200, json!({"token_endpoint": format!("{url}/token")})),
-                "/token" if has(&format!("refresh_token=r{issued}")) && has("client_id=kube") => {
+                "/token" if has(&format!("refresh_token=r%3A{issued}")) && has("client_id=kube") => {
                     *issued += 1;
                     (
                         200,
-                        json!({"access_token": "unused", "id_token": id_tokens[*issued - 1], "refresh_token": format!("r{issued}")}),
+                        json!({"access_token": "unused", "id_token": id_tokens[*issued - 1], "refresh_token": format!("r:{issued}")}),
                     )
                 }
                 _ => (400, json!({"error": "invalid_grant", "error_description": "secret"})),
@@ -207,11 +259,11 @@ async fn oidc_tokens_are_refreshed_once_and_in_turn_with_kubectl() {
     let said = execute(status(&world, &write("secret"))).await.exits(1).stderr;
     assert!(said.contains("it answered 400; try logging in again") && !said.contains("secret"), "{said}");
 
-    let path = write("r0");
+    let path = write("r:0");
     let before = fs::read_to_string(&path).unwrap();
     let _engine = Engine::spawn(&path, &world.id, &[world.rules(), "--leader-elect"]);
     world.is("Thing/a", "Ready").await;
-    let after = before.replace(&expired, &id_tokens[0]).replace("\"r0\"", "\"r1\"");
+    let after = before.replace(&expired, &id_tokens[0]).replace("r:0", "r:1");
     assert_eq!((*issued.lock(), fs::read_to_string(&path).unwrap()), (1, after.clone()));
 
     // kubectl sends no credentials without TLS. It uses up the stored token, and stores the next.
@@ -228,5 +280,5 @@ async fn oidc_tokens_are_refreshed_once_and_in_turn_with_kubectl() {
     world.fail("PATCH configmaps/a", Fault::Refuse(401), 1);
     world.thing("a", "{value: 2}").await;
     world.field("ConfigMap/a", "/data/value", "2").await;
-    assert!(*issued.lock() == 3 && fs::read_to_string(&path).unwrap().contains("refresh-token: r3"));
+    assert!(*issued.lock() == 3 && fs::read_to_string(&path).unwrap().contains(r#"refresh-token: "r:3""#));
 }

@@ -236,7 +236,7 @@ impl Object {
     }
 
     /// For a CRD.
-    pub(super) fn defined_kind(&self) -> Option<GroupKind> {
+    pub fn defined_kind(&self) -> Option<GroupKind> {
         let crd = self.open();
         Some(GroupKind::new(crd["spec"]["group"].as_str().unwrap_or_default(), crd["spec"]["names"]["kind"].as_str()?))
     }

@@ -201,6 +201,7 @@ impl Stages<'_, '_> {
         let (subject, templates) = (self.subject, self.templates);
         self.admission.plan.owned = Some(0);
         let runs_before_delete = self.must_run_before_delete(remembered);
+        templates.observer.need_whole_lists(runs_before_delete);
         if runs_before_delete {
             desire::render_entries(templates, subject.program, remembered, true, self.renders);
         }
@@ -256,6 +257,7 @@ impl Stages<'_, '_> {
         });
         if plan.is_ready() || is_namespace_going {
             plan.problems.clear();
+            self.templates.observer.need_whole_lists(!is_namespace_going);
             match remove::end_of_before_delete(self.templates.observer, comparison, remembered) {
                 Ok(removal) => removal.into_iter().for_each(|removal| _ = self.admission.send(Action::Remove(removal))),
                 Err(fault) => self.admission.plan.problems.push(Problem::of_fault("beforeDelete", &fault, true)),

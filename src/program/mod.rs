@@ -236,6 +236,20 @@ impl Program {
         self.service_account.is_some() && !self.parent.namespaces.is_empty()
     }
 
+    /// What to tell whoever watches only these namespaces, if an input asks for all.
+    pub fn warning_of_partial_lists(&self, watched: &[String]) -> Option<String> {
+        let asks_for_all = |input: &&Input| input.namespace.as_ref().and_then(Template::literal_text) == Some("*");
+        let ids: Vec<_> = self.inputs.iter().filter(asks_for_all).map(|input| format!("inputs.{}", input.id)).collect();
+        (!ids.is_empty() && !watched.is_empty() && !self.names_its_namespaces()).then(|| {
+            format!(
+                "`namespace: '*'` in {} lists only the watched namespaces ({}); children, patches and status are \
+                 written from that part",
+                ids.join(", "),
+                watched.join(", ")
+            )
+        })
+    }
+
     /// The kinds of the children that the engine makes.
     pub fn owned_kinds(&self) -> BTreeSet<&KindName> {
         self.children.iter().filter(|child| child.ownership != Ownership::Patch).map(|child| &child.kind).collect()

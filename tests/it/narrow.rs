@@ -37,13 +37,81 @@ async fn an_input_over_all_namespaces_that_is_seen_in_part_causes_no_delete() {
     source("$ID", "near").await;
     let diff = world.command(&["diff", world.rules(), "--watch-namespace", &world.id, "--fail-on-delete"]).await;
     assert!(diff.stdout.contains("/near") && diff.stderr.contains("only some namespaces are watched"), "{diff:?}");
-    let _engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    let warning = "in inputs.sources lists only the watched namespaces";
+    assert!(diff.stderr.contains(warning), "{diff:?}");
+    let engine = world.start_with(&["--watch-namespace", &world.id]).await;
     world.exists("ConfigMap/near").await;
     assert!(world.is("Thing/a", "Ready=False/Forbidden").await.contains("only some namespaces are watched"));
     world.assert_kept(&uids).await;
     world.command(&["explain", "thing/a", world.rules(), "--watch-namespace", &world.id]).await.exits(0);
     world.delete("Thing/a").await;
     world.gone("ConfigMap/far").await;
+    assert_eq!(engine.lines_with(warning).len(), 1);
+}
+
+#[tokio::test]
+async fn before_delete_is_not_done_by_a_list_that_is_seen_in_part() {
+    let spec = "
+    inputs: [{id: users, apiVersion: v1, kind: Secret, namespace: '*', selector: {matchLabels: {for: $ID}}}]
+    children:
+      - id: data
+        object: {apiVersion: v1, kind: ConfigMap, metadata: {name: $NAME}, data: {users: '${{ inputs.users | length }}'}}
+    beforeDelete:
+      - id: backup
+        when: inputs.users | length > 0
+        object: {apiVersion: v1, kind: ConfigMap, metadata: {name: backup}}";
+    let world = World::with(spec).await;
+    let engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    for name in ["a", "b"] {
+        let thing = format!("Thing/{name}");
+        world.thing(name, "{}").await;
+        world.is(&thing, "Ready").await;
+        world.delete(&thing).await;
+        assert!(world.is(&thing, "Ready=False/Forbidden").await.contains("evenkeel.dev/skip-before-delete=true"));
+    }
+    world.assert_kept(&world.uids(&["ConfigMap/a", "ConfigMap/b"]).await).await;
+    world.kubectl("annotate things.tests.io a evenkeel.dev/skip-before-delete=true").await.exits(0);
+    world.gone("Thing/a").await;
+
+    // What only the children read holds nothing up.
+    drop(engine);
+    world.write("rules.yaml", &things("$ID", &spec.replace("when: inputs.users | length > 0", "when: 1 > 0")));
+    let _engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    world.gone("Thing/b").await;
+}
+
+#[tokio::test]
+async fn a_namespace_or_crd_keeps_its_orphan_mark_for_the_unseen_child_of_a_former_entry() {
+    let holders = "
+    children:
+      - id: space
+        object: {apiVersion: v1, kind: Namespace, metadata: {name: $ID-space}}
+      - id: kind
+        object:
+          apiVersion: apiextensions.k8s.io/v1
+          kind: CustomResourceDefinition
+          metadata: {name: parts.example.com}
+          spec:
+            group: example.com
+            scope: Namespaced
+            names: {kind: Part, plural: parts}
+            versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]";
+    let orphan = "
+      - id: part
+        dependsOn: [space, kind]
+        onDelete: Orphan
+        object: {apiVersion: example.com/v1, kind: Part, metadata: {name: data, namespace: $ID-space}}";
+    let world = World::with(&format!("{holders}{orphan}")).await;
+    drop(world.start_with_thing("{}").await);
+    let all = ["Namespace/$ID-space", "CustomResourceDefinition/parts.example.com", "Part/$ID-space/data"];
+    let uids = world.uids(&all).await;
+    world.write("rules.yaml", &things("$ID", holders));
+    world.thing("a", "{edited: true}").await;
+    let _engine = world.start_with(&["--watch-namespace", &world.id]).await;
+    world.is("Thing/a", "Ready").await;
+    world.delete("Thing/a").await;
+    world.gone("Thing/a").await;
+    world.assert_kept(&uids).await;
 }
 
 #[tokio::test]

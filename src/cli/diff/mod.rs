@@ -72,6 +72,9 @@ pub async fn run(args: Args) -> Outcome {
         if home.namespace() != survey.preview.connection().namespace() {
             survey.preview = Preview::new(home, &args.watch_namespaces, rules.programs());
         }
+        if let Some(warning) = program.warning_of_partial_lists(&args.watch_namespaces) {
+            survey.report.note(format!("{}: {warning}", program.name));
+        }
         survey.add(program).await?;
     }
     let mut report = survey.report;

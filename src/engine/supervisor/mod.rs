@@ -98,6 +98,10 @@ impl Supervisor {
         let mut newest = written.program.clone().map(Candidate::new);
         let mut stand_in = self.last_good.as_ref().and_then(|good| good.stand_in_for(written));
         let mut is_held = newest.is_none();
+        let watched = &shared.settings.watch_namespaces;
+        if let Some(warning) = written.program.as_ref().and_then(|program| program.warning_of_partial_lists(watched)) {
+            tracing::warn!(definition = self.name.as_str(), "{warning}");
+        }
         loop {
             kinds.mark_unchanged();
             health.mark_unchanged();

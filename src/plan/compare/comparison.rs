@@ -104,7 +104,7 @@ impl<'a> Comparison<'a> {
                         Intent::Want(wanted) => match twice(desire, child, wanted, &mut seen) {
                             Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
                             None if child.ownership != Ownership::Patch
-                                && (census.is_shelter(wanted) || census.is_borrowed(child, wanted)) =>
+                                && (census.is_shelter(child, wanted) || census.is_borrowed(child, wanted)) =>
                             {
                                 self.made_orphans.insert(wanted.object.clone());
                                 let subject = templates.observer.subject;

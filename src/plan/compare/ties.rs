@@ -56,7 +56,7 @@ impl<'a, 'p> Census<'a, 'p> {
 
     /// Whether the wanted object is a Namespace or CRD that holds a child which is to outlast the parent. It must then
     /// be an orphan.
-    pub fn is_shelter(&self, wanted: &Wanted<'_>) -> bool {
+    pub fn is_shelter(&self, child: &Child, wanted: &Wanted<'_>) -> bool {
         let Self { templates, desire, .. } = self;
         let is_orphan = |object: &ObjectRef| desire.named_by(object).map(|child| child.on_delete == OnDelete::Orphan);
         let is_left = |one: &&Rc<Owned>| {
@@ -71,7 +71,16 @@ impl<'a, 'p> Census<'a, 'p> {
         };
         wanted.kind.id.holds_objects()
             && (self.outlasting.get_or_init(outlasting).first_in(&wanted.body).is_some()
-                || templates.observer.may_hide_children(&wanted.body))
+                || templates.observer.may_hide_children(&wanted.body)
+                || self.must_keep_its_mark(child, wanted))
+    }
+
+    /// Only an engine that sees all that a holder contains can tell that its orphan mark is no longer needed.
+    fn must_keep_its_mark(&self, child: &Child, wanted: &Wanted<'_>) -> bool {
+        // An object that cannot be read is not written either.
+        let live = || self.templates.children.occupant(&wanted.kind, &wanted.object, child.adopt).ok().flatten();
+        self.templates.observer.cannot_see_into(&wanted.body)
+            && live().and_then(|live| Marker::proved(&live)).is_some_and(|marker| marker.orphan)
     }
 
     /// Whether a revision on trial adopts the object, or has done so. It is an orphan until the rollout is complete, or a

@@ -39,6 +39,9 @@ struct Notes {
     evidence: Evidence,
     is_past_removals: bool,
     first_unknown: Option<Fault>,
+    /// The first resource that an input has listed in all namespaces, of which only some are watched.
+    partly_listed: Option<String>,
+    needs_whole_lists: bool,
     gaps: Gaps,
     named_inputs: BTreeSet<ObjectRef>,
     listed_inputs: Vec<(Arc<Kind>, Query)>,
@@ -62,6 +65,8 @@ impl<'a> Observer<'a> {
             evidence: Evidence::new(),
             is_past_removals: false,
             first_unknown: None,
+            partly_listed: None,
+            needs_whole_lists: !subject.parent.is_terminating(),
             gaps: Gaps::default(),
             named_inputs: BTreeSet::new(),
             listed_inputs: vec![],
@@ -122,7 +127,26 @@ impl<'a> Observer<'a> {
         }
         self.rely_on(subject.kind, subject.reference, Identity::Engine, Some(&subject.parent));
         let notes = self.notes.borrow();
-        notes.first_unknown.clone().map_or_else(|| Ok(Arc::new(notes.evidence.finished(subject))), Err)
+        let unknown = notes.first_unknown.clone().or_else(|| self.doubt_of_partial_list(&notes));
+        unknown.map_or_else(|| Ok(Arc::new(notes.evidence.finished(subject))), Err)
+    }
+
+    /// A deleted parent wants nothing, so what its inputs list matters only while its `beforeDelete` is judged.
+    pub fn need_whole_lists(&self, are_needed: bool) {
+        self.notes.borrow_mut().needs_whole_lists = are_needed;
+    }
+
+    /// A part is enough to make things from, but not to call anything unwanted or done.
+    fn doubt_of_partial_list(&self, notes: &Notes) -> Option<Fault> {
+        let resource = notes.partly_listed.as_ref().filter(|_| notes.needs_whole_lists)?;
+        let mut message = format!(
+            "an input lists {resource} in all namespaces, but only some namespaces are watched; name them in the input"
+        );
+        if self.subject.parent.is_terminating() {
+            message +=
+                &format!(", or to skip beforeDelete, annotate the parent with {}=true", names::SKIP_BEFORE_DELETE);
+        }
+        Some(Fault::Unreadable { message, is_forbidden: true })
     }
 
     /// A newer version may want what this one would remove. Of a deleted parent it could want only the orphans, which
@@ -253,14 +277,8 @@ impl<'a> Observer<'a> {
 
     pub fn listed_input(&self, kind: &Arc<Kind>, query: &Query) -> Result<Arc<[Object]>, Fault> {
         let found = self.require(kind.resource(), self.answers.list(kind, query, self.world.list(kind, query)))?;
-        // A part is enough to make things from, but not to call anything unwanted. A deleted parent wants nothing.
-        let is_partial = kind.namespaced && query.namespace.is_none() && self.world.overlooks(None);
-        if is_partial && !self.subject.parent.is_terminating() {
-            let message = format!(
-                "an input lists {} in all namespaces, but only some namespaces are watched; name them in the input",
-                kind.resource()
-            );
-            self.doubt(Fault::Unreadable { message, is_forbidden: true });
+        if kind.namespaced && query.namespace.is_none() && self.world.overlooks(None) {
+            self.notes.borrow_mut().partly_listed.get_or_insert_with(|| kind.resource().to_string());
         }
         found.iter().for_each(|object| self.secrets.note(object));
         self.add_evidence(|evidence| evidence.add_list(kind, query, &found));
@@ -337,15 +355,26 @@ impl<'a> Observer<'a> {
             .then(|| not_an_heir(previous))
     }
 
-    /// Whether it is a Namespace that is not watched, though the definition may have left children in it.
-    pub fn may_hide_children(&self, object: &Object) -> bool {
+    /// Whether it is a Namespace or CRD whose contents lie, at least in part, in namespaces that are not watched.
+    pub fn cannot_see_into(&self, holder: &Object) -> bool {
+        match holder.kind_name().id {
+            id if id.is("", "Namespace") => self.world.overlooks(Some(holder.name())),
+            id => id.holds_objects() && self.world.overlooks(None) && holder.open()["spec"]["scope"] != "Cluster",
+        }
+    }
+
+    /// Whether today's entries may have left children in such a holder. Of earlier ones, only its orphan mark tells.
+    pub fn may_hide_children(&self, holder: &Object) -> bool {
         let Subject { program, parent, .. } = self.subject;
-        let goes_elsewhere =
-            |child: &Child| child.ownership != Ownership::Patch && child.metadata("namespace").is_some();
-        self.world.overlooks(Some(object.name()))
-            && object.kind_name().id.is("", "Namespace")
-            && program.may_write_in(object.name(), parent.namespace())
-            && program.children.iter().any(goes_elsewhere)
+        let may_be_in_it = |child: &Child| {
+            let Some(namespace) = child.metadata("namespace") else { return false };
+            match holder.defined_kind() {
+                Some(kind) => child.kind.id == kind && self.world.overlooks(namespace.literal_text()),
+                None => program.may_write_in(holder.name(), parent.namespace()),
+            }
+        };
+        self.cannot_see_into(holder)
+            && program.children.iter().filter(|child| child.ownership != Ownership::Patch).any(may_be_in_it)
     }
 
     pub fn siblings(&self) -> Vec<Arc<Program>> {

@@ -186,7 +186,10 @@ impl<'a, 'p> Remover<'a, 'p> {
             self.named.get_or_init(|| named.collect()).first_in(&one.object).or_else(|| staying.first_in(&one.object));
         let input = || observer.find_named_input(|object| one.object.holds(object));
         let vague = self.desire.vague_entries().next().map(|child| format!("what the child {} wants", child.id));
-        held.cloned().or_else(input).map(|object| object.to_string()).or(vague)
+        let may_hide_any =
+            observer.may_hide_children(&one.object) || one.marker.orphan && observer.cannot_see_into(&one.object);
+        let unseen = may_hide_any.then(|| "what may be left in namespaces that are not watched".to_owned());
+        held.cloned().or_else(input).map(|object| object.to_string()).or(vague).or(unseen)
     }
 
     /// The ids of the entries that must outlast these children, and the patches that are to be withdrawn.

@@ -24,6 +24,7 @@ const BUILT_IN: [&str; 9] = [
     "cannot set ",
     "user ",
 ];
+const POLICY: &str = "ValidatingAdmissionPolicy";
 const FORMAT_ERROR: &str = "failed to convert new object";
 /// How an apply's type error begins. It names a field, and quotes a value only after one of `QUOTES`.
 const TYPE_ERROR: &str = "failed to create typed patch object";
@@ -51,6 +52,9 @@ pub fn message(status: &Status, causes: &[StatusCause], cause: Cause, detail: &D
         }
         _ if words.starts_with(FORMAT_ERROR) => "a number, a quantity, a time or base64 is malformed".to_owned(),
         (Detail::MissingRight | Detail::QuotaFull | Detail::AlreadyExists | Detail::RetiredVersion, _) => return None,
+        _ if verdict(words).is_some_and(|verdict| verdict.starts_with(POLICY) && awaits_parameters(words, verdict)) => {
+            return None;
+        }
         _ if let Some(verdict) = verdict(words) => verdict.to_owned(),
         (_, Cause::Forbidden) if is_built_in(admissions_words(words)) => return None,
         (_, Cause::Invalid | Cause::Immutable | Cause::Forbidden | Cause::Uncertain) => {
@@ -76,6 +80,11 @@ pub fn warning(text: &str) -> Option<String> {
     }
 }
 
+/// Such a policy has not looked at the object.
+fn awaits_parameters(words: &str, verdict: &str) -> bool {
+    words.split_once(verdict).is_some_and(|(_, why)| why.starts_with(": failed to configure "))
+}
+
 fn admissions_words(refusal: &str) -> &str {
     refusal.split_once(" is forbidden: ").map_or("", |(_, why)| why)
 }
@@ -98,7 +107,7 @@ fn verdict(words: &str) -> Option<&str> {
     let openings = ["admission webhook ", "Internal error occurred: failed calling webhook"];
     let from = match admissions_words(words) {
         _ if openings.iter().any(|opening| words.starts_with(opening)) => words,
-        why if why.starts_with("ValidatingAdmissionPolicy") => why,
+        why if why.starts_with(POLICY) => why,
         _ => return None,
     };
     let end = VERDICTS.iter().filter_map(|verdict| Some(from.find(verdict)? + verdict.len())).min()?;

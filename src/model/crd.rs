@@ -2,7 +2,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{GroupKind, Kind, KindName, Nulls, Serving, Shape, items, names};
 
@@ -95,7 +95,6 @@ impl Crd {
     pub fn kind(&self, name: &KindName) -> Option<Kind> {
         let version = self.version(name)?;
         let schema = version.schema.as_ref().map(|schema| &schema["openAPIV3Schema"]);
-        let has_label = |key| self.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(key));
         let kind = Kind {
             id: self.id(),
             version: version.name.clone(),
@@ -105,7 +104,7 @@ impl Crd {
             status_subresource: version.subresources.as_ref().is_some_and(|offered| offered.status.is_some()),
             crd_revision: self.revision(),
             custom: true,
-            is_generated: has_label(names::DEFINITION_LABEL) && !has_label(names::PARENT_LABEL),
+            is_generated: false,
             is_being_deleted: self.is_being_deleted(),
             shape: Arc::new(Shape::Any),
             nulls: Nulls::Nowhere,
@@ -121,8 +120,33 @@ impl Kind {
         let mut frozen = vec![];
         find_frozen(schema, &mut vec![], &mut frozen);
         let shape = Arc::new(Shape::from_schema(schema).with_object_metadata());
-        Self { shape, nulls: Nulls::from_schema(schema), frozen, ..self }
+        // A label would not do: it can be removed, and an engine without the right to read CRDs never sees it.
+        let is_generated = schema["properties"]["status"]["properties"]["conditions"] == condition_list_schema()
+            && names::PREFIX.strip_suffix('/') != Some(&self.id.group);
+        Self { shape, nulls: Nulls::from_schema(schema), frozen, is_generated, ..self }
     }
+}
+
+/// The conditions of a generated CRD, by which such a CRD is also recognised.
+pub fn condition_list_schema() -> Value {
+    json!({
+        "type": "array",
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+        "items": {
+            "type": "object",
+            "required": ["type", "status"],
+            "x-kubernetes-preserve-unknown-fields": true,
+            "properties": {
+                "type": {"type": "string"},
+                "status": {"type": "string"},
+                "reason": {"type": "string"},
+                "message": {"type": "string"},
+                "observedGeneration": {"type": "integer", "format": "int64"},
+                "lastTransitionTime": {"type": "string", "format": "date-time"},
+            },
+        },
+    })
 }
 
 /// Collects the fields that a rule such as `self == oldSelf` or `self.size == oldSelf.size` keeps from changing.

@@ -32,7 +32,7 @@ pub mod time;
 pub use allowance::Allowance;
 pub use complaint::Complaint;
 pub use contents::Contents;
-pub use crd::Crd;
+pub use crd::{Crd, condition_list_schema};
 pub use digest::Digest;
 pub use failure::{Cause, Detail, Doubt, Failure, FieldError, Flaw, Remark, Seen, WORDS_LEFT_OUT};
 pub use footprint::{Footprint, Tracker};

@@ -25,7 +25,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 pub use catalog::Catalog;
-pub use crd::{condition_list_schema, ready_column};
+pub use crd::ready_column;
 pub use load::Rules;
 pub use renames::{PreviousName, written_previous_names};
 pub use safeguards::{Amount, Brake, Rollout, RolloutStep};

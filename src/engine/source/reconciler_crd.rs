@@ -65,7 +65,7 @@ fn status() -> Value {
     status["default"] = json!({"observedGeneration": names::NOT_OBSERVED});
     let fields = &mut status["properties"];
     fields["observedGeneration"] = json!({"type": "integer", "format": "int64"});
-    fields["conditions"] = program::condition_list_schema();
+    fields["conditions"] = crate::model::condition_list_schema();
     fields[LAST_GOOD] =
         json!({"type": "string", "description": "The last spec that ran, as JSON. It runs while a newer one cannot."});
     status

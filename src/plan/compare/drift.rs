@@ -125,13 +125,16 @@ impl Walk<'_> {
 
 /// Whether nulls are all that the two differ in.
 pub fn differs_only_in_nulls(desired: Option<&Value>, live: Option<&Value>) -> bool {
-    let mut rest = desired.cloned().unwrap_or_default();
-    Nulls::Nowhere.drop_others(&mut rest);
+    let without_nulls = |value: &Value| {
+        let mut rest = value.clone();
+        Nulls::Nowhere.drop_others(&mut rest);
+        rest
+    };
     match (desired, live) {
         (None, Some(live)) => live.is_null(),
         (Some(Value::Null), _) => true,
         (Some(desired), Some(live)) if Nulls::are_in(desired) || Nulls::are_in(live) => {
-            covers(&rest, live, &Shape::Any, false)
+            covers(&without_nulls(desired), &without_nulls(live), &Shape::Any, false)
         }
         _ => false,
     }

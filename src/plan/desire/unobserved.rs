@@ -4,11 +4,18 @@
 use crate::{
     model::{FieldPath, Object, names::NOT_OBSERVED},
     plan::observe::Observer,
+    template::Fault,
 };
 
 /// The object without that generation, if it has it. Another CRD's default stays.
 pub fn hidden(observer: &Observer<'_>, object: &Object) -> Option<Object> {
-    observer.is_generated(object).then(|| without_generation(object)).flatten()
+    let is_generated = observer.is_generated(object);
+    let shown = (is_generated != Some(false)).then(|| without_generation(object)).flatten()?;
+    if is_generated.is_none() {
+        let message = format!("the schema of {} cannot be read yet", object.kind_name().id);
+        observer.doubt(Fault::Unreadable { message, is_forbidden: false });
+    }
+    is_generated.map(|_| shown)
 }
 
 pub fn without_generation(object: &Object) -> Option<Object> {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     definition::Ownership,
     model::{
-        Cause, Doubt, Kind, KindName, Object, ObjectRef, Seen, Tracker, builtin,
+        Cause, Doubt, Kind, KindName, Nulls, Object, ObjectRef, Seen, Tracker, builtin,
         names::{self, Slug},
     },
     plan::{
@@ -262,13 +262,19 @@ impl<'a> Observer<'a> {
         Ok(found.inspect(|_| _ = self.notes.borrow_mut().named_inputs.insert(object.clone())))
     }
 
-    /// Whether its kind has a CRD from some `parent.crd`.
-    pub fn is_generated(&self, object: &Object) -> bool {
+    /// Whether its kind has a CRD from some `parent.crd`. That is unknown while its schema cannot be read.
+    pub fn is_generated(&self, object: &Object) -> Option<bool> {
         let (name, Subject { program, kind, .. }) = (object.kind_name(), self.subject);
-        if name.id == kind.id {
-            return kind.is_generated || program.parent.crd.is_some();
+        let of = |kind: &Kind| (kind.nulls != Nulls::Unknown).then_some(kind.is_generated);
+        match () {
+            () if name.id == kind.id => program.parent.crd.as_ref().map_or_else(|| of(kind), |_| Some(true)),
+            () if name.id.group.contains('.')
+                && let Seen::Present(kind) = self.world.kind(&name) =>
+            {
+                of(&kind)
+            }
+            () => Some(false),
         }
-        name.id.group.contains('.') && matches!(self.world.kind(&name), Seen::Present(kind) if kind.is_generated)
     }
 
     pub fn tracker(&self, input: &Object) -> Option<Tracker> {

@@ -6,7 +6,7 @@ use super::{columns, defaults};
 use crate::{
     definition::{self as written, Builtin, ParentCrd, Scope},
     model::{
-        FieldPath, KindName,
+        FieldPath, KindName, condition_list_schema,
         constraints::{RULES, properties},
         guess_plural, items,
         names::NOT_OBSERVED,
@@ -93,25 +93,4 @@ fn object_schema(written: Option<&Map<String, Value>>) -> Value {
         written.map_or_else(|| json!({"x-kubernetes-preserve-unknown-fields": true}), |map| map.clone().into());
     schema["type"] = json!("object");
     schema
-}
-
-pub fn condition_list_schema() -> Value {
-    json!({
-        "type": "array",
-        "x-kubernetes-list-type": "map",
-        "x-kubernetes-list-map-keys": ["type"],
-        "items": {
-            "type": "object",
-            "required": ["type", "status"],
-            "x-kubernetes-preserve-unknown-fields": true,
-            "properties": {
-                "type": {"type": "string"},
-                "status": {"type": "string"},
-                "reason": {"type": "string"},
-                "message": {"type": "string"},
-                "observedGeneration": {"type": "integer", "format": "int64"},
-                "lastTransitionTime": {"type": "string", "format": "date-time"},
-            },
-        },
-    })
 }

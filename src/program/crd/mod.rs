@@ -17,11 +17,7 @@ mod tests;
 
 use serde_json::Value;
 
-pub use self::{
-    columns::ready_column,
-    generate::{condition_list_schema, generate},
-    omitted::blocks_without_default,
-};
+pub use self::{columns::ready_column, generate::generate, omitted::blocks_without_default};
 use crate::{
     definition::{self as written, Finding, Level, ParentCrd},
     model::{FieldPath, KindName},

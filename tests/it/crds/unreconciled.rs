@@ -89,7 +89,9 @@ async fn no_template_of_any_definition_takes_the_default_for_a_status() {
         children: [{{id: site, ownership: Patch, readyWhen: self.status is defined, object: {{{of_site}, metadata: {{name: a}}}}}}]
         status: {{fields: {{seen: '${{{{ [inputs.site.status is defined, children.site.status is defined] }}}}'}}}}"));
     world.write("reader.yaml", &reader);
-    engine.logs("reconciling Thing").await;
+    // Narrowed, it knows the kind only from the server's OpenAPI documents.
+    drop(engine);
+    let _engine = world.start_with(&["--watch-namespace", &world.id]).await;
     world.thing("a", "{}").await;
     assert!(has_condition(&world.field("Thing/a", "/status/seen", json!([false, false])).await, "Ready=False"));
     world.patch("Site/a", "{metadata: {annotations: null}}").await;

@@ -166,14 +166,15 @@ async fn neither_a_new_schema_nor_one_that_cannot_be_read_replaces_a_child_for_a
     let entry = "{id: disk, onImmutable: Recreate, object: {apiVersion: example.com/v1, kind: Disk, metadata: {name: a}, spec: '${{ parent.spec }}'}}";
     let world = World::with(&format!("children: [{entry}]")).await;
     let install = async |is_nullable: bool| {
-        let fields =
-            format!("{{kept: {{type: string, nullable: true}}, later: {{type: string, nullable: {is_nullable}}}}}");
+        let text = |is_nullable: bool| format!("{{type: string, nullable: {is_nullable}}}");
+        let (kept, later, earlier) = (text(true), text(is_nullable), text(!is_nullable));
+        let fields = format!("{{kept: {kept}, later: {later}, list: {{type: array, items: {earlier}}}}}");
         let spec =
             format!("{{type: object, properties: {fields}, x-kubernetes-validations: [{{rule: self == oldSelf}}]}}");
         world.install_crd(&crd("example.com", "Disk", "{type: object}").replace(ANYTHING, &spec)).await;
     };
     install(false).await;
-    drop(world.start_with_thing("{kept: null, later: null}").await);
+    drop(world.start_with_thing("{kept: null, later: null, list: [a, null]}").await);
     let uids = world.uids(&["Disk/a"]).await;
 
     // Without a watch of CRDs, the schema comes from the server's OpenAPI documents.

@@ -1,8 +1,12 @@
 //! Definitions as people write them: YAML with positions, the typed documents, their schemas, and diagnostics.
 
+mod child;
+mod crd;
 mod diagnostic;
 mod encoding;
+mod expression;
 mod files;
+mod parent;
 mod reconciler;
 mod report;
 mod safeguards;
@@ -13,8 +17,12 @@ mod test;
 mod validate;
 pub mod yaml;
 
+pub use child::*;
+pub use crd::*;
 pub use diagnostic::{Diagnostic, Finding, Level, Place, did_you_mean};
+pub use expression::*;
 pub use files::{Document, Files, Role, Snapshot};
+pub use parent::*;
 pub use reconciler::*;
 pub use report::{Format, report};
 pub use safeguards::*;

@@ -2,12 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::safeguards::{Brake, Rollout};
+use super::{
+    child::Child,
+    expression::{Expression, Items, MapTemplate},
+    parent::Parent,
+    safeguards::{Brake, Rollout},
+};
 
 /// Describes one operator: the kind to watch, the children to own, and how to compute status.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -78,128 +83,6 @@ pub struct Spec {
     pub brake: Option<Brake>,
 }
 
-/// An expression such as `parent.spec.enabled`. `${{ }}` around it is accepted.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-#[schemars(inline)]
-pub enum Expression {
-    Text(String),
-    Constant(bool),
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Parent {
-    /// The group and version, such as `example.com/v1`.
-    pub api_version: String,
-    /// Any kind: built in or custom, namespaced or not.
-    pub kind: String,
-    /// Only objects with these labels are parents. One that stops matching is released, and its children stay.
-    pub selector: Option<LabelSelector>,
-    /// Only objects in these namespaces are parents.
-    #[serde(default)]
-    pub namespaces: Vec<String>,
-    /// Only objects for which this is true are parents. It may read nothing but `parent`.
-    pub when: Option<Expression>,
-    /// The engine makes and updates this CRD. It never deletes it, nor takes over one that it did not make.
-    pub crd: Option<ParentCrd>,
-    /// Deletes the parent itself once this is true.
-    pub delete_when: Option<Expression>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ParentCrd {
-    /// The OpenAPI v3 schema of `spec`. Without it, any spec is accepted.
-    pub spec: Option<Map<String, Value>>,
-    /// The OpenAPI v3 schema of `status`, to which conditions are added. Without it, any field is kept.
-    pub status: Option<Map<String, Value>>,
-    /// Whether parents live in namespaces. The default is `Namespaced`.
-    pub scope: Option<Scope>,
-    /// The resource name. The default is the kind's English plural in lower case.
-    pub plural: Option<String>,
-    /// Other names for kubectl.
-    #[serde(default)]
-    pub short_names: Vec<String>,
-    /// Columns for `kubectl get`, between Reason and Age.
-    #[serde(default)]
-    pub columns: Vec<Column>,
-    /// More versions to serve with the same schema. That of `parent.apiVersion` is always served, and is the stored one.
-    #[serde(default)]
-    pub versions: Vec<CrdVersion>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct CrdVersion {
-    /// Without the group, such as `v1alpha1`.
-    pub name: String,
-    /// Whether the server warns every client that uses it. The default is true if it has a `deprecationWarning`.
-    pub deprecated: Option<bool>,
-    /// The text of that warning, in place of the server's own.
-    pub deprecation_warning: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-pub enum Scope {
-    Namespaced,
-    Cluster,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Column {
-    /// The heading. `Ready`, `Reason` or `Age` replaces the default column of that name.
-    pub name: String,
-    /// Where the value is, such as `.status.readyReplicas`.
-    pub json_path: String,
-    /// How kubectl prints the value. The default is `string`.
-    pub r#type: Option<ColumnType>,
-    /// What the column means.
-    pub description: Option<String>,
-    /// An OpenAPI format, such as `int32`.
-    pub format: Option<String>,
-    /// Above 0, the column shows only with `-o wide`.
-    pub priority: Option<i32>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ColumnType {
-    String,
-    Integer,
-    Number,
-    Boolean,
-    Date,
-}
-
-/// An expression that gives a list or a map, or a list written out.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-#[schemars(inline)]
-pub enum Items {
-    Text(String),
-    List(Vec<Value>),
-}
-
-/// A map whose values may be templates, or one template that gives the whole map.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-#[schemars(inline)]
-pub enum MapTemplate {
-    Map(Map<String, Value>),
-    Text(String),
-}
-
-impl MapTemplate {
-    pub fn to_value(&self) -> Value {
-        match self {
-            Self::Map(map) => map.clone().into(),
-            Self::Text(text) => text.clone().into(),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Input {
@@ -236,83 +119,6 @@ pub struct Precondition {
     /// Leaves status unwritten too.
     #[serde(default)]
     pub hold_status: bool,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Child {
-    /// Templates read the live child as `children.<id>`.
-    pub id: String,
-    /// The object's template. `apiVersion` and `kind` are literal; the namespace defaults to the parent's own.
-    pub object: Map<String, Value>,
-    /// Makes one object for each `item` of a list or a map. The other keys are judged for each item.
-    pub for_each: Option<Items>,
-    /// The child exists only while this is true.
-    pub when: Option<Expression>,
-    /// Retires the child: it is deleted in the foreground, and the parent stays Ready.
-    pub delete_when: Option<Expression>,
-    /// The ids of children that must be ready before this one is created or changed. It is deleted before them.
-    #[serde(default)]
-    pub depends_on: Vec<String>,
-    /// When the child, read as `self`, is ready. The default is kstatus, made stricter for Jobs, failed Pods and outdated conditions.
-    pub ready_when: Option<Expression>,
-    /// JSONPaths of fields that take the template's value at creation, and are left to the cluster afterwards.
-    #[serde(default)]
-    pub ignore: Vec<Ignore>,
-    /// How much of the object's life the engine manages. The default is `Full`.
-    pub ownership: Option<Ownership>,
-    /// Takes over an existing object that has no controller, with the fields that kubectl or Helm left.
-    #[serde(default)]
-    pub adopt: bool,
-    /// What happens when the child is no longer wanted or its parent goes. The default is `Delete`.
-    pub on_delete: Option<OnDelete>,
-    /// What happens when a change touches an immutable field. The default is `Fail`.
-    pub on_immutable: Option<OnImmutable>,
-    /// Skips the child while the cluster does not serve its kind.
-    #[serde(default)]
-    pub optional: bool,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields)]
-pub enum Ignore {
-    Always(String),
-    Conditional {
-        /// A JSONPath, such as `$.spec.replicas`.
-        path: String,
-        /// The path is ignored only while this is true.
-        when: Option<Expression>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-pub enum Ownership {
-    /// Created, corrected and deleted.
-    Full,
-    /// Never changed, and made again if lost.
-    CreateOnly,
-    /// Made once for each name. Its readiness is remembered after it is gone.
-    Once,
-    /// Someone else's object. Only these fields are managed, and later withdrawn.
-    Patch,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-pub enum OnDelete {
-    /// The object is deleted.
-    Delete,
-    /// The object is kept.
-    Orphan,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-pub enum OnImmutable {
-    /// The parent reports it.
-    Fail,
-    /// The object is replaced, after a dry run shows that the new one is valid.
-    Recreate,
-    /// As `Recreate`, but what the object owns stays, such as a StatefulSet's Pods.
-    RecreateKeepingDependents,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

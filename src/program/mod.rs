@@ -2,6 +2,7 @@
 
 mod build;
 mod catalog;
+mod child;
 mod crd;
 mod edit;
 mod fit;
@@ -25,6 +26,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 pub use catalog::Catalog;
+pub use child::Child;
 pub use crd::ready_column;
 pub use load::Rules;
 pub use renames::{PreviousName, written_previous_names};
@@ -33,9 +35,9 @@ pub use secrecy::Secrecy;
 pub use unbraked::lack_of_brake;
 
 use crate::{
-    definition::{Builtin, OnDelete, OnImmutable, Ownership, ServiceAccount},
+    definition::{Builtin, Ownership, ServiceAccount},
     model::{Digest, KindName, Object, Selector, ShortDigest, names::Slug},
-    template::{Expr, JsonPath, Template},
+    template::{Expr, Template},
 };
 
 /// One revision of a definition, compiled.
@@ -134,35 +136,6 @@ pub struct Precondition {
     pub reason: Template,
     pub message: Template,
     pub hold_status: bool,
-}
-
-#[derive(Debug)]
-pub struct Child {
-    pub id: String,
-    /// Its position in the definition.
-    pub position: usize,
-    pub before_delete: bool,
-    pub kind: KindName,
-    pub object: Template,
-    pub for_each: Option<Template>,
-    pub when: Option<Expr>,
-    pub delete_when: Option<Expr>,
-    pub ready_when: Option<Expr>,
-    pub depends_on: Vec<String>,
-    pub ignore: Vec<(JsonPath, Option<Expr>)>,
-    pub ownership: Ownership,
-    pub adopt: bool,
-    pub on_delete: OnDelete,
-    pub on_immutable: OnImmutable,
-    pub optional: bool,
-    /// The ids of the children that it reads.
-    pub reads: Vec<String>,
-    /// The same, with all that those read in turn.
-    pub rests_on: BTreeSet<String>,
-    /// The ids of the inputs that it reads.
-    pub inputs: Vec<String>,
-    /// A `Patch` that names the parent in so many words.
-    pub patches_parent: bool,
 }
 
 #[derive(Debug)]
@@ -293,16 +266,5 @@ impl Input {
             Api::Version(_) => KindName::new(api, kind),
             Api::Group(_) => crate::model::GroupKind::new(api, kind).preferred(),
         }
-    }
-}
-
-impl Child {
-    /// Whether it reads an input or a child, so that what it lacks may yet arrive.
-    pub fn reads_cluster(&self) -> bool {
-        !self.inputs.is_empty() || !self.reads.is_empty()
-    }
-
-    pub fn metadata(&self, key: &str) -> Option<&Template> {
-        self.object.entry("metadata")?.entry(key)
     }
 }

@@ -8,12 +8,9 @@ spec:
     apiVersion: example.com/v1
     kind: BlueGreen
     crd:
-      spec:
-        type: object
-        required: [image]
-        properties:
-          image: {type: string}
-          replicas: {type: integer, default: 2, minimum: 1}
+      fields:
+        image: string | required=true
+        replicas: integer | default=2 minimum=1
       columns:
         - {name: Active, type: string, jsonPath: .status.active}
   vars:

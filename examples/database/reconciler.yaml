@@ -8,13 +8,10 @@ spec:
     apiVersion: example.com/v1
     kind: Database
     crd:
-      spec:
-        type: object
-        required: [version]
-        properties:
-          version: {type: string, description: The tag of the migrations image.}
-          image: {type: string, default: "postgres:17"}
-          storage: {type: string, default: 1Gi}
+      fields:
+        version: string | required=true description="The tag of the migrations image."
+        image: string | default=postgres:17
+        storage: string | default=1Gi
       columns:
         - {name: Version, type: string, jsonPath: .spec.version}
   brake: {maxDeletes: 10%, atLeast: 3}

@@ -8,11 +8,9 @@ spec:
     apiVersion: example.com/v1
     kind: Mesh
     crd:
-      spec:
-        type: object
-        properties:
-          version: {type: string, default: "1.24"}
-          timeoutSeconds: {type: integer, default: 10}
+      fields:
+        version: string | default=1.24
+        timeoutSeconds: integer | default=10
   children:
     - id: controlPlane
       object:

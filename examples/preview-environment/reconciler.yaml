@@ -10,12 +10,9 @@ spec:
     deleteWhen: elapsed(vars.start, parent.spec.ttl)
     crd:
       scope: Cluster
-      spec:
-        type: object
-        required: [image]
-        properties:
-          image: {type: string}
-          ttl: {type: string, default: 24h, pattern: "^([0-9]+[smhd])+$"}
+      fields:
+        image: string | required=true
+        ttl: string | default=24h pattern="^([0-9]+[smhd])+$"
       columns:
         - {name: URL, type: string, jsonPath: .status.url}
         - {name: Expires, type: string, jsonPath: .status.expiresAt}

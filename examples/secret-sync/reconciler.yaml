@@ -10,17 +10,12 @@ spec:
     crd:
       # Cluster-scoped, because whoever may create one can read any Secret through it.
       scope: Cluster
-      spec:
-        type: object
-        required: [source, namespaceSelector]
-        properties:
-          source:
-            type: object
-            required: [namespace, name]
-            properties:
-              namespace: {type: string}
-              name: {type: string}
-          namespaceSelector: {type: object, x-kubernetes-preserve-unknown-fields: true}
+      fields:
+        source:
+          $markers: required=true
+          namespace: string | required=true
+          name: string | required=true
+        namespaceSelector: k8s.LabelSelector | required=true
       columns:
         - {name: Copies, type: integer, jsonPath: .status.copies}
   allowNamespaces: ["*"]

@@ -8,10 +8,8 @@ spec:
     apiVersion: example.com/v1
     kind: Cache
     crd:
-      spec:
-        type: object
-        properties:
-          mode: {type: string, default: persistent}
+      fields:
+        mode: string | default=persistent
   rollout:
     steps:
       - selector: {matchLabels: {tier: canary}}

@@ -8,16 +8,13 @@ spec:
     apiVersion: example.com/v1
     kind: WebApp
     crd:
-      spec:
-        type: object
-        required: [image]
-        properties:
-          image: {type: string}
-          replicas: {type: integer, default: 1}
-          port: {type: integer, default: 8080}
-          env: {type: object, default: {}, additionalProperties: {type: string}}
-          autoscale: {type: boolean, default: false}
-          retired: {type: boolean, default: false}
+      fields:
+        image: string | required=true
+        replicas: integer | default=1
+        port: integer | default=8080
+        env: map[string]string | default={}
+        autoscale: boolean | default=false
+        retired: boolean | default=false
       columns:
         - {name: Replicas, type: integer, jsonPath: .status.readyReplicas}
   vars:

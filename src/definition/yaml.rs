@@ -267,6 +267,14 @@ impl<'a, Events: Iterator<Item = Result<(Event<'a>, Range<usize>), Diagnostic>>>
 
 pub const HELM_HINT: &str = "an expression is written `${{ parent.spec.x }}`, with a dollar sign";
 
+/// Whether the line seems to be in the short notation for schemas, whose brackets and colons YAML takes for its own.
+fn is_short_field(line: &str) -> bool {
+    let has_marker = line.split_once('|').and_then(|(_, rest)| rest.trim_start().split_once('='));
+    let is_list = line.split(": []").skip(1).any(|rest| rest.starts_with(|c: char| c.is_alphabetic() || c == '['));
+    let has_marker = has_marker.is_some_and(|(name, _)| crate::model::names::is_identifier(name));
+    !line.contains("${{") && (is_list || has_marker || line.contains("map[string]"))
+}
+
 fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     let text = &source.text;
     let at = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
@@ -286,6 +294,8 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
         diagnostic.hint("remove the Markdown fence around the YAML")
     } else if line.starts_with("<<<<<<<") || text.contains("\n=======\n") {
         diagnostic.hint("the file holds merge conflict markers")
+    } else if is_short_field(line) {
+        diagnostic.hint("put the whole field in single quotes, as in `tags: '[]string | default=[\"a\"]'`")
     } else if line.contains("${{") || line.contains("$.") {
         diagnostic.hint(
             "quote the whole value: YAML gives `: `, and inside `[…]` or `{…}` also brackets, a meaning of its own",

@@ -1,6 +1,9 @@
 //! The kinds that Kubernetes itself serves, for work without a cluster and for their schemas.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::{
+    collections::HashSet,
+    sync::{Arc, LazyLock, OnceLock},
+};
 
 use k8s_openapi::{
     Resource,
@@ -13,6 +16,8 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1 as apiextensions,
     kube_aggregator::pkg::apis::apiregistration::v1 as apiregistration,
 };
+use schemars::{Schema, SchemaGenerator};
+use serde_json::{Map, Value};
 
 use super::{GroupKind, Kind, KindName, Nulls, Shape};
 
@@ -23,6 +28,7 @@ struct Entry {
     plural: &'static str,
     namespaced: bool,
     shape: fn() -> Shape,
+    schema: fn(&mut SchemaGenerator) -> Schema,
     facts: OnceLock<Arc<Kind>>,
 }
 
@@ -37,6 +43,7 @@ where
         plural: K::URL_PATH_SEGMENT,
         namespaced: std::any::TypeId::of::<K::Scope>() == std::any::TypeId::of::<k8s_openapi::NamespaceResourceScope>(),
         shape: Shape::of::<K>,
+        schema: SchemaGenerator::subschema_for::<K>,
         facts: OnceLock::new(),
     }
 }
@@ -95,6 +102,14 @@ pub fn find(name: &KindName) -> Option<Arc<Kind>> {
 pub fn of<K: Resource>() -> Arc<Kind> {
     let name = KindName::new(K::API_VERSION, K::KIND);
     find(&name).unwrap_or_else(|| Arc::new(Kind::guessed(&name)))
+}
+
+/// A reference to the JSON Schema of each kind in its preferred version, and all the types that those name.
+pub fn schemas() -> (Vec<Value>, Map<String, Value>) {
+    let (mut generator, mut seen) = (SchemaGenerator::default(), HashSet::new());
+    let preferred = ENTRIES.iter().filter(|entry| seen.insert((entry.group, entry.kind)));
+    let references = preferred.map(|entry| (entry.schema)(&mut generator).to_value()).collect();
+    (references, generator.take_definitions(false))
 }
 
 /// Every built-in `(apiVersion, kind)`.

@@ -76,10 +76,11 @@ pub fn crd(desired: &Value, slug: &names::Slug, kind: &Kind, live: Option<&Objec
         return None;
     }
     // To leave them out would not remove them while a restore or an earlier name owns them too.
-    let short_names = FieldPath::keys(&["spec", "names", "shortNames"]);
-    let are_ours = owners.follow(live, &short_names).0.is_ours() || !has_labelled(live, slug);
-    if are_ours && short_names.get(live).is_some() && short_names.get(&body).is_none() {
-        short_names.set(&mut body, json!([]));
+    for list in ["shortNames", "categories"].map(|key| FieldPath::keys(&["spec", "names", key])) {
+        let are_ours = owners.follow(live, &list).0.is_ours() || !has_labelled(live, slug);
+        if are_ours && list.get(live).is_some() && list.get(&body).is_none() {
+            list.set(&mut body, json!([]));
+        }
     }
     body["metadata"]["annotations"][names::HASH] = hash.text().into();
     Some(Op::apply(body, live))

@@ -165,7 +165,7 @@ async fn render_lets_the_other_objects_stand_for_the_cluster() {
         folder.run("render rules -f objects").await.exits(1).stderr.contains("expected an integer, found a string")
     );
     let folder = folder
-        .with("rules", webapp().replace("required: [image]", ""))
+        .with("rules", webapp().replace(" | required=true", ""))
         .with("objects", "{apiVersion: example.com/v1, kind: WebApp, metadata: {name: bare}}");
     assert!(folder.run("render rules -f objects").await.exits(1).stderr.contains("parent.spec.image is missing"));
     assert!(folder.run("render rules").await.exits(1).stderr.contains("no parent among the objects"));

@@ -9,12 +9,9 @@ spec:
     apiVersion: example.com/v1
     kind: Greeting
     crd:
-      spec:
-        type: object
-        required: [name]
-        properties:
-          name: {type: string}
-          salutation: {type: string, default: Hello}
+      fields:
+        name: string | required=true
+        salutation: string | default=Hello
   # The objects that each parent owns.
   children:
     - id: config

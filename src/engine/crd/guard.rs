@@ -15,7 +15,11 @@ use super::{
 };
 use crate::{
     cluster::Api,
-    model::{Failure, FieldPath, Object, Selector, ShortDigest, condition, constraints::Checker},
+    model::{
+        Failure, FieldPath, Object, Selector, ShortDigest, condition,
+        constraints::{Checker, RULES},
+        items,
+    },
     plan,
 };
 
@@ -77,10 +81,13 @@ struct Inquiry<'a> {
 /// Whether there could be an object that the change would harm.
 pub fn may_harm(desired: &Value, live: &Object) -> bool {
     let is_established = condition(live, "Established").is_some_and(|condition| condition["status"] == "True");
-    // The default of the whole status applies only where none is stored, and no rule above it can object to it.
+    // The default of the whole status applies only where none is stored, and only a rule above it can object to it.
+    let has_root_rules = !items(&versions::schema(desired)[RULES]).is_empty();
     let [old, new] = [&**live, desired].map(|crd| {
         let mut schema = versions::schema(crd).clone();
-        FieldPath::keys(&["properties", "status", "default"]).remove(&mut schema);
+        if !has_root_rules {
+            FieldPath::keys(&["properties", "status", "default"]).remove(&mut schema);
+        }
         schema
     });
     is_established && !only_widens(&old, &new)
@@ -123,6 +130,9 @@ pub async fn judge(api: &Api, desired: &Value, live: &Object, means: Means) -> R
         let (values, holders): (Vec<_>, Vec<_>) = by_value.iter().map(|(value, users)| (value.as_str(), users)).unzip();
         let invalid = match means {
             Means::Reads => None,
+            Means::DryRuns if harm.field.is_empty() => {
+                Probe::new(api, live, schema, rule).of_whole_objects().invalid(&values, NAMED).await?
+            }
             Means::DryRuns => Probe::new(api, live, schema, rule).invalid(&values, NAMED).await?,
         };
         findings.extend(match invalid {
@@ -171,6 +181,7 @@ impl fmt::Display for Finding {
         };
         let (count, names) = (users.count, users.first[..users.first.len().min(NAMED)].join(", "));
         let (plural, more) = (if count == 1 { "" } else { "s" }, if count > NAMED { ", …" } else { "" });
-        write!(f, "{} {effect} {at_least}{count} parent{plural} ({names}{more})", short(&harm.field))
+        let field = if harm.field.is_empty() { "the object".to_owned() } else { short(&harm.field) };
+        write!(f, "{field} {effect} {at_least}{count} parent{plural} ({names}{more})")
     }
 }

@@ -15,7 +15,7 @@ use crate::model::{
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Harm {
-    /// As in `spec.ports[*].name`.
+    /// As in `spec.ports[*].name`. It is empty for the whole object.
     pub field: String,
     /// The constraint that the field breaks. Without one, its value is erased.
     pub breaks: Option<String>,
@@ -200,6 +200,16 @@ impl<'a> Walk<'a, '_> {
 
     fn ask(&mut self, place: &Place<'a, '_>, constraint: String, rule: Option<&'a Value>, value: &Value) {
         let harm = Harm { field: place.field.clone(), breaks: Some(constraint) };
-        self.impact.questions.push(Question { harm, schema: place.new, rule, value: value.to_string() });
+        let value = if place.field.is_empty() { as_a_rule_sees(value).to_string() } else { value.to_string() };
+        self.impact.questions.push(Question { harm, schema: place.new, rule, value });
     }
+}
+
+/// Without the rest of the metadata, which changes with every write and is nobody's business in a dry run.
+fn as_a_rule_sees(object: &Value) -> Value {
+    let mut object = object.clone();
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|key, _| key == "name" || key == "generateName");
+    }
+    object
 }

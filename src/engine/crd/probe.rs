@@ -8,7 +8,11 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     cluster::{Api, Write},
-    model::{Cause, Failure, Object, builtin, constraints::RULES, items, names},
+    model::{
+        Cause, Failure, Object, builtin,
+        constraints::{EMBEDDED, RULES},
+        items, names,
+    },
 };
 
 const MAX_BYTES: usize = 256 << 10;
@@ -30,6 +34,12 @@ impl<'a> Probe<'a> {
         }
         schema.as_object_mut().map(|schema| schema.remove("default"));
         Self { api: api.dry(), crd, schema }
+    }
+
+    /// For the schema of the root, whose rules also see an object's kind and name.
+    pub fn of_whole_objects(mut self) -> Self {
+        self.schema[EMBEDDED] = true.into();
+        self
     }
 
     /// The positions of the first `enough` invalid values, or `None` if the server will not say. Each value is JSON.

@@ -170,9 +170,9 @@ impl Builder {
             reads_whole_labels: false,
             secrecy: Secrecy::default(),
         };
-        if let Some(schema) = spec.parent.crd.as_ref().and_then(|crd| crd.spec.clone()) {
-            let at = at.join("parent").join("crd").join("spec");
-            self.compiler.findings.extend(crd::blocks_without_default(&schema.into(), &at, &self.sites));
+        if let Some(written) = &spec.parent.crd {
+            let at = at.join("parent").join("crd");
+            self.compiler.findings.extend(crd::blocks_without_default(written, &at, &self.sites));
         }
         self.analyse(&mut program, parent_kind, |position| Place::value(&entries[position].1.join("id")));
         program

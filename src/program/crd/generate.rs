@@ -2,7 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{columns, defaults};
+use super::{
+    columns, defaults,
+    parts::{Part, Parts},
+    scale,
+};
 use crate::{
     definition::{self as written, Builtin, ParentCrd, Scope},
     model::{
@@ -15,7 +19,8 @@ use crate::{
 
 pub fn generate(name: &KindName, crd: &ParentCrd, rules: Option<&written::Status>) -> Value {
     let plural = crd.plural.clone().unwrap_or_else(|| guess_plural(&name.id.kind));
-    let mut status = object_schema(crd.status.as_ref());
+    let parts = Parts::read(crd, &FieldPath::default());
+    let mut status = object_schema(parts.status);
     FieldPath::keys(&["properties", "conditions"]).set(&mut status, condition_list_schema());
     FieldPath::keys(&["properties", "observedGeneration"])
         .set(&mut status, json!({"type": "integer", "format": "int64"}));
@@ -23,7 +28,7 @@ pub fn generate(name: &KindName, crd: &ParentCrd, rules: Option<&written::Status
         status["default"] = default;
     }
 
-    let mut spec = object_schema(crd.spec.as_ref());
+    let mut spec = object_schema(parts.spec);
     let is_required = !items(&spec["required"]).is_empty();
     // So that a parent without a spec gets the defaults of its fields.
     if spec.get(RULES).is_none() && spec.get("default").is_none() && defaults::admits(&spec, &json!({})) {
@@ -33,10 +38,20 @@ pub fn generate(name: &KindName, crd: &ParentCrd, rules: Option<&written::Status
     if is_required {
         schema["required"] = json!(["spec"]);
     }
+    if !crd.validations.is_empty() {
+        schema[RULES] = crd.validations.iter().map(|rule| without_nulls(json!(rule))).collect();
+    }
+    let mut subresources = json!({"status": {}});
+    if let Some(written) = &crd.scale {
+        subresources["scale"] = scale::generate(written);
+    }
     let columns = columns::generate(&crd.columns, &schema);
     let mut names = json!({"kind": name.id.kind, "plural": plural, "singular": name.id.kind.to_lowercase()});
     if !crd.short_names.is_empty() {
         names["shortNames"] = json!(crd.short_names);
+    }
+    if !crd.categories.is_empty() {
+        names["categories"] = json!(crd.categories);
     }
     let stored = name.version.as_deref().unwrap_or_default();
     let others = crd.versions.iter().map(|version| version.name.as_str()).filter(|other| *other != stored);
@@ -45,7 +60,7 @@ pub fn generate(name: &KindName, crd: &ParentCrd, rules: Option<&written::Status
             "name": name,
             "served": true,
             "storage": name == stored,
-            "subresources": {"status": {}},
+            "subresources": subresources,
             "additionalPrinterColumns": columns,
             "schema": {"openAPIV3Schema": schema},
         });
@@ -88,9 +103,13 @@ fn unobserved_status(schema: &Value) -> Option<Value> {
     Some(Value::from(status)).filter(|status| !is_unsafe && defaults::admits(schema, status))
 }
 
-fn object_schema(written: Option<&Map<String, Value>>) -> Value {
-    let mut schema =
-        written.map_or_else(|| json!({"x-kubernetes-preserve-unknown-fields": true}), |map| map.clone().into());
+fn object_schema(written: Option<Part>) -> Value {
+    let mut schema = written.map_or_else(|| json!({"x-kubernetes-preserve-unknown-fields": true}), |part| part.schema);
     schema["type"] = json!("object");
     schema
+}
+
+fn without_nulls(mut map: Value) -> Value {
+    map.as_object_mut().into_iter().for_each(|map| map.retain(|_, value| !value.is_null()));
+    map
 }

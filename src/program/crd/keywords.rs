@@ -112,7 +112,7 @@ pub fn check(schema: &Value, at: &FieldPath, unknown: Level, findings: &mut Vec<
 }
 
 /// The expression itself takes a CEL compiler, and is left to the server.
-fn check_rule(rule: &Value, at: &FieldPath) -> Option<Finding> {
+pub fn check_rule(rule: &Value, at: &FieldPath) -> Option<Finding> {
     let [text, message] = ["rule", "message"].map(|key| rule[key].as_str().unwrap_or_default().trim());
     if text.is_empty() {
         Some(refusal(at, "this needs a `rule`").hint("for example `{rule: self.min <= self.max}`"))

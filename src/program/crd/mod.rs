@@ -9,7 +9,10 @@ mod generate;
 mod keywords;
 mod names;
 mod omitted;
+mod parts;
 mod pattern;
+mod rules;
+mod scale;
 mod structure;
 
 #[cfg(test)]
@@ -17,6 +20,7 @@ mod tests;
 
 use serde_json::Value;
 
+use self::parts::{Part, Parts};
 pub use self::{columns::ready_column, generate::generate, omitted::blocks_without_default};
 use crate::{
     definition::{self as written, Finding, Level, ParentCrd},
@@ -27,29 +31,48 @@ use crate::{
 pub fn check(
     kind: &KindName,
     crd: &ParentCrd,
-    rules: Option<&written::Status>,
+    status_rules: Option<&written::Status>,
     generated: &Value,
     at: &FieldPath,
 ) -> Vec<Finding> {
-    let (mut findings, root) = (vec![], &generated["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+    let root = &generated["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    let Parts { spec, status, mut findings } = Parts::read(crd, &at.join("crd"));
+    // What is made of a notation with mistakes would only show them again.
+    let is_readable = findings.iter().all(|finding| finding.level == Level::Warning);
     names::check(kind, crd, at, &mut findings);
-    let at = at.join("crd");
-    for (key, written) in [("spec", &crd.spec), ("status", &crd.status)] {
-        let Some(written) = written else { continue };
-        // What is added to a written schema moves nothing in it, so the places are the same in both.
-        let (schema, at) = (&root["properties"][key], at.join(key));
-        if written.get("type").is_some_and(|name| name != "object") {
-            findings.push(Finding::error(&at.join("type"), "this must be `object`"));
-        }
-        let found = structure::check(schema, &at);
-        // A default cannot be judged by a schema that makes no sense.
-        findings.extend(if found.is_empty() { defaults::check(schema, &at) } else { found });
+    if !is_readable {
+        return findings;
     }
-    if generate::writes_generation(rules) && root["properties"]["status"]["default"]["observedGeneration"].is_null() {
+    let at = at.join("crd");
+    for (key, part) in [("spec", &spec), ("status", &status)] {
+        findings.extend(part.iter().flat_map(|part| check_part(part, &root["properties"][key])));
+    }
+    let is_unobserved = !root["properties"]["status"]["default"]["observedGeneration"].is_null();
+    if let Some(status) = status.filter(|_| generate::writes_generation(status_rules) && !is_unobserved) {
         let message = "this status has no default, so `helm --wait` and Flux take a new parent for ready";
-        let finding = Finding::error(&at.join("status"), message).level(Level::Warning);
-        findings.push(finding.hint("give it a `default` that meets its schema, with `observedGeneration: -1`"));
+        findings.push(Finding::error(&status.at, message).level(Level::Warning).hint(match status.is_short() {
+            true => "give each required field a default, and a status with rules `$markers: default={…}`",
+            false => "give it a `default` that meets its schema, with `observedGeneration: -1`",
+        }));
     }
     findings.extend(columns::check(&crd.columns, root, &at.join("columns")));
+    findings.extend(rules::check_root(&crd.validations, root, &at.join("validations")));
+    findings.extend(crd.scale.iter().flat_map(|written| scale::check(written, root, status_rules, &at.join("scale"))));
     findings
+}
+
+/// `schema` is the part as it stands in the CRD. What was added to it has moved nothing, so the places are the same.
+fn check_part(part: &Part, schema: &Value) -> Vec<Finding> {
+    let mut findings = structure::check(schema, &part.at);
+    // A default cannot be judged by a schema that makes no sense.
+    if findings.is_empty() {
+        findings = defaults::check(schema, &part.at);
+    }
+    if part.schema.get("type").is_some_and(|name| name != "object") {
+        findings.insert(0, Finding::error(&part.at.join("type"), "this must be `object`"));
+    }
+    if part.is_short() {
+        rules::check_within(schema, &part.at, true, &mut findings);
+    }
+    findings.into_iter().map(|finding| part.locate(finding)).collect()
 }

@@ -32,6 +32,9 @@ pub fn check(kind: &KindName, crd: &ParentCrd, at: &FieldPath, findings: &mut Ve
     for (index, name) in crd.short_names.iter().enumerate() {
         require_label(name, at.join("shortNames").join(index), "a short name");
     }
+    for (index, name) in crd.categories.iter().enumerate() {
+        require_label(name, at.join("categories").join(index), "a category");
+    }
     check_versions(crd, &at.join("versions"), findings);
 }
 

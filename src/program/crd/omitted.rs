@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::defaults;
+use super::{
+    defaults,
+    parts::{Part, Parts},
+};
 use crate::{
-    definition::{Finding, Level, Place},
+    definition::{Finding, Level, ParentCrd, Place},
     model::{
         FieldPath, Step,
         constraints::{RULES, is_unset, properties, requires},
@@ -15,14 +18,15 @@ use crate::{
     template::{Group, Read},
 };
 
-/// `spec` is the written schema, at `at`.
-pub fn blocks_without_default(spec: &Value, at: &FieldPath, sites: &[Site]) -> Vec<Finding> {
+/// `at` is the place of `crd`.
+pub fn blocks_without_default(crd: &ParentCrd, at: &FieldPath, sites: &[Site]) -> Vec<Finding> {
+    let Some(spec) = Parts::read(crd, at).spec else { return vec![] };
     let all = || sites.iter().flat_map(|site| site.uses.reads.iter().map(move |read| (site, read)));
     let guarded_vars: Vec<_> =
         all().filter(|(_, read)| read.root == "vars" && read.guarded).filter_map(|(_, read)| read.key(0)).collect();
     let (mut stalled, mut tested) = (BTreeMap::new(), vec![]);
     for (site, read) in all().filter(|(_, read)| read.root == "parent" && read.key(0) == Some("spec")) {
-        let (blocks, end, place) = follow(spec, at, read);
+        let (blocks, end, place) = follow(&spec, read);
         let is_guarded = read.guarded
             || matches!(&site.owner, Owner::Member(Group::Vars, id) if guarded_vars.contains(&id.as_str()));
         if is_guarded {
@@ -42,19 +46,25 @@ pub fn blocks_without_default(spec: &Value, at: &FieldPath, sites: &[Site]) -> V
     let warn = |(block, key): (FieldPath, &str)| {
         let message =
             format!("a parent that leaves out `{key}` gets none of the defaults in it, and a template reads them");
-        Finding::error(Place::key(&block), message).level(Level::Warning).hint("add `default: {}` here")
+        spec.locate(Finding::error(Place::key(&block), message).level(Level::Warning).hint(match spec.is_short() {
+            true => "make it required, give it or its required fields a default, or test whether it `is defined`",
+            false => "add `default: {}` here",
+        }))
     };
     stalled.into_iter().map(warn).collect()
 }
 
 /// The blocks on the way of a read that lack `default: {}`, and the schema at which it ends, each with its place.
-fn follow<'a>(spec: &'a Value, at: &FieldPath, read: &'a Read) -> (Vec<(&'a str, FieldPath)>, &'a Value, FieldPath) {
-    let (mut blocks, mut schema, mut at) = (vec![], spec, at.clone());
+fn follow<'a>(spec: &'a Part, read: &'a Read) -> (Vec<(&'a str, FieldPath)>, &'a Value, FieldPath) {
+    let (mut blocks, mut schema, mut at) = (vec![], &spec.schema, spec.at.clone());
     for (step, _) in &read.steps[1..] {
         (schema, at) = match step {
             Some(Step::Key(key)) if let Some(field) = schema["properties"].get(key) => {
                 let at = at.join("properties").join(key);
-                blocks.extend(could_default(schema, key, field).then(|| (key.as_str(), at.clone())));
+                // The short notation gives a map its default by itself, wherever it can have one.
+                let is_block =
+                    if spec.is_short() { may_be_absent(schema, key, field) } else { could_default(schema, key, field) };
+                blocks.extend(is_block.then(|| (key.as_str(), at.clone())));
                 (field, at)
             }
             _ if schema["items"].is_object() => (&schema["items"], at.join("items")),
@@ -62,6 +72,10 @@ fn follow<'a>(spec: &'a Value, at: &FieldPath, read: &'a Read) -> (Vec<(&'a str,
         };
     }
     (blocks, schema, at)
+}
+
+fn may_be_absent(around: &Value, key: &str, field: &Value) -> bool {
+    field["properties"].is_object() && field["default"].is_null() && !requires(around, key)
 }
 
 /// Whether the field is a map that may be left out, and no rule could tell that from an empty one.

@@ -151,3 +151,74 @@ fn no_pattern_panics_or_hangs_the_scanner() {
     });
     assert!((5_000..15_000).contains(&refused.count()));
 }
+
+#[test]
+fn the_short_notation_gives_the_same_crd_as_its_openapi() {
+    let short = "{fields: {image: string | required=true, env: 'map[string]string | default={}', cache: Cache}, \
+        types: {Cache: {size: integer | default=3 minimum=1}}, statusFields: {url: string}}";
+    let long = "{spec: {required: [image], properties: {image: {type: string}, \
+        env: {type: object, default: {}, additionalProperties: {type: string}}, \
+        cache: {type: object, default: {}, properties: {size: {type: integer, default: 3, minimum: 1}}}}}, \
+        status: {properties: {url: {type: string}}}}";
+    assert_eq!(version(short, ""), version(long, ""));
+}
+
+#[test]
+fn a_mistake_in_the_short_notation_is_found_where_it_is_written() {
+    let reads = |path: &str| {
+        format!(
+            "children: [{{id: a, object: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: '${{{{ {path} }}}}'}}}}}}]"
+        )
+    };
+    let (db, none) = ("{fields: {db: {host: string | required=true, user: string | default=app}}}", String::new);
+    for (crd, rest, level, caret) in [
+        ("{fields: {a: 'integer | default=x'}}", reads("parent.spec.a"), Level::Error, "x"),
+        ("{fields: {a: [string]}}", none(), Level::Error, "a"),
+        ("{fields: {a: {type: integer, default: 3}}}", none(), Level::Error, "type"),
+        ("{fields: {a: {$marker: required=true}}}", none(), Level::Error, "$marker"),
+        ("{fields: {a: {$markers: minLength=1}}}", none(), Level::Error, "minLength"),
+        ("{fields: {}, spec: {}}", none(), Level::Error, "fields"),
+        ("{fields: {a: Name, b: Name}, types: {Name: 'string | pattern=(?!x)'}}", none(), Level::Suspect, "(?!x)"),
+        ("{fields: {a: '[]k8s.Toleration | listType=map listMapKey=key'}}", none(), Level::Suspect, "key"),
+        ("{fields: {a: '[]Id'}, types: {Id: {id: string | immutable=true}}}", none(), Level::Suspect, "immutable"),
+        ("{fields: {a: string, $markers: validation=has(self.b)}}", none(), Level::Suspect, "has(self.b)"),
+        ("{statusFields: {a: string | required=true}}", none(), Level::Warning, "statusFields"),
+        (db, reads("parent.spec.db.user"), Level::Warning, "db"),
+    ] {
+        assert_eq!(findings(crd, &rest), [(level, caret.to_owned())], "{crd}");
+    }
+    assert_eq!(findings(db, &reads("parent.spec.db.hots"))[0].1, "hots");
+    assert_eq!(findings("{fields: {a: k8s.Container}}", &reads("parent.spec.a.imag"))[0].1, "imag");
+}
+
+#[test]
+fn a_field_that_yaml_cannot_read_gets_a_hint_to_quote_it() {
+    for field in
+        ["tags: []string", "tags: []string | minItems=1", "a: object | default={\"b\": 1}", "a: {b: map[string]string}"]
+    {
+        let rules = Rules::load(&Snapshot::of_text("f", &format!("fields:\n  {field}\n  b: string\n")));
+        assert!(
+            rules.diagnostics[0].to_string().contains("the whole field in single quotes"),
+            "{:?}",
+            rules.diagnostics
+        );
+    }
+}
+
+#[test]
+fn a_scale_that_could_not_work_is_found() {
+    let (fields, writes) =
+        ("{replicas: integer | default=1, size: integer, name: string}", "status: {fields: {replicas: 1}}");
+    for (scale, rest, level) in [
+        ("{}", writes, None),
+        ("{specReplicasPath: $.spec.replicas, labelSelectorPath: spec.name}", writes, None),
+        ("{}", "", Some(Level::Warning)),
+        ("{specReplicasPath: .spec.size}", writes, Some(Level::Warning)),
+        ("{specReplicasPath: .spec.name}", writes, Some(Level::Suspect)),
+        ("{specReplicasPath: .spec.count}", writes, Some(Level::Suspect)),
+        ("{labelSelectorPath: .spec.size}", writes, Some(Level::Suspect)),
+    ] {
+        let found = findings(&format!("{{fields: {fields}, scale: {scale}}}"), rest);
+        assert_eq!(Vec::from_iter(found.iter().map(|(level, _)| *level)), Vec::from_iter(level), "{scale}");
+    }
+}

@@ -4,6 +4,7 @@ mod columns;
 mod guard;
 mod makers;
 mod refusals;
+mod short;
 mod unreconciled;
 mod versions;
 

@@ -233,6 +233,8 @@ impl<'a> Pass<'a> {
         let planned = stages::plan(&inputs, &mut self.recall.carried, &mut self.renders);
         let Some(before) = before.filter(|_| run.is_spent()) else { return Some(planned) };
         self.recall.carried = before;
+        // Entries that share a random var must be rendered by the same plan.
+        self.renders = Renders::default();
         None
     }
 

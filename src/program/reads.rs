@@ -186,8 +186,10 @@ impl<'a> Analysis<'a> {
             self.findings.push(unknown_name(name, place, &site.names));
         }
         if let Some(place) = reach.random.filter(|_| !site.may_be_random) {
-            let finding =
-                Finding::error(place, "`random_string` would give a new value, and so a new write, on every pass");
+            let finding = Finding::error(
+                place,
+                "`random_string` or `bcrypt` would give a new value, and so a new write, on every pass",
+            );
             self.findings
                 .push(finding.hint("use it only in the body of a child with `ownership: CreateOnly` or `Once`"));
         }

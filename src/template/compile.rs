@@ -10,6 +10,7 @@ use minijinja::{
 use super::{
     Compiled, Compiler, Fault, Scope,
     analysis::{Origin, Slot},
+    failure,
     operations::footprint,
     rewrite::Rewriter,
     runtime::{ENVIRONMENT, Members, Slots, follow, to_fault},
@@ -92,9 +93,12 @@ impl Expr {
             }
             Code::Broken => return Err(self.invalid("the expression has a mistake")),
         };
-        let slots = Value::from_object(Slots { values: values.collect::<Result<_, Fault>>()?, run: run.clone() });
+        let (values, quotable) = (values.collect::<Result<_, Fault>>()?, failure::Quotable::of(scope));
+        let slots = Value::from_object(Slots { values, run: run.clone(), quotable });
         let scratch = run.scratch();
-        let value = run.as_one_expression(|| code.eval(slots)).map_err(|error| to_fault(&error, &self.at))?;
+        let value = run
+            .as_one_expression(|| code.eval(slots))
+            .map_err(|error| failure::insist(to_fault(&error, &self.at), &self.at, run))?;
         scratch.keep(footprint(&value));
         Ok(value)
     }

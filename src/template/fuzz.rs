@@ -62,6 +62,11 @@ fn values() -> Vec<Value> {
     let aliases: String =
         (1..9).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9))).collect();
     values.push(format!("a0: &a0 x\n{aliases}").into());
+    let tables = |size: usize| (0..size).map(|key| format!("[t{key}.a.b]\nc=[1,{{d=2}}]\n")).collect::<String>();
+    values.extend([1, 6, 10_000].map(tables).map(Value::from));
+    let under_long_key = |size| json!({"k".repeat(size): vec![json!({"a": {"b": 1.5e300}}); size / 10]});
+    values.extend([20, 300, 3000].map(|size| from_json(&under_long_key(size))));
+    values.extend(["10.0.0.0/8", "fd00::/8"].repeat(4).into_iter().map(Value::from));
     let words =
         ["", "a", "0", "a,b", "value", "$0$0$0", "%99999999s", "$..*", "$[?count($[*]) > 0]", "$[?match(@, @)]"];
     values.extend(words.into_iter().chain([r"(?i)[\s\S]", r"\w{200}", "(a?){900}", ".*x|a"]).map(Value::from));
@@ -90,6 +95,7 @@ impl Grammar {
         let (name, arguments) = (operation.name, arguments.join(", "));
         // Through `map` and `select`, an operation is found by its name at run time.
         match (operation.role, self.random.u8(..4) == 0) {
+            _ if name == "fail" => "fail(_0 ~ _1)".to_owned(),
             (Role::Filter | Role::Helper, true) => format!("_0 | map('{name}', {arguments})"),
             (Role::Filter, false) => format!("_0 | {name}({arguments})"),
             (Role::Function | Role::Helper, _) => format!("{name}(_0, {arguments})"),

@@ -26,14 +26,14 @@ use crate::{
     model::{self, Digest, Quantity, time},
 };
 
-type Outcome<T = Value> = Result<T, Error>;
+pub type Outcome<T = Value> = Result<T, Error>;
 
 /// Messages never quote the argument: it may come from a Secret.
-fn invalid(message: impl Into<String>) -> Error {
+pub fn invalid(message: impl Into<String>) -> Error {
     Fault::Invalid(message.into()).into()
 }
 
-fn json(state: &State, value: &Value) -> Outcome<Json> {
+pub fn json(state: &State, value: &Value) -> Outcome<Json> {
     Ok(to_json(value, &*run(state)?)?)
 }
 

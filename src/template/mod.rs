@@ -5,23 +5,31 @@
 //! in `operations`, with a `price` that is charged to the plan's budget (`work`) first.
 
 mod analysis;
+mod cidr;
 mod compile;
 mod convert;
+mod encodings;
+mod failure;
 mod fault;
 mod helpers;
 mod jsonpath;
+mod keys;
+mod labels;
 mod lazy;
 mod map_builder;
 mod nulls;
 mod operations;
+mod passwords;
 mod pattern;
 mod price;
+mod properties;
 mod rewrite;
 mod round;
 mod runtime;
 mod scope;
 mod search;
 mod text;
+mod toml_text;
 mod tracked;
 mod tree;
 mod versions;
@@ -29,6 +37,8 @@ mod work;
 
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+mod helper_tests;
 #[cfg(test)]
 mod tests;
 

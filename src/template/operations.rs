@@ -15,8 +15,9 @@ use minijinja::{
 use minijinja_contrib::pycompat;
 
 use super::{
-    Fault, Run, helpers,
+    Fault, Run, cidr, encodings, failure, helpers, keys, labels, passwords,
     price::{self, Call, Price},
+    properties, toml_text,
     work::run,
 };
 
@@ -124,6 +125,7 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         Filter "join" => helpers::join, metered;
         Filter "string" => helpers::string, metered;
         Function "dict" => functions::dict, gather;
+        Function "fail" => failure::fail, reword;
         Function "range" => functions::range, fixed;
         Test "defined" => tests::is_defined, fixed;
         Test "eq" => tests::is_eq, equality;
@@ -132,21 +134,34 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         Test "ne" => tests::is_ne, equality;
         Test "!=" => tests::is_ne, equality;
         Test "filter" => tests::is_filter, fixed;
+        Test "match_labels" => labels::match_labels, selector;
         Test "none" => tests::is_none, fixed;
         Test "test" => tests::is_test, fixed;
         Test "undefined" => tests::is_undefined, fixed;
         Helper "b64decode" => helpers::b64decode, recode;
         Helper "b64encode" => helpers::b64encode, recode;
+        Helper "bcrypt" => passwords::bcrypt, metered;
+        Helper "cidrcontains" => cidr::contains, networks;
+        Helper "cidrhost" => cidr::host, networks;
+        Helper "cidrnetmask" => cidr::netmask, networks;
+        Helper "cidrsubnet" => cidr::subnet, networks;
+        Helper "cidrsubnets" => cidr::subnets, networks;
         Helper "condition" => helpers::condition, metered;
         Helper "dnsname" => helpers::dnsname, words;
         Helper "elapsed" => helpers::elapsed, words;
         Helper "flatten" => helpers::flatten, convert;
         Helper "fromjson" => helpers::fromjson, parse;
+        Helper "fromproperties" => properties::fromproperties, parse_properties;
+        Helper "fromtoml" => toml_text::fromtoml, parse_toml;
         Helper "fromyaml" => helpers::fromyaml, parse_yaml;
+        Helper "gzip" => encodings::gzip, compress;
         Helper "jsonpath" => helpers::jsonpath, metered;
         Helper "kstatus" => helpers::kstatus, metered;
+        Helper "match_labels" => labels::match_labels, selector;
         Helper "merge" => helpers::merge, convert;
+        Helper "omit" => keys::omit, metered;
         Helper "partition" => helpers::partition, metered;
+        Helper "pick" => keys::pick, metered;
         Helper "quantity" => helpers::quantity, words;
         Helper "random_string" => helpers::random_string, metered;
         Helper "regex_match" => helpers::regex_match, metered;
@@ -155,7 +170,11 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         Helper "sha256" => helpers::sha256, metered;
         Helper "timeadd" => helpers::timeadd, words;
         Helper "tojson" => helpers::tojson, metered;
+        Helper "toproperties" => properties::toproperties, metered;
+        Helper "totoml" => toml_text::totoml, metered;
         Helper "toyaml" => helpers::toyaml, metered;
+        Helper "urldecode" => encodings::urldecode, reword;
+        Helper "urlencode" => encodings::urlencode, metered;
     };
     let from_library = FROM_LIBRARY.iter().flat_map(|&(role, names, price)| {
         names.split(' ').map(move |name| Operation { role, name, price, code: Code::Library })

@@ -538,3 +538,37 @@ pub fn versions(call: &Call<'_>) -> Paid {
     words(call)?;
     call.run.steps(20 + 4 * call.string(1).len()).and_then(|()| call.make_items(call.string(1).len(), ITEM_BYTES))
 }
+
+/// Parses TOML, where each part of a dotted key is a table.
+pub fn parse_toml(call: &Call<'_>) -> Paid {
+    let text = call.string(0);
+    call.run.steps(50 + text.len())?;
+    let size = |byte| match byte {
+        b'{' | b'[' | b'.' => 6 * MAP_BYTES,
+        b',' | b'=' => 6 * ITEM_BYTES,
+        _ => 8,
+    };
+    call.run.hold(text.bytes().map(size).sum())
+}
+
+pub fn parse_properties(call: &Call<'_>) -> Paid {
+    let text = call.string(0);
+    call.run.steps(text.len() / 4).and_then(|()| call.make_text(4 * text.len()))?;
+    call.make_items(counted(text.split(['\n', '\r']), call.run)?, 3 * ITEM_BYTES)
+}
+
+/// The compressor sets up a third of a megabyte, however short the text is.
+pub fn compress(call: &Call<'_>) -> Paid {
+    let bytes = call.string(0).len();
+    call.run.steps(3500 + bytes).and_then(|()| call.make_text(2 * bytes))
+}
+
+/// Reads or prints an address for each argument.
+pub fn networks(call: &Call<'_>) -> Paid {
+    scan(call).and_then(|()| call.run.steps(4 * call.arguments.len()))
+}
+
+/// Makes a selector of the second argument, which copies its strings twice.
+pub fn selector(call: &Call<'_>) -> Paid {
+    call.run.hold(2 * weigh(call.at(1), call.run)?.memory())
+}

@@ -12,6 +12,7 @@ use minijinja::{
 use super::{
     Compiler, Group, JsonPath, Read,
     analysis::{Origin, Slot},
+    failure::{self, Quotable},
     operations::{self, Role},
     pattern::Pattern,
     versions::Constraint,
@@ -24,12 +25,13 @@ use crate::{
 /// The filters and functions that can give nothing.
 const PARTIAL: [&str; 6] = ["first", "last", "attr", "min", "max", "condition"];
 /// What Helm calls some of the helpers.
-const FROM_HELM: [(&str, &str); 5] = [
+const FROM_HELM: [(&str, &str); 6] = [
     ("b64enc", "b64encode"),
     ("b64dec", "b64decode"),
     ("sha256sum", "sha256"),
     ("nindent", "indent"),
     ("len", "length"),
+    ("urlquery", "urlencode"),
 ];
 
 /// The name under which a filter block's text is bound.
@@ -322,6 +324,7 @@ impl Rewriter<'_> {
 
     fn call(&mut self, call: &ast::Spanned<ast::Call<'_>>, guarded: bool) -> String {
         match &call.expr {
+            Expr::Var(function) if function.id == "fail" => self.failure(call, self.origin.span(function.span())),
             Expr::Var(function) => {
                 let (name, place) = (function.id, self.origin.span(function.span()));
                 self.require_known(Role::Function, name, place.clone());
@@ -344,6 +347,18 @@ impl Rewriter<'_> {
                 "none".into()
             }
         }
+    }
+
+    /// No guard reaches into the message, since a missing one would skip the call.
+    fn failure(&mut self, call: &ast::Call<'_>, place: Place) -> String {
+        let [CallArg::Pos(message)] = &call.args[..] else {
+            self.report(Finding::error(place, "`fail` takes one message").hint("join its parts with `~`"));
+            return "none".into();
+        };
+        let parts = failure::parts(message).into_iter().map(|part| {
+            format!("({} if _quotable >= {} else '***')", self.expr(part, false), Quotable::needed_by(part) as u8)
+        });
+        format!("(_failing() or fail(_concat({})))", parts.collect::<Vec<_>>().join(", "))
     }
 
     fn arguments(&mut self, arguments: &[CallArg<'_>]) -> String {
@@ -369,6 +384,9 @@ impl Rewriter<'_> {
         let renamed = FROM_HELM.iter().find(|(theirs, _)| *theirs == name).map_or(name, |(_, ours)| ours);
         self.report(match (role, name) {
             (_, "now") => finding.hint("there is no clock; use `elapsed(timestamp, '10m')`"),
+            (_, "fail") => finding.hint("it is a function: write `fail('why')`"),
+            (_, "required") => finding.hint("write `x if x is defined else fail('why')`"),
+            (_, "htpasswd") => finding.hint("write `user ~ ':' ~ bcrypt(password)`"),
             (_, "has") => finding.hint("write `x is defined`"),
             (Role::Function | Role::Method, _)
                 if operations::find(Role::Filter, renamed).is_some_and(|found| found.role == Role::Filter) =>
@@ -381,7 +399,8 @@ impl Rewriter<'_> {
 
     /// Checks literal arguments. `skip` is 1 where the subject is among `arguments`.
     fn check_arguments(&mut self, name: &str, arguments: &[CallArg<'_>], skip: usize, place: Place) {
-        if name == "random_string" {
+        let maps_bcrypt = name == "map" && text_argument(arguments, 0).is_some_and(|(text, _)| text == "bcrypt");
+        if matches!(name, "random_string" | "bcrypt") || maps_bcrypt {
             self.compiler.uses.random.push(place);
         }
         let position = skip + usize::from(matches!(name, "selectattr" | "rejectattr"));

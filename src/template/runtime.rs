@@ -14,6 +14,7 @@ use minijinja::{
 use super::{
     Fault, Origin, Run,
     convert::MAP_BYTES,
+    failure::{self, Quotable},
     operations::{self, Role},
     price::{self, Call},
     scalar_text,
@@ -41,14 +42,16 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_function("_sum", sum);
     environment.add_function("_key", key);
     environment.add_function("_splat", splat);
+    environment.add_function("_failing", failure::begin);
     environment
 });
 
-/// The values of one evaluation: `_0`, `_1` and so on, and `_run`.
+/// The values of one evaluation: `_0`, `_1` and so on, `_run` and `_quotable`.
 #[derive(Debug)]
 pub struct Slots {
     pub values: Vec<Value>,
     pub run: Arc<Run>,
+    pub quotable: Quotable,
 }
 
 impl Object for Slots {
@@ -59,6 +62,7 @@ impl Object for Slots {
     fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
         match key.strip_prefix('_')? {
             "run" => Some(Value::from_dyn_object(self.run.clone())),
+            "quotable" => Some(Value::from(self.quotable as u8)),
             index => self.values.get(index.parse::<usize>().ok()?).cloned(),
         }
     }

@@ -91,7 +91,10 @@ mod tests {
     }
 
     /// None of them reads `data.c`.
-    const NARROW: [&str; 12] = [
+    const NARROW: [&str; 15] = [
+        "one.data | pick('a', 'b')",
+        "match_labels(one.data, {'a': 1, 'b': 0})",
+        "one.data is match_labels({'matchExpressions': [{'key': 'b', 'operator': 'DoesNotExist'}] })",
         "one.data.a",
         "one.data['b'] | default('none')",
         "one.data.missing | default(1)",
@@ -105,7 +108,12 @@ mod tests {
         "all | sort(attribute='data.a') | map(attribute='data.b') | list",
         "(all | first).data.a",
     ];
-    const WIDE: [&str; 12] = [
+    const WIDE: [&str; 17] = [
+        "one.data | omit('a')",
+        "match_labels({'a': 1}, one.data)",
+        "one.data | urlencode",
+        "one.data | totoml",
+        "one.data | toproperties",
         "one",
         "one.data | length",
         "one.data | tojson",

@@ -7,7 +7,7 @@ use std::{
     collections::BTreeMap,
     sync::{
         Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -40,6 +40,11 @@ pub struct Run {
     expression_limit: AtomicU64,
     held: AtomicUsize,
     levels: AtomicUsize,
+    /// The message of a `fail` is being worked out.
+    is_failing: AtomicBool,
+    makes_hashes: AtomicBool,
+    /// A blank has taken the place of a password's hash.
+    has_blank: AtomicBool,
     /// The regular expressions that this plan has paid for. Their module builds on this one, so their type is hidden.
     pub(super) patterns: Mutex<BTreeMap<String, Arc<dyn Any + Send + Sync>>>,
 }
@@ -60,6 +65,9 @@ impl Run {
             expression_limit: u64::MAX.into(),
             held: 0.into(),
             levels: 0.into(),
+            is_failing: false.into(),
+            makes_hashes: false.into(),
+            has_blank: false.into(),
             patterns: Mutex::default(),
         })
     }
@@ -80,6 +88,35 @@ impl Run {
 
     pub fn next_wake(&self) -> Option<Timestamp> {
         *self.wake.lock()
+    }
+
+    /// Returns what it was before.
+    pub(super) fn set_failing(&self, is_failing: bool) -> bool {
+        self.is_failing.swap(is_failing, Relaxed)
+    }
+
+    /// Whether a blank will do in place of a password's hash. If so, it is noted as used.
+    pub fn takes_blank(&self) -> bool {
+        let takes_blank = !self.makes_hashes.load(Relaxed);
+        self.has_blank.fetch_or(takes_blank, Relaxed);
+        takes_blank
+    }
+
+    /// The outcome, and whether a blank went into it.
+    pub fn noting_blanks<T>(&self, evaluate: impl FnOnce() -> T) -> (T, bool) {
+        let outer = self.has_blank.swap(false, Relaxed);
+        let outcome = evaluate();
+        (outcome, self.has_blank.fetch_or(outer, Relaxed))
+    }
+
+    /// Evaluates with real hashes. `None` once half of the budget is gone, so that the other templates still run.
+    pub fn with_hashes<T>(&self, evaluate: impl FnOnce() -> T) -> Option<T> {
+        (self.work() < MAX_WORK / 2).then(|| {
+            self.makes_hashes.store(true, Relaxed);
+            let outcome = evaluate();
+            self.makes_hashes.store(false, Relaxed);
+            outcome
+        })
     }
 
     pub fn charge(&self, steps: u64) -> Result<(), Fault> {

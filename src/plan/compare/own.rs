@@ -40,6 +40,10 @@ pub fn compare(
     let found =
         templates.children.occupant(&wanted.kind, object, child.adopt).map_err(|fault| of_fault(child, &fault))?;
     let Some(live) = found else {
+        if wanted.has_blank && !compared.has_run {
+            let why = "`bcrypt` runs only while half of the parent's steps are left";
+            return Err(Problem::waiting(format!("{object} is not made yet, since {why}")));
+        }
         return Ok(if compared.has_run {
             Outcome::InSync
         } else {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     found::Found,
+    hashing,
     intent::{Entry, Intent, Intents, Item, Unwanted, Wanted},
     render,
     templates::Templates,
@@ -90,6 +91,7 @@ impl<'p> Renders<'p> {
         let (run, scope) = (templates.run, templates.scope());
         if let Some(earlier) = self.0.get(&child.position).filter(|earlier| earlier.items.len() <= room.objects)
             && earlier.still_holds(templates, kind, &scope)
+            && !hashing::is_due(templates, memory, child, &earlier.items)
         {
             return earlier.reuse(templates);
         }
@@ -171,8 +173,9 @@ fn intent<'p>(
     if !child.when.as_ref().map_or(Ok(true), |expr| expr.test(scope))? {
         return Ok(Intent::Unwanted(Unwanted::When));
     }
-    let (subject, (object, mut body, kept)) =
-        (templates.observer.subject, render::object(templates.observer, child, kind, scope)?);
+    let (subject, render) = (templates.observer.subject, || render::object(templates.observer, child, kind, scope));
+    let ((object, mut body, kept), has_blank) =
+        hashing::rendered(templates, memory, (child, kind), render, |it| &it.0)?;
     // The server would ignore it.
     let status = kind.status_subresource.then(|| body.as_object_mut()?.remove("status")).flatten();
     let rules = child.ignore.iter().map(|(path, when)| {
@@ -187,6 +190,7 @@ fn intent<'p>(
     }
     let hash = Hash::ignoring(&body, kind, &ignore, scope.run)?;
     let mut wanted = Wanted::new(child, kind, object, body, ignore, hash);
+    wanted.has_blank = has_blank;
     wanted.unsent_status = status.filter(|_| child.ownership == Ownership::Patch).map(Arc::new);
     Ok(Intent::Want(wanted))
 }

@@ -32,6 +32,8 @@ pub struct Wanted<'a> {
     pub digest: Digest,
     /// What a `Patch` has rendered under `status`, if the kind keeps that in a subresource.
     pub unsent_status: Option<Arc<Value>>,
+    /// The body has a blank in place of a password's hash, so no object may be made from it.
+    pub has_blank: bool,
     has_fields: bool,
 }
 
@@ -51,7 +53,17 @@ impl<'a> Wanted<'a> {
             _ => Digest::of(&hash.text()),
         };
         let has_fields = child.ownership != Ownership::Patch || body != fields::skeleton(kind, &object);
-        Self { kind: kind.clone(), object, body: body.into(), ignore, hash, digest, unsent_status: None, has_fields }
+        Self {
+            kind: kind.clone(),
+            object,
+            body: body.into(),
+            ignore,
+            hash,
+            digest,
+            unsent_status: None,
+            has_blank: false,
+            has_fields,
+        }
     }
 
     /// The same object under another tie to its parent.
@@ -66,7 +78,10 @@ impl<'a> Wanted<'a> {
         let mut body = self.body.to_value();
         marker::stamp(subject, id, child.before_delete, tie, &self.object, &mut body);
         let hash = Hash::ignoring(&body, &self.kind, &self.ignore, run)?;
-        Ok(Self::new(child, &self.kind, self.object.clone(), body, self.ignore.clone(), hash))
+        Ok(Self {
+            has_blank: self.has_blank,
+            ..Self::new(child, &self.kind, self.object.clone(), body, self.ignore.clone(), hash)
+        })
     }
 
     /// Whether it holds more than its identity.

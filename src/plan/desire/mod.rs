@@ -3,6 +3,7 @@
 mod copied;
 mod entries;
 mod found;
+mod hashing;
 mod inputs;
 mod intent;
 pub mod preconditions;

@@ -28,6 +28,8 @@ struct Memo {
     /// `None` for a var.
     found: Option<Result<Found, Fault>>,
     value: Result<Dynamic, Fault>,
+    /// It was worked out with a blank in place of a password's hash.
+    has_blank: bool,
 }
 
 /// `'p` is the life of the pass, and `'a` that of one plan in it.
@@ -98,7 +100,7 @@ impl<'a, 'p> Templates<'a, 'p> {
     fn child_objects(&self, child: &Child, scope: &Scope<'_>) -> Result<Found, Fault> {
         let missing = Fault::missing(format!("children.{}", child.id));
         // A Patch's name may read the Patch itself.
-        let placeholder = Memo { reuse: Reuse::WholePlan, found: None, value: Err(missing.clone()) };
+        let placeholder = Memo { reuse: Reuse::WholePlan, found: None, value: Err(missing.clone()), has_blank: false };
         self.memos.borrow_mut().insert((Group::Children, child.id.clone()), placeholder);
 
         // What went with its CRD says nothing about what is wanted. The entry itself reports that its kind is gone.
@@ -180,7 +182,7 @@ impl Names for Templates<'_, '_> {
 
     fn member(&self, group: Group, id: &str, scope: &Scope<'_>) -> Result<Dynamic, Fault> {
         let (program, key) = (self.observer.subject.program, (group, id.to_owned()));
-        if let Some(memo) = self.memos.borrow().get(&key) {
+        if let Some(memo) = self.memos.borrow().get(&key).filter(|memo| !memo.has_blank || self.run.takes_blank()) {
             return memo.value.clone();
         }
         let of_objects = |reuse, found: Result<Found, Fault>| {
@@ -195,7 +197,7 @@ impl Names for Templates<'_, '_> {
                 None => template::tracked(template::from_object(object), tracker(object)),
             };
             let value = found.as_ref().map(|found| found.to_dynamic(&show)).map_err(Fault::clone);
-            Memo { reuse, found: Some(found), value }
+            Memo { reuse, found: Some(found), value, has_blank: false }
         };
         // Inputs and children see none of the names of the place that reads them.
         let memo = match group {
@@ -208,9 +210,9 @@ impl Names for Templates<'_, '_> {
                 .child(id)
                 .map(|child| of_objects(Reuse::WholePlan, self.child_objects(child, &scope.outermost()))),
             Group::Vars => program.vars.get(id).map(|var| {
-                let value = var.template.evaluate(scope);
+                let (value, has_blank) = self.run.noting_blanks(|| var.template.evaluate(scope));
                 let value = value.and_then(|value| template::measure(&value, self.run).map(|_| value));
-                Memo { reuse: var.reuse, found: None, value }
+                Memo { reuse: var.reuse, found: None, value, has_blank }
             }),
         };
         let memo = memo.ok_or_else(|| Fault::missing(format!("{}.{id}", group.name())))?;

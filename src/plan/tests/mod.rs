@@ -4,6 +4,7 @@
 mod costly;
 mod fixtures;
 mod many;
+mod passwords;
 mod properties;
 mod removals;
 mod scene;

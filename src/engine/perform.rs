@@ -32,7 +32,7 @@ pub async fn write(
         Op::Create(body) | Op::Apply(body) => Write::Apply(&body.open()),
         Op::Post(body) => Write::Post(body),
         Op::Amend(patch) => Write::Patch(patch),
-        Op::Status(patch) => Write::PatchStatus(patch),
+        Op::Status(patch) | Op::TargetStatus(patch) => Write::PatchStatus(patch),
         Op::ClaimStatus(body) => Write::ApplyStatus(body),
         Op::Repair(repair) => Write::Patch(&narrow_down(&api.dry(), kind, object, manager, repair).await?),
         Op::Trial(trial) => return try_out(&api.dry(), kind, object, manager, trial).await.map(|()| None),

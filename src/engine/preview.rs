@@ -74,6 +74,8 @@ pub struct Change {
     pub harm: Option<Harm>,
     /// Its entry allows a Recreate, and the server was not asked whether it would take the update.
     pub may_be_replaced: bool,
+    /// A `Patch` writes its status, which is otherwise no part of a change.
+    pub has_status: bool,
     /// The server still has what stands in the way of an apply.
     is_repaired: bool,
     /// Why it is deleted, handed over, or rid of a patch.
@@ -82,7 +84,16 @@ pub struct Change {
 
 impl Change {
     pub fn new(object: ObjectRef, before: Option<Object>) -> Self {
-        Self { object, before, after: None, harm: None, may_be_replaced: false, is_repaired: false, reason: None }
+        Self {
+            object,
+            before,
+            after: None,
+            harm: None,
+            may_be_replaced: false,
+            has_status: false,
+            is_repaired: false,
+            reason: None,
+        }
     }
 }
 
@@ -382,6 +393,7 @@ async fn simulate(
             };
             change.may_be_replaced |=
                 *probe == Probe::Prediction && change.before.is_some() && may_need_recreate(program, action);
+            change.has_status |= matches!(action.request(), Request::Write(Op::TargetStatus(_)));
             change.is_repaired |= matches!(action.request(), Request::Write(Op::Repair(_)));
             change.reason = change.reason.take().or_else(|| Some(action.removal()?.reason().to_string()));
             change.after = after;
@@ -439,6 +451,13 @@ async fn dry_run(api: &Api, action: &Action, earlier: Option<&Change>) -> Result
         }));
     }
     if !earlier.is_none_or(is_on_server) {
+        // The server can still judge a status, unless it may depend on an earlier step, as a Service's does on its type.
+        let is_as_stored = |change: &Change| {
+            change.before.as_ref().zip(change.after.as_ref()).is_some_and(|(old, new)| old["spec"] == new["spec"])
+        };
+        if matches!(op, Op::TargetStatus(_)) && earlier.is_some_and(is_as_stored) {
+            perform(&api.dry(), action).await?;
+        }
         return predicted();
     }
     let answer = match perform(&api.dry(), action).await {
@@ -447,12 +466,15 @@ async fn dry_run(api: &Api, action: &Action, earlier: Option<&Change>) -> Result
         other => other?.map(|answer| answer.object),
     };
     Ok(answer.map(|answer| match (op, &target.live, earlier) {
-        (Op::Apply(body), Some(live), Some(_)) => {
+        (Op::Apply(body), Some(live), Some(earlier)) => {
             let (mut after, managed) = (answer.to_value(), FieldPath::keys(&["metadata", "managedFields"]));
             // The server did not see the earlier step that made these fields ours.
             managed.set(&mut after, live["metadata"]["managedFields"].clone());
             FieldPath::remove_all(plan::withdrawn_by(&after, &target.manager, body), &mut after);
             managed.set(&mut after, answer["metadata"]["managedFields"].clone());
+            if earlier.has_status {
+                after["status"] = live["status"].clone();
+            }
             after.into()
         }
         _ => answer,

@@ -156,7 +156,7 @@ impl History {
         let key = key(target, aim);
         match self.written.get(&key) {
             Some(wanted) if *wanted == aim.wanted => _ = self.settled.insert(key.clone(), aim.attempt),
-            Some(_) if matches!(aim.lane, Lane::Body | Lane::Status) => {
+            Some(_) if matches!(aim.lane, Lane::Body | Lane::Status | Lane::StatusRecord | Lane::TargetStatus) => {
                 let fight = self.fights.entry(key.clone()).or_default();
                 fight.echoes += usize::from(!fight.echoed);
                 (fight.echoed, fight.last_write) = (true, now);
@@ -321,7 +321,9 @@ fn describe_fight(target: &Target, aim: &Aim) -> String {
         rivals.map_or_else(|| "another writer".to_owned(), |rivals| format!("the manager {}", rivals.join(" and ")));
     match aim.lane {
         _ if target.live.is_none() => format!("{object} keeps being deleted; it is made again once a minute"),
-        Lane::Status => format!("{who} keeps changing {path} of {object}; it is put back once a minute"),
+        Lane::Status | Lane::StatusRecord | Lane::TargetStatus => {
+            format!("{who} keeps changing {path} of {object}; it is put back once a minute")
+        }
         _ => {
             let wildcard = |step: &Step| if let Step::Index(_) = step { Step::from("*") } else { step.clone() };
             let line =

@@ -5,10 +5,14 @@ use serde_json::{Value, json};
 
 use super::{
     admit::{Action, Request},
+    field_set::FieldSet,
     fields::{self, Owners},
     write::Op,
 };
-use crate::model::{FieldPath, Object};
+use crate::{
+    model::{FieldPath, Object},
+    template::merge_json,
+};
 
 /// The object afterwards, or `None` if it is gone.
 pub fn predict(action: &Action, before: Option<&Object>) -> Option<Object> {
@@ -34,6 +38,11 @@ pub fn predict_write(op: &Op, manager: &str, before: Option<&Object>) -> Option<
             record_apply(&mut object, manager, &body, before);
         }
         Op::Amend(_) | Op::Status(_) => json_patch::merge(&mut object, &body),
+        Op::TargetStatus(_) => {
+            let patch = json!({"status": body["status"]});
+            json_patch::merge(&mut object, &patch);
+            record_status(&mut object, manager, &patch);
+        }
     }
     let object = Object::from(object);
     (!object.is_terminating() || object.finalizers().next().is_some()).then_some(object)
@@ -65,11 +74,29 @@ fn merge_applied(live: &mut Value, sent: &Value, owners: &Owners<'_>) {
     }
 }
 
+fn field_set(value: &Value) -> Value {
+    value.as_object().into_iter().flatten().map(|(key, inner)| (format!("f:{key}"), field_set(inner))).collect()
+}
+
+/// Gives the manager what a merge patch of the status has set, and takes that from all others.
+fn record_status(object: &mut Value, manager: &str, patch: &Value) {
+    let (changed, mut owned, mut entries) = (FieldSet::from(field_set(patch)), field_set(patch), vec![]);
+    for mut entry in fields::entries(object).iter().cloned() {
+        let theirs = entry["fieldsV1"].take();
+        if fields::manager(&entry) == manager && entry["subresource"] == "status" {
+            merge_json(&mut owned, theirs);
+        } else if let Some(rest) = Some(FieldSet::from(theirs).without(&changed)).filter(|rest| !rest.is_empty()) {
+            entry["fieldsV1"] = rest.into();
+            entries.push(entry);
+        }
+    }
+    let owned = Value::from(FieldSet::from(owned).within(object));
+    entries.push(json!({"manager": manager, "operation": "Update", "subresource": "status", "fieldsV1": owned}));
+    FieldPath::keys(&["metadata", "managedFields"]).set(object, entries.into());
+}
+
 /// Gives the manager the fields of `body`, and takes from all others those that it changed.
 pub fn record_apply(object: &mut Value, manager: &str, body: &Value, before: Option<&Object>) {
-    fn field_set(value: &Value) -> Value {
-        value.as_object().into_iter().flatten().map(|(key, inner)| (format!("f:{key}"), field_set(inner))).collect()
-    }
     fn take_changed(owned: &mut Value, body: &Value, before: &Value) {
         let Some(members) = owned.as_object_mut() else { return };
         members.retain(|name, inner| {

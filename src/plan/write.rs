@@ -29,6 +29,8 @@ pub enum Op {
     Status(Value),
     /// An apply of a part of the status as it is, which changes only who owns it.
     ClaimStatus(Value),
+    /// A merge patch of the status of a `Patch`'s target. Unlike the parent's own, it is a change like any other.
+    TargetStatus(Value),
     Trial(Trial),
     Repair(Repair),
 }
@@ -61,7 +63,7 @@ impl Op {
     pub fn body(&self) -> &Value {
         match self {
             Self::Create(body) | Self::Apply(body) => body,
-            Self::Post(body) | Self::Amend(body) | Self::Status(body) => body,
+            Self::Post(body) | Self::Amend(body) | Self::Status(body) | Self::TargetStatus(body) => body,
             Self::ClaimStatus(body) | Self::Repair(Repair { body, .. }) | Self::Trial(Trial { body, .. }) => body,
         }
     }
@@ -70,7 +72,7 @@ impl Op {
         match self {
             Self::Create(_) | Self::Post(_) => "create",
             Self::Apply(_) | Self::Amend(_) | Self::Repair(_) => "update",
-            Self::Status(_) | Self::ClaimStatus(_) => "update the status of",
+            Self::Status(_) | Self::ClaimStatus(_) | Self::TargetStatus(_) => "update the status of",
             Self::Trial(_) => "replace",
         }
     }
@@ -80,7 +82,7 @@ impl Op {
         match self {
             Self::Create(_) | Self::Post(_) => "created",
             Self::Apply(_) | Self::Amend(_) | Self::Repair(_) => "configured",
-            Self::Status(_) | Self::ClaimStatus(_) => "status updated",
+            Self::Status(_) | Self::ClaimStatus(_) | Self::TargetStatus(_) => "status updated",
             Self::Trial(_) => "tried out",
         }
     }
@@ -146,6 +148,9 @@ pub enum Lane {
     Status,
     /// A status write that only tells of a fight over the status.
     Notice,
+    /// The record that goes before a write of a `Patch`'s status, and that write.
+    StatusRecord,
+    TargetStatus,
     Trial,
     Delete,
     Replace,
@@ -194,6 +199,8 @@ impl Write {
             }
             Op::Status(_) => Aim::at(Lane::Status, Digest::default()),
             Op::ClaimStatus(body) => Aim::at(Lane::Upkeep, Digest::of(&body["status"])),
+            // Its body may hold the time, which is no part of what it aims at.
+            Op::TargetStatus(_) => Aim::at(Lane::TargetStatus, Digest::of(&target.describe_paths())),
             Op::Repair(_) => Aim::at(Lane::Repair, Digest::default()),
             Op::Trial(trial) => Aim::at(Lane::Trial, Digest::of(&trial.body)),
             Op::Create(_) | Op::Post(_) | Op::Apply(_) => Aim::at(Lane::Body, Digest::default()),

@@ -74,6 +74,40 @@ fn list_item(node: &Template, item: &Shape, at: &FieldPath, findings: &mut Vec<F
     }
 }
 
+/// Whether the template has this key written out, in any branch.
+pub fn may_write(node: &Template, key: &str) -> bool {
+    match node {
+        Template::Map { bases, .. } => node.entry(key).is_some() || bases.iter().any(|base| may_write(base, key)),
+        Template::If { then, otherwise, .. } => may_write(then, key) || may_write(otherwise, key),
+        Template::For { body, .. } => may_write(body, key),
+        _ => false,
+    }
+}
+
+/// The mistakes in the conditions that a `Patch` writes out for its target.
+pub fn patched_conditions(object: &Template, at: &FieldPath) -> Vec<Finding> {
+    let Some(Template::List(conditions)) = object.entry("status").and_then(|status| status.entry("conditions")) else {
+        return vec![];
+    };
+    let mut findings = vec![];
+    for (index, condition) in conditions.iter().enumerate() {
+        let at = at.join("status").join("conditions").join(index);
+        if condition.entry("lastTransitionTime").is_some() {
+            let finding =
+                Finding::error(Place::key(&at.join("lastTransitionTime")), "the engine keeps this time itself");
+            findings.push(finding.level(Level::Warning).hint("remove it"));
+        }
+        if let Template::Map { bases, entries } = condition
+            && bases.is_empty()
+            && entries.iter().all(|entry| entry.key.literal_text().is_some())
+        {
+            let lacking = ["type", "status"].into_iter().filter(|key| condition.entry(key).is_none());
+            findings.extend(lacking.map(|key| suspect(&at, format!("a condition needs a `{key}`"))));
+        }
+    }
+    findings
+}
+
 /// The first of `steps` that `shape` has no place for, and a finding for it at `place(position)`.
 pub fn steps(shape: &Shape, steps: &[Option<Step>], subject: &str, place: impl Fn(usize) -> Place) -> Option<Finding> {
     let mut shape = shape;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
-use super::{Catalog, Child, Program};
+use super::{Catalog, Child, Program, fit};
 use crate::{
     definition::{OnDelete, OnImmutable, Ownership, ServiceAccount},
     model::{Kind, KindName},
@@ -136,6 +136,10 @@ impl Needs {
         for (child, kind) in children {
             rights.grant_kind(&kind, &READ);
             rights.grant_kind(&kind, &["patch"]);
+            if child.ownership == Ownership::Patch && kind.status_subresource && fit::may_write(&child.object, "status")
+            {
+                rights.grant(&kind.id.group, &format!("{}/status", kind.plural), &["patch"]);
+            }
             if child.ownership != Ownership::Patch {
                 rights.grant_kind(&kind, &["create"]);
                 if child.on_delete == OnDelete::Delete

@@ -25,6 +25,7 @@ mod many;
 mod narrow;
 mod never_stuck;
 mod own_sandbox;
+mod patched_status;
 mod patches;
 mod previews;
 mod pruning;

@@ -106,11 +106,11 @@ async fn a_dropped_service_account_or_family_policy_goes() {
 }
 
 #[tokio::test]
-async fn a_status_that_a_patch_cannot_write_is_reported_and_stops_nothing() {
+async fn a_status_that_a_patch_only_copies_is_reported_and_stops_nothing() {
     let patch = |id: &str, kind: &str| {
         format!(
             "{{id: {id}, ownership: Patch, when: parent.spec.wanted, readyWhen: true, object: {{{kind}, \
-             metadata: {{name: theirs}}, spec: {{{id}: 1}}, status: {{seen: 1}}}}}}"
+             metadata: {{name: theirs}}, spec: {{{id}: 1}}, $merge: \"dict(status=dict(seen=1))\"}}}}"
         )
     };
     let (gadget, plain) = ("apiVersion: tests.io/v1, kind: Gadget", "apiVersion: example.com/v1, kind: Plain");
@@ -122,10 +122,11 @@ async fn a_status_that_a_patch_cannot_write_is_reported_and_stops_nothing() {
     for kind in [gadget, plain] {
         world.apply(&format!("{{{kind}, metadata: {{name: theirs}}, spec: {{own: 1}}}}")).await;
     }
+    assert!(!run(&["rbac", world.rules()]).await.exits(0).stdout.contains("gadgets/status"));
     let _engine = world.start().await;
     world.thing("a", "{wanted: true}").await;
-    let expected = "child one: the `status` of Gadget $ID/theirs is not written, since a Patch cannot write to a status \
-        subresource";
+    let expected = "child one: the `status` of Gadget $ID/theirs is not written, since it comes only from `$merge` \
+        (write the key `status` out, or leave it out with `omit`)";
     assert_eq!(world.is("Thing/a", "Stalled=True/Invalid").await, world.localise(expected));
     assert_eq!(world.get("Gadget/theirs").await["spec"]["one"], 1);
     assert_eq!(world.get("Plain/theirs").await["status"]["seen"], 1);

@@ -63,8 +63,9 @@ impl Entry {
     /// The object before and after, without a Secret's values.
     pub fn sides(&self) -> [Value; 2] {
         let sides = |with_hashes: bool| {
-            let [before, after] = [&self.change.before, &self.change.after]
-                .map(|side| side.as_ref().map_or(Value::Null, |object| essentials(object, with_hashes)));
+            let [before, after] = [&self.change.before, &self.change.after].map(|side| {
+                side.as_ref().map_or(Value::Null, |object| essentials(object, with_hashes, self.change.has_status))
+            });
             [(before.clone(), &after, "before"), (after.clone(), &before, "after")].map(|(mut side, other, name)| {
                 mask_secret(&mut side, other, name);
                 side
@@ -90,11 +91,14 @@ pub fn is_hash(annotation: &str) -> bool {
         || [names::PATCH_HASH_PREFIX, names::PATCH_UNDO_PREFIX].iter().any(|prefix| annotation.starts_with(prefix))
 }
 
-fn essentials(object: &Object, with_hashes: bool) -> Value {
+fn essentials(object: &Object, with_hashes: bool, with_status: bool) -> Value {
     let mut object = object.to_value();
     let by_server = ["managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"]
         .map(|key| FieldPath::keys(&["metadata", key]));
-    FieldPath::remove_all(by_server.into_iter().chain([FieldPath::keys(&["status"])]).collect(), &mut object);
+    FieldPath::remove_all(
+        by_server.into_iter().chain((!with_status).then(|| FieldPath::keys(&["status"]))).collect(),
+        &mut object,
+    );
     if let Some(annotations) =
         object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).filter(|_| !with_hashes)
     {

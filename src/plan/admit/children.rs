@@ -124,8 +124,8 @@ fn deferral(child: &Child, progress: &HashMap<&str, Progress>) -> Option<Step> {
 }
 
 fn write(admission: &mut Admission<'_>, compared: &Compared<'_>, change: &Change, removals: &mut Removals) -> Step {
-    let first = change.beforehand.clone().map(|first| admission.submit(Action::Write(first)));
-    if let Some(step) = first.filter(|step| *step != Step::Unneeded) {
+    let mut earlier = change.beforehand.iter().map(|first| admission.submit(Action::Write(first.clone())));
+    if let Some(step) = earlier.find(|step| *step != Step::Unneeded) {
         return step;
     }
     let write = &change.write;

@@ -32,8 +32,8 @@ pub enum Readiness {
 /// A write that would make an object as rendered.
 pub struct Change {
     pub write: Write,
-    /// A write that must go first, unless it turns out to have no effect.
-    pub beforehand: Option<Write>,
+    /// The writes that must go first, one at a time. One that turns out to have no effect is passed over.
+    pub beforehand: Vec<Write>,
     /// The places that differ because the template has changed.
     pub edited: Vec<FieldPath>,
     /// The places that differ because someone else has changed them.
@@ -68,7 +68,7 @@ impl Change {
 
 impl From<Write> for Change {
     fn from(write: Write) -> Self {
-        Self { write, beforehand: None, edited: vec![], drifted: vec![], suspects: vec![], unreachable: None }
+        Self { write, beforehand: vec![], edited: vec![], drifted: vec![], suspects: vec![], unreachable: None }
     }
 }
 

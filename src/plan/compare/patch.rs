@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::{
     emptied,
-    outcome::{Compared, Outcome, of_fault},
-    targets,
+    outcome::{Change, Compared, Outcome, of_fault},
+    patch_status::{self, Course},
+    status_slots, targets,
     ties::Census,
     update::{self, Writer},
 };
@@ -15,11 +16,12 @@ use crate::{
     definition::{OnDelete, Ownership},
     model::{Digest, Kind, Object, ObjectRef, names, record::Damage},
     plan::{
-        desire::{Intent, Templates, Wanted},
+        desire::{Intent, PatchedStatus, Templates, Wanted},
         fields::{self, Owners},
         problem::{Problem, Reason},
         stored::{
             memory::{self, Memory, Place, Targets},
+            status_undo::Patched,
             undo::{self, Knows, Undo},
         },
         subject::Subject,
@@ -39,6 +41,7 @@ pub fn compare(
 ) -> Result<Outcome, Problem> {
     let observer = templates.observer;
     let (subject, child, object) = (observer.subject, compared.child, &wanted.object);
+    show_status(compared, wanted.written_status());
     let found = observer.get(&wanted.kind, object).map_err(|fault| of_fault(child, &fault))?;
     let live = found.ok_or_else(|| Problem::waiting(format!("child {}: {object} does not exist", child.id)))?;
     compared.live = Some(live.clone());
@@ -56,22 +59,67 @@ pub fn compare(
     }
     let manager = subject.program.slug.patch_manager(subject.reference, &child.id);
     let undo = Undo::read(&live, &manager).map_err(damaged)?;
+    let request = Target { manager, ..subject.child_target(&wanted.kind, object, Some(&live)) };
+    if wanted.written_status().is_none() && undo.status.is_empty() {
+        let change = change_fields(templates, wanted, &live, request, undo, compared)?;
+        return Ok(change.map_or(Outcome::InSync, |change| Outcome::Write(Box::new(change))));
+    }
+
+    let (target, mut shown) = (Patched::new(&wanted.kind, &live, &request.manager), wanted.written_status().cloned());
+    let course = status_slots::of(templates, child, wanted, &target).and_then(|(slots, status)| {
+        shown = status;
+        patch_status::course(templates, &slots, &target, &request, &undo)
+    });
+    // The other fields go first, and take the record along. They do not wait for a status that cannot be written.
+    let undo = course.as_ref().map_or(undo, |course| course.undo.clone());
+    let change = change_fields(templates, wanted, &live, request.clone(), undo, compared);
+    show_status(compared, shown.as_ref());
+    let mut writes = match (change?, course) {
+        (Some(change), Err(_)) => return Ok(Outcome::Write(Box::new(change))),
+        (Some(Change { beforehand, mut write, .. }), Ok(Course { paths, writes, .. })) => {
+            write.target.paths.splice(0..0, paths);
+            [beforehand, vec![write], writes].concat()
+        }
+        (None, course) => course?.writes,
+    };
+    let Some(last) = writes.pop() else { return Ok(Outcome::InSync) };
+    Ok(Outcome::Write(Box::new(Change { beforehand: writes, ..last.into() })))
+}
+
+/// `render` prints the status with the other fields, and a rollout compares it.
+fn show_status(compared: &mut Compared<'_>, status: Option<&Value>) {
+    if let Some((desired, status)) = compared.desired.as_mut().zip(status) {
+        let mut whole = desired.to_value();
+        whole["status"] = status.clone();
+        *desired = whole.into();
+    }
+}
+
+/// The next change of all but the status, if one is needed.
+fn change_fields(
+    templates: &Templates<'_, '_>,
+    wanted: &Wanted<'_>,
+    live: &Object,
+    request: Target,
+    undo: Undo,
+    compared: &mut Compared<'_>,
+) -> Result<Option<Change>, Problem> {
+    let (subject, child, manager) = (templates.observer.subject, compared.child, request.manager.clone());
     let hash_annotation = names::patch_key(names::PATCH_HASH_PREFIX, &manager);
     let writer = Writer { manager: &manager, hash_annotation: &hash_annotation, is_patch: true };
-    let (change, desired) = update::change(templates, child, wanted, &live, &writer);
+    let (change, desired) = update::change(templates, child, wanted, live, &writer);
     compared.desired = Some(desired.clone());
-    let (owed, owners) = (undo.owed(&live, &manager), Owners::of_apply(&live, &manager));
+    let (owed, owners) = (undo.owed(live, &manager), Owners::of_apply(live, &manager));
 
     // A field that the template has dropped is given back in two writes: first its value, and then its ownership.
     let Some(mut change) = change? else {
         let mut kept = desired.to_value();
         if !owed.is_some_and(|owed| fields::add_missing(&mut kept.clone(), &owed, &owners)) {
-            return Ok(Outcome::InSync);
+            return Ok(None);
         }
         undo::records(&manager).iter().for_each(|path| path.set(&mut kept, "".into()));
-        let amend = Op::amend(&live, json!({"managedFields": undo.give_up(&live, &manager, &kept)}));
-        let target = Target { manager, ..subject.child_target(&wanted.kind, object, Some(&live)) };
-        return Ok(Outcome::Write(Box::new(Write::new(target, amend).into())));
+        let amend = Op::amend(live, json!({"managedFields": undo.give_up(live, &manager, &kept)}));
+        return Ok(Some(Write::new(request, amend).into()));
     };
     if let Op::Apply(sent) = &mut change.write.op {
         let body = &mut sent.to_value();
@@ -79,16 +127,16 @@ pub fn compare(
         let is_kin = |other: &str| {
             names::is_patch_manager(other) && names::Slug::of_manager(other).as_ref() == Some(&subject.program.slug)
         };
-        let mut undo = undo.for_apply(body, &live, &manager, is_kin);
+        let mut undo = undo.for_apply(body, live, &manager, is_kin);
         undo.orphan = child.on_delete == OnDelete::Orphan;
         undo.write_into(body, &manager);
         *sent = body.take().into();
-        change.beforehand = emptied::empty_beforehand(&change.write);
+        change.beforehand = Vec::from_iter(emptied::empty_beforehand(&change.write));
     }
-    Ok(Outcome::Write(Box::new(change)))
+    Ok(Some(change))
 }
 
-/// Says so if the target lacks the status that the patch has rendered. The patch's other fields go on all the same.
+/// Says so if the target lacks a status that the patch has only copied. The patch's other fields go on all the same.
 pub fn unwritten_status(child: &Child, wanted: &Wanted<'_>, live: &Object) -> Option<Problem> {
     fn holds(found: &Value, rendered: &Value) -> bool {
         match rendered {
@@ -96,8 +144,8 @@ pub fn unwritten_status(child: &Child, wanted: &Wanted<'_>, live: &Object) -> Op
             other => other == found,
         }
     }
-    wanted.unsent_status.as_ref().filter(|status| !holds(&live["status"], status))?;
-    let why = "a Patch cannot write to a status subresource";
+    wanted.status.as_ref().filter(|it| matches!(it, PatchedStatus::Copied(copy) if !holds(&live["status"], copy)))?;
+    let why = "it comes only from `$merge` (write the key `status` out, or leave it out with `omit`)";
     let message = format!("child {}: the `status` of {} is not written, since {why}", child.id, wanted.object);
     Some(Problem::stalled(Reason::Invalid, message))
 }

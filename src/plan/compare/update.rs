@@ -96,7 +96,7 @@ pub fn change(
     // A patch could not give back what it had removed from someone else's object.
     let suspects =
         if writer.is_patch { vec![] } else { suspects::find(&desired, live, &owners, &differences, &ignored.in_live) };
-    (Ok(Some(Change { write, beforehand: None, edited, drifted, suspects, unreachable: None })), desired)
+    (Ok(Some(Change { write, beforehand: vec![], edited, drifted, suspects, unreachable: None })), desired)
 }
 
 fn owns_marker(owners: &Owners<'_>) -> bool {

@@ -194,7 +194,7 @@ impl<'a> Rendered<'a, '_> {
 }
 
 /// Without a scope, both branches of an `$if` count.
-fn writes<'a>(template: &'a Template, path: &[&str], scope: Option<&Scope<'a>>) -> Result<bool, Fault> {
+pub fn writes<'a>(template: &'a Template, path: &[&str], scope: Option<&Scope<'a>>) -> Result<bool, Fault> {
     let [key, rest @ ..] = path else { return Ok(true) };
     match template {
         Template::Map { bases, .. } => {

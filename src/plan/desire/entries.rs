@@ -8,6 +8,7 @@ use super::{
     found::Found,
     hashing,
     intent::{Entry, Intent, Intents, Item, Unwanted, Wanted},
+    patched_status::PatchedStatus,
     render,
     templates::Templates,
 };
@@ -191,6 +192,6 @@ fn intent<'p>(
     let hash = Hash::ignoring(&body, kind, &ignore, scope.run)?;
     let mut wanted = Wanted::new(child, kind, object, body, ignore, hash);
     wanted.has_blank = has_blank;
-    wanted.unsent_status = status.filter(|_| child.ownership == Ownership::Patch).map(Arc::new);
+    wanted.status = PatchedStatus::of(child, status, scope)?;
     Ok(Intent::Want(wanted))
 }

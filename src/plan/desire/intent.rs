@@ -4,6 +4,7 @@ use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
+use super::patched_status::PatchedStatus;
 use crate::{
     definition::Ownership,
     model::{Digest, GroupKind, Kind, Object, ObjectRef},
@@ -31,7 +32,7 @@ pub struct Wanted<'a> {
     /// Of the state that a write of it aims at.
     pub digest: Digest,
     /// What a `Patch` has rendered under `status`, if the kind keeps that in a subresource.
-    pub unsent_status: Option<Arc<Value>>,
+    pub status: Option<PatchedStatus>,
     /// The body has a blank in place of a password's hash, so no object may be made from it.
     pub has_blank: bool,
     has_fields: bool,
@@ -60,7 +61,7 @@ impl<'a> Wanted<'a> {
             ignore,
             hash,
             digest,
-            unsent_status: None,
+            status: None,
             has_blank: false,
             has_fields,
         }
@@ -86,7 +87,11 @@ impl<'a> Wanted<'a> {
 
     /// Whether it holds more than its identity.
     pub fn has_fields(&self) -> bool {
-        self.has_fields
+        self.has_fields || self.written_status().is_some()
+    }
+
+    pub fn written_status(&self) -> Option<&Value> {
+        if let Some(PatchedStatus::Written(status)) = &self.status { Some(status) } else { None }
     }
 
     /// One whose body can be read without its tree staying for the rest of the pass.

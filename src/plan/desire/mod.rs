@@ -6,6 +6,7 @@ mod found;
 mod hashing;
 mod inputs;
 mod intent;
+mod patched_status;
 pub mod preconditions;
 pub mod render;
 mod templates;
@@ -13,4 +14,5 @@ pub(super) mod unobserved;
 
 pub use entries::{Renders, render_entries};
 pub use intent::{Desire, Entry, Intent, Intents, Item, Unwanted, Wanted};
+pub use patched_status::PatchedStatus;
 pub use templates::Templates;

@@ -2,6 +2,7 @@
 
 use std::{cell::LazyCell, collections::HashMap};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
@@ -18,7 +19,10 @@ use crate::{
         desire::{Intent, Unwanted},
         fields,
         history::History,
-        stored::undo::{self, Knows},
+        stored::{
+            status_undo::{Patched, StatusUndo},
+            undo::{self, Knows, Undo},
+        },
         write::{Op, Target, Write},
     },
     program::Child,
@@ -40,7 +44,8 @@ pub fn withdraw(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &
                 remover.keep(&target.object, Why::MovesTo(definition))
             }
             Ok(Some(reason)) => {
-                let (target, op) = next_step(applied, target, history);
+                let of_status = status_step(applied, &target, history, remover.templates.run.now);
+                let (target, op) = of_status.unwrap_or_else(|| next_step(applied, target, history));
                 remover.propose(target, Method::Withdraw(op), reason);
             }
             Ok(None) => {}
@@ -89,6 +94,21 @@ fn unwritten<'a>(comparison: &Comparison<'a>) -> HashMap<&'a ObjectRef, &'a Chil
     unwritten.filter_map(|one| Some((one.object()?, one.child))).collect()
 }
 
+/// The status goes first, while the record is still there: its earlier values, and then their ownership.
+fn status_step(applied: &Applied<'_>, target: &Target, history: &History, now: Timestamp) -> Option<(Target, Op)> {
+    let (live, record) = (&applied.live.open(), &applied.undo.status);
+    let patched = Patched::new(&applied.kind, live, &applied.manager);
+    let restore = (!record.is_empty()).then(|| {
+        let (neighbours, mut draft) = (Undo::neighbours(live, &applied.manager), patched.draft());
+        let restored = record.restore(|_| true, (&patched, &neighbours), &mut draft, now);
+        let paths = restored.into_iter().map(|slot| slot.path()).collect();
+        Some(Write::new(Target { paths, ..target.clone() }, patched.write(&draft)?))
+    });
+    let hand_back = record.hand_back(|_| true, &patched).map(|op| Write::new(target.clone(), op));
+    let mut steps = restore.flatten().into_iter().chain(hand_back);
+    steps.find(|step| !history.has_no_effect(&step.target, &step.aim)).map(|step| (step.target, step.op))
+}
+
 /// An apply of the earlier values drops what the patch added, but leaves those values in the patch's ownership. So a
 /// second write gives them back to their earlier owners.
 fn next_step(applied: &Applied<'_>, target: Target, history: &History) -> (Target, Op) {
@@ -103,7 +123,7 @@ fn next_step(applied: &Applied<'_>, target: Target, history: &History) -> (Targe
     }
     if body != fields::skeleton(&applied.kind, &target.object) {
         records[0].set(&mut body, GIVEN_BACK.into());
-        applied.undo.clone().write_into(&mut body, manager);
+        applied.undo.clone().with_status(StatusUndo::default()).write_into(&mut body, manager);
     }
     if let Some(stale) =
         derived::stale_rolling_update(&body, live, manager).filter(|_| applied.undo.knows != Knows::Nothing)

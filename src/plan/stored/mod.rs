@@ -5,4 +5,6 @@ pub mod hash;
 pub mod ledger;
 pub mod marker;
 pub mod memory;
+pub mod slot;
+pub mod status_undo;
 pub mod undo;

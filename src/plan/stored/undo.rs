@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::status_undo::{Neighbours, StatusUndo};
 use crate::{
     model::{
         FieldPath, Object, items, names,
@@ -54,6 +55,8 @@ pub struct Undo {
     /// A Secret's earlier values are in a key of that Secret, since annotations are shown far more freely.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     in_data: bool,
+    #[serde(skip_serializing_if = "StatusUndo::is_empty")]
+    pub status: StatusUndo,
 }
 
 fn annotation(manager: &str) -> String {
@@ -106,6 +109,21 @@ impl Undo {
         Ok(undo)
     }
 
+    /// What the other patches on the object know of its status. A damaged record is reported by its own parent.
+    pub fn neighbours(live: &Object, manager: &str) -> Neighbours {
+        let others = fields::entries(live).iter().filter(|entry| entry["operation"] == "Apply").map(fields::manager);
+        let others = others.filter(|name| *name != manager && names::is_patch_manager(name));
+        Neighbours(others.filter_map(|name| Some((name.to_owned(), Self::read(live, name).ok()?.status))).collect())
+    }
+
+    pub fn with_status(self, status: StatusUndo) -> Self {
+        Self { status, ..self }.within_limit()
+    }
+
+    fn within_limit(self) -> Self {
+        if self.knows == Knows::Nothing || record::write(&self).len() > MAX_BYTES { self.forgotten() } else { self }
+    }
+
     fn forgotten(self) -> Self {
         Self { knows: Knows::Nothing, orphan: self.orphan, ..Self::default() }
     }
@@ -117,6 +135,7 @@ impl Undo {
     /// The record of two patches that have become one.
     pub fn joined(mut self, other: Self) -> Self {
         self.merge_before(other.before);
+        self.status.join(other.status);
         other.owners.0.into_iter().for_each(|share| self.owners.add(share));
         match (self.knows, other.knows) {
             (Knows::Nothing, _) | (_, Knows::Nothing) => self.forgotten(),
@@ -131,7 +150,7 @@ impl Undo {
         let others = others.filter(|name| *name != manager && names::is_patch_manager(name));
         // A field that another patch has set too had its earlier value before that one. A damaged record is reported
         // by the parent that it belongs to.
-        let knows = self.knows;
+        let (knows, status) = (self.knows, self.status.clone());
         for record in others.filter_map(|other| Self::read(live, other).ok()).chain([self]) {
             old.merge_before(record.before);
             record.owners.0.into_iter().for_each(|share| old.owners.add(share));
@@ -157,8 +176,7 @@ impl Undo {
             !share.fields.is_empty()
         });
         let before = before.as_object().cloned().unwrap_or_default();
-        let undo = Self { before, owners, knows, orphan, in_data: false };
-        if knows == Knows::Nothing || record::write(&undo).len() > MAX_BYTES { undo.forgotten() } else { undo }
+        Self { before, owners, knows, orphan, in_data: false, status }.within_limit()
     }
 
     pub fn write_into(mut self, body: &mut Value, manager: &str) {

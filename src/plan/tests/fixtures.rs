@@ -33,7 +33,7 @@ struct Case {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 struct Step {
-    /// Keys of the definition's spec. A child's `object` may be `Kind/name`, with its `spec` beside it.
+    /// Keys of the definition's spec. A child's `object` may be `Kind/name`, with its `spec` and `status` beside it.
     define: Option<Value>,
     /// The spec of `Parent/p`, as a merge patch.
     spec: Option<Value>,
@@ -52,6 +52,7 @@ struct Step {
     restart: bool,
     /// Objects whose `spec` goes in the snapshot.
     show: Vec<String>,
+    show_status: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -116,7 +117,7 @@ pub fn expand(mut spec: Value) -> Value {
                 let mut object = json!({"apiVersion": api_version(kind), "kind": kind, "metadata": {"name": name}});
                 json_patch::merge(
                     &mut object,
-                    &json!({"spec": entry.remove("spec"), "metadata": {"namespace": entry.remove("namespace")}}),
+                    &json!({"spec": entry.remove("spec"), "status": entry.remove("status"), "metadata": {"namespace": entry.remove("namespace")}}),
                 );
                 entry.insert("object".into(), object);
             }
@@ -151,7 +152,7 @@ impl Runner {
         scene.unknown = step.unknown.iter().map(sight).collect();
         scene.serving = step.crd_being_deleted.iter().map(|name| (kind(name), Serving::BeingDeleted)).collect();
         scene.serving.extend(step.not_served.iter().map(|name| (kind(name), Serving::NotServed)));
-        let refusals = step.refuse.iter().map(|(what, refusal)| (what.split_once(' ').unwrap(), refusal.failure()));
+        let refusals = step.refuse.iter().map(|(what, refusal)| (what.rsplit_once(' ').unwrap(), refusal.failure()));
         scene.refusals =
             refusals.map(|((verb, object), failure)| ((reference(object), verb.to_owned()), failure)).collect();
         if step.restart {
@@ -189,6 +190,10 @@ impl Runner {
                 format!("{}, owned by {owners:?}", found["spec"])
             };
             writeln!(text, "{name}: {}", found.map_or("gone".into(), describe)).unwrap();
+        }
+        for name in &step.show_status {
+            let found = self.scene.server.object(&reference(name)).unwrap();
+            writeln!(text, "the status of {name}: {}", found["status"]).unwrap();
         }
         (text, reasons)
     }

@@ -34,12 +34,14 @@ impl Builder {
         fit::template(&compiled.value, shape, &object_at, &mut self.compiler.findings);
         self.check_metadata(&object, &compiled.value, &object_at, kind.as_deref(), parent);
 
-        if kind.as_ref().is_some_and(|kind| kind.status_subresource) && !object["status"].is_null() {
+        let has_subresource = kind.as_ref().is_some_and(|kind| kind.status_subresource);
+        if has_subresource && ownership != Ownership::Patch && !object["status"].is_null() {
             let finding = Finding::error(Place::key(&object_at.join("status")), "a child's `status` is never written");
-            // Other children often carry one along from a copy, but in a Patch it is what the author wants written.
-            let is_meant = ownership == Ownership::Patch && object["status"] != Value::Object(Default::default());
-            let level = if is_meant { Level::Suspect } else { Level::Warning };
-            self.report(finding.level(level).hint("remove it; the parent's goes under `spec.status`"));
+            let hint = "remove it; the parent's goes under `spec.status`, and another object's in a `Patch`";
+            self.report(finding.level(Level::Warning).hint(hint));
+        }
+        if has_subresource && ownership == Ownership::Patch {
+            self.compiler.findings.extend(fit::patched_conditions(&compiled.value, &object_at));
         }
 
         let is_parents =

@@ -176,12 +176,14 @@ fn planned(plan: &Plan) -> Vec<String> {
         plan.actions.iter().filter_map(Action::removal).chain(&plan.later).map(removal_line).collect();
     let kept =
         plan.kept.iter().map(|kept| format!("{} {}: {}", plain(&kept.object), paint(YELLOW, "kept"), plain(&kept.why)));
-    for all in [removals, kept.collect()] {
+    let of_children: std::collections::HashSet<_> = plan.children.iter().map(|child| &child.message).collect();
+    let skipped = plan.skipped.iter().filter(|skip| !of_children.contains(skip));
+    let skipped = skipped.map(|skip| format!("{}: {}", paint(RED, "skipped"), plain(skip)));
+    for all in [removals, kept.collect(), skipped.collect()] {
         let rest = all.len().saturating_sub(SHOWN);
         lines.extend(all.into_iter().take(SHOWN).chain((rest > 0).then(|| paint(DIM, format!("and {rest} more")))));
     }
-    let others =
-        plan.problems.iter().filter(|problem| plan.children.iter().all(|child| child.message != problem.message));
+    let others = plan.problems.iter().filter(|problem| !of_children.contains(&problem.message));
     lines.extend(
         others.take(SHOWN).map(|problem| format!("{}: {}", paint(YELLOW, &problem.reason), plain(&problem.message))),
     );
@@ -206,6 +208,7 @@ fn child_line(child: &ChildReport, plan: &Plan) -> String {
         (ChildState::NotReady, _) => (YELLOW, "not ready", child.cause.as_ref().unwrap_or(&child.message).clone()),
         (ChildState::Failed, _) => (RED, "failed", child.message.clone()),
         (ChildState::Blocked, _) => (RED, "held back", child.message.clone()),
+        (ChildState::Skipped, _) => (RED, "skipped", child.message.clone()),
         (ChildState::NotWanted, _) => (DIM, "not wanted", child.message.clone()),
         (ChildState::Retired, _) => (DIM, "retired", child.message.clone()),
         (ChildState::Changing, Some(action)) if matches!(action.request(), Request::Write(Op::Create(_))) => {

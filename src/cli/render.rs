@@ -76,6 +76,7 @@ pub fn run(args: &Args) -> Outcome {
                 output::error(&format!("{reference}: the definition never settles: {why}"));
                 sound = false;
             }
+            plan.skipped.iter().take(SHOWN).for_each(|skip| output::note(&format!("{reference}: skipped: {skip}")));
             plan.warnings.iter().for_each(|warning| output::note(warning));
             plan.children.sort_by_key(|child| child.position);
             rendered.extend(plan.children.into_iter().filter_map(|child| Some(child.desired?.to_value())));

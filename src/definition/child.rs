@@ -4,17 +4,26 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::expression::{Expression, Items};
+use super::{
+    expression::{Expression, Items},
+    safeguards::Amount,
+};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Child {
     /// Templates read the live child as `children.<id>`.
     pub id: String,
-    /// The object's template. `apiVersion` and `kind` are literal; the namespace defaults to the parent's own.
+    /// The object's template. `apiVersion` and `kind` are literal without `kinds`; the namespace defaults to the parent's own.
     pub object: Map<String, Value>,
+    /// The kinds that the object may be. With this, its `apiVersion` and `kind` may come from templates.
+    pub kinds: Option<Vec<AllowedKind>>,
     /// Makes one object for each `item` of a list or a map. The other keys are judged for each item.
     pub for_each: Option<Items>,
+    /// Makes and changes the objects of `forEach` in order, each once the last is ready, and deletes them in reverse.
+    pub rolling: Option<Rolling>,
+    /// What an item of `forEach` that fails does to the others. The default is `Fail`.
+    pub on_error: Option<OnError>,
     /// The child exists only while this is true.
     pub when: Option<Expression>,
     /// Retires the child: it is deleted in the foreground, and the parent stays Ready.
@@ -39,6 +48,30 @@ pub struct Child {
     /// Skips the child while the cluster does not serve its kind.
     #[serde(default)]
     pub optional: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AllowedKind {
+    /// The group and version, such as `apps/v1`.
+    pub api_version: String,
+    /// The kind, such as `Deployment`.
+    pub kind: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Rolling {
+    /// How many objects may be unready at a time: a number, or a percentage of the items. The default is 1.
+    pub max_unavailable: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum OnError {
+    /// The parent is not Ready.
+    Fail,
+    /// The loop goes on without the item, and the parent reports it. What the item made before stays.
+    Skip,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

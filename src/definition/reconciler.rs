@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    child::Child,
+    child::{Child, OnError},
     expression::{Expression, Items, MapTemplate},
     parent::Parent,
     safeguards::{Brake, Rollout},
@@ -102,6 +102,8 @@ pub struct Input {
     pub selector: Option<MapTemplate>,
     /// Gives one entry for each `item`, with `none` where the object or its kind is missing.
     pub for_each: Option<Items>,
+    /// With `Skip`, an item of `forEach` that fails gives `none` too, and is reported. The default is `Fail`.
+    pub on_error: Option<OnError>,
     /// Lets the definition start while the kind is not served. The input is then undefined.
     #[serde(default)]
     pub optional: bool,
@@ -146,6 +148,8 @@ pub enum Builtin {
     Stalled,
     /// Present while another manager keeps changing an owned field.
     Contested,
+    /// Present while a loop goes on without an item.
+    Skipped,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -307,7 +307,7 @@ impl Preview {
         );
         // A plan under a brake only counts what a simulation has tried already.
         let wants_warnings = progress.is_none() && clearance.permits.is_none();
-        view.clearance = clearance;
+        (view.clearance, view.is_simulated) = (clearance, progress.is_some());
         let subject = Subject::new(program, &kinds.parent, reference, shared.setup(true));
         let mut pass = Pass::new(subject, &mut recall, Backoff::None);
         if let Seen::Present(parent) = view.parent(reference) {

@@ -50,10 +50,14 @@ pub fn tell_unreadable(program: &Program, last_told: &mut Digest, failure: &Fail
     }
 }
 
+/// Thousands of items may fail at once, and each would be a line and an Event.
+const SKIPS_TOLD: usize = 10;
+
 /// Each with its reason.
 fn warnings(plan: &Plan) -> BTreeSet<(&'static str, &str)> {
     let unwritten = plan.warnings.iter().map(|warning| (NOT_WRITTEN, warning.as_str()));
-    unwritten.chain(plan.contested.iter().map(|contest| ("Contested", contest.as_str()))).collect()
+    let skipped = plan.skipped.iter().take(SKIPS_TOLD).map(|skip| ("Skipped", skip.as_str()));
+    unwritten.chain(skipped).chain(plan.contested.iter().map(|contest| ("Contested", contest.as_str()))).collect()
 }
 
 /// What the parent's status cannot say, and so becomes an Event.

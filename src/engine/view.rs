@@ -41,6 +41,7 @@ pub struct View<'a> {
     pub clearance: Clearance,
     /// A child that is in no cache counts as absent, though a stranger's object may stand in its place.
     pub overlooks_strangers: bool,
+    pub is_simulated: bool,
     /// By the bare name of a kind. Two groups that share one only wake the parent more often.
     trackers: RefCell<HashMap<String, Tracker>>,
     snapshot: RefCell<HashMap<Reading, Arc<[Object]>>>,
@@ -79,6 +80,7 @@ impl<'a> View<'a> {
             interests: RefCell::default(),
             clearance: Clearance::default(),
             overlooks_strangers: false,
+            is_simulated: false,
             trackers: RefCell::default(),
             snapshot: RefCell::default(),
         }
@@ -201,6 +203,10 @@ impl World for View<'_> {
 
     fn withholds(&self, loss: &Loss) -> Option<Withheld> {
         self.clearance.withholds(loss)
+    }
+
+    fn is_simulated(&self) -> bool {
+        self.is_simulated
     }
 
     fn is_on_trial(&self) -> bool {

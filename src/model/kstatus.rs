@@ -96,10 +96,14 @@ pub fn judge_ignoring_deletion(object: &Value, now: Timestamp) -> Verdict {
     checks(object, now).err().unwrap_or_else(|| Verdict::new(State::Current, "up to date"))
 }
 
-fn checks(object: &Value, now: Timestamp) -> Check {
+/// Whether its status says that it is about an earlier spec.
+pub fn is_behind(object: &Value) -> bool {
     let seen = object["status"]["observedGeneration"].as_i64();
-    let behind = seen.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(seen, latest)| seen != latest);
-    wait_if(behind, || "its controller has not seen the latest spec".into())?;
+    seen.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(seen, latest)| seen != latest)
+}
+
+fn checks(object: &Value, now: Timestamp) -> Check {
+    wait_if(is_behind(object), || "its controller has not seen the latest spec".into())?;
     for condition in items(&object["status"]["conditions"]).iter().filter(|condition| condition["status"] == "True") {
         end_if(State::InProgress, Some(condition).filter(|condition| condition["type"] == "Reconciling"))?;
         end_if(State::Failed, Some(condition).filter(|condition| condition["type"] == "Stalled"))?;

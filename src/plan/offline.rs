@@ -200,6 +200,10 @@ struct Sight<'a> {
 }
 
 impl World for Sight<'_> {
+    fn is_simulated(&self) -> bool {
+        true
+    }
+
     fn kind(&self, name: &KindName) -> Seen<Arc<Kind>> {
         Seen::Present(self.cluster.catalog.find_or_guess(name))
     }

@@ -29,6 +29,7 @@ pub enum Reason {
     Immutable,
     Invalid,
     InvalidDefinition,
+    ItemFailed,
     KindNotServed,
     NamespaceMissing,
     NamespaceTerminating,
@@ -53,8 +54,8 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Those that the engine gives, or once gave, in a parent's `Stalled` or `Contested`.
-    pub(super) const ALARMS: [Self; 9] = [
+    /// Those that the engine gives, or once gave, in a parent's `Stalled`, `Contested` or `Skipped`.
+    pub(super) const ALARMS: [Self; 10] = [
         Self::ChildFailed,
         Self::Contested,
         Self::DamagedRecord,
@@ -62,6 +63,7 @@ impl Reason {
         Self::Forbidden,
         Self::Immutable,
         Self::Invalid,
+        Self::ItemFailed,
         Self::NotOwned,
         Self::RenderError,
     ];

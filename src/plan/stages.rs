@@ -152,6 +152,7 @@ impl Stages<'_, '_> {
         plan.owned = (!is_held).then_some((existing + comparison.leftovers.len() + withdrawn) as u64);
         weigh_expiry(plan);
         admit_children(&mut self.admission, &comparison, removals, hold);
+        self.admission.plan.note_skips(templates);
         if !templates.observer.is_pending() {
             *self.already_failing = awaited.note(templates, &comparison);
         }

@@ -26,7 +26,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 pub use catalog::Catalog;
-pub use child::Child;
+pub use child::{Child, Kinds};
 pub use crd::ready_column;
 pub use load::Rules;
 pub use renames::{PreviousName, written_previous_names};
@@ -114,6 +114,7 @@ pub struct Input {
     pub namespace: Option<Template>,
     pub pick: Pick,
     pub for_each: Option<Template>,
+    pub skips_errors: bool,
     pub optional: bool,
     pub reuse: Reuse,
 }
@@ -145,6 +146,8 @@ pub struct Status {
     pub builtin: Vec<Builtin>,
     /// The parts that the kind's own controller writes. They are neither written nor removed.
     pub reserved: Vec<Builtin>,
+    /// Whether some loop has `onError: Skip`. Other definitions know nothing of `Skipped`, which may be anyone's.
+    pub can_skip: bool,
 }
 
 #[derive(Debug)]
@@ -225,15 +228,20 @@ impl Program {
 
     /// The kinds of the children that the engine makes.
     pub fn owned_kinds(&self) -> BTreeSet<&KindName> {
-        self.children.iter().filter(|child| child.ownership != Ownership::Patch).map(|child| &child.kind).collect()
+        self.children
+            .iter()
+            .filter(|child| child.ownership != Ownership::Patch)
+            .flat_map(|child| child.kinds.iter())
+            .collect()
     }
 
     /// The kinds that must be served before the definition starts. Those whose CRDs it makes itself cannot be.
     pub fn required_kinds(&self) -> BTreeSet<KindName> {
-        let children = self.children.iter().filter(|child| !child.optional && !self.ships(&child.kind, Some(child)));
+        let children = self.children.iter().filter(|child| !child.optional);
+        let children = children.flat_map(|child| child.kinds.iter().filter(|name| !self.ships(name, Some(child))));
         let inputs = self.inputs.iter().filter(|input| !input.optional).filter_map(Input::literal_kind);
         let inputs = inputs.filter(|name| !self.ships(name, None));
-        children.map(|child| child.kind.clone()).chain(inputs).chain([self.parent.kind.clone()]).collect()
+        children.cloned().chain(inputs).chain([self.parent.kind.clone()]).collect()
     }
 
     /// Whether its status is the one that tells if a parent is ready, rather than an addition to another controller's.
@@ -250,7 +258,7 @@ impl Program {
 
     /// Whether every parent needs a finalizer, whatever its children turn out to be.
     pub fn orders_deletion(&self) -> bool {
-        self.children.iter().any(|child| child.before_delete || !child.depends_on.is_empty())
+        self.children.iter().any(|child| child.before_delete || child.goes_in_order())
     }
 }
 

@@ -314,7 +314,7 @@ fn unknown_name(name: &str, place: &Place, visible: &[&str]) -> Finding {
 
 fn check_reconcile(read: &Read) -> Option<Finding> {
     let problem = serde_json::json!({"type": "object", "properties": {"reason": {}, "message": {}}});
-    let schema = serde_json::json!({"type": "object", "properties": {"ready": {"type": "boolean"}, "error": problem, "blocked": problem}});
+    let schema = serde_json::json!({"type": "object", "properties": {"ready": {"type": "boolean"}, "error": problem, "blocked": problem, "skipped": {"type": "array"}}});
     let steps: Vec<_> = read.steps.iter().map(|(step, _)| step.clone()).collect();
     let finding = fit::steps(&Shape::from_schema(&schema), &steps, "`reconcile`", |at| read.steps[at].1.clone());
     finding.map(|finding| finding.level(Level::Error))

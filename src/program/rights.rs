@@ -83,7 +83,12 @@ impl Needs {
             kind
         };
         let parent = facts(&program.parent.kind);
-        let children: Vec<_> = program.children.iter().map(|child| (child, facts(&child.kind))).collect();
+        let children: Vec<_> = program
+            .children
+            .iter()
+            .flat_map(|child| child.kinds.iter().map(move |name| (child, name)))
+            .map(|(child, name)| (child, facts(name)))
+            .collect();
         let inputs: Vec<_> =
             program.inputs.iter().map(|input| (input, input.literal_kind().map(|name| facts(&name)))).collect();
 
@@ -161,7 +166,7 @@ impl Needs {
 
 /// Whether the child can lead to a finalizer or a memory annotation on the parent.
 fn may_mark_parent(child: &Child, kind: &Kind, parent: &Kind) -> bool {
-    let may_be_elsewhere = parent.namespaced && (!kind.namespaced || child.metadata("namespace").is_some());
+    let may_be_elsewhere = parent.namespaced && (!kind.namespaced || child.may_name_namespace());
     match child.ownership {
         Ownership::Patch => !child.patches_parent,
         Ownership::Once => true,

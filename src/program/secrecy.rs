@@ -18,13 +18,12 @@ impl Secrecy {
         let mut holders: BTreeSet<_> = inputs.map(|input| (Group::Inputs, input.id.clone())).collect();
         let mut others: Vec<_> = program.children.iter().map(|child| (child, contents(&child.id))).collect();
         let (mut kinds, parent) = (BTreeSet::new(), &program.parent.kind.id);
-        while let Some(position) = others
-            .iter()
-            .position(|(child, read)| parent.is_secret() || child.kind.id.is_secret() || !read.is_disjoint(&holders))
-        {
+        while let Some(position) = others.iter().position(|(child, read)| {
+            parent.is_secret() || child.kinds.ids().any(GroupKind::is_secret) || !read.is_disjoint(&holders)
+        }) {
             let (child, _) = others.swap_remove(position);
             holders.insert((Group::Children, child.id.clone()));
-            kinds.insert(child.kind.id.clone());
+            kinds.extend(child.kinds.ids().cloned());
         }
         // The status may be made from any of them.
         kinds.extend((parent.is_secret() || !holders.is_empty()).then(|| parent.clone()));

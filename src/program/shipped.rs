@@ -52,7 +52,8 @@ impl Program {
     /// A CRD whose kind is a template could excuse any typo, so it counts only for the entries that depend on it.
     pub(super) fn ships(&self, name: &KindName, user: Option<&Child>) -> bool {
         let is_crd = |child: &&Child| {
-            child.kind.id.is("apiextensions.k8s.io", "CustomResourceDefinition") && child.ownership != Ownership::Patch
+            child.kinds.ids().any(|id| id.is("apiextensions.k8s.io", "CustomResourceDefinition"))
+                && child.ownership != Ownership::Patch
         };
         self.children.iter().filter(is_crd).any(|crd| {
             let spec = Field::Written(&crd.object).entry("spec");

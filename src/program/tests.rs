@@ -30,6 +30,14 @@ fn each_mistake_is_found_at_its_place_with_a_hint() {
     for (spec, caret, says) in [
         ("  childrn: []\n".to_owned(), "childrn", "did you mean `children`?"),
         (child("ownership: Onec", ""), "Onec", "did you mean `Once`?"),
+        (child("rolling: {}", ""), "rolling", "needs `forEach`"),
+        (child("forEach: [1]\n    rolling: {maxUnavailable: 0}", ""), "0", "from 1"),
+        (child("onError: Skip", ""), "onError", "`$onError: Skip` beside its `$for`"),
+        (child("forEach: [1]\n    onError: Skip", "").replace("children", "beforeDelete"), "Skip", "cannot skip"),
+        (var("{$for: a in parent.spec, $onError: skip, $do: 1}"), "skip", "`Skip` or `Fail`"),
+        (child("", "").replace("Deployment", "${{ parent.spec.image }}"), "apps/v1", "`kinds: ["),
+        (child("kinds: [{apiVersion: v1, kind: Pod}]", ""), "Deployment", "not among"),
+        (child("kinds: []", ""), "kinds", "from 1 to 64"),
         (child("dependsOn: base", ""), "base", "expected a list"),
         (child("dependsOn: [ap]", ""), "ap", "did you mean `app`?"),
         (child("dependsOn: [app]", ""), "app", "a cycle: app -> app"),
@@ -266,4 +274,13 @@ fn a_secret_reaches_the_kinds_that_read_more_than_its_name() {
             ["First", "Second", "Named"].map(|kind| secrecy.covers(&crate::model::GroupKind::new("a.io", kind)));
         assert_eq!((covers, secrecy.is_needed()), ([covered, covered, false], covered), "{kind}");
     }
+}
+
+#[test]
+fn on_error_without_its_dollar_stays_an_ordinary_key_and_is_warned_of() {
+    let fields = "{$for: a in parent.spec, onError: Skip, $do: {}}";
+    let rules = load(&format!("{HEAD}  status: {{fields: {fields}}}\n"));
+    assert!(!rules.has(Level::Suspect) && rules.diagnostics[0].to_string().contains("did you mean `$onError`?"));
+    let status = rules.programs().next().unwrap().status.as_ref().unwrap();
+    assert!(!status.can_skip && status.fields.as_ref().unwrap().entry("onError").is_some());
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Child, Program};
+use super::{Child, Kinds, Program};
 use crate::{
     definition::{Finding, Level, OnDelete, OnImmutable, Ownership, Place},
     model::{FieldPath, GroupKind, items},
@@ -27,7 +27,10 @@ pub fn lack_of_brake(program: &Program, document: &Value) -> Option<Finding> {
     let parent = parent.map(|id| (id, Place::key(&spec.join("parent").join("deleteWhen"))));
     let children = items(&document["spec"]["children"]).iter().enumerate().filter_map(|(index, entry)| {
         let child = program.child(entry["id"].as_str()?).filter(|child| can_go(child))?;
-        Some((&child.kind.id, Place::value(&spec.join("children").join(index).join("object").join("kind"))))
+        let (listed, id) = child.kinds.ids().enumerate().find(|(_, id)| holds_data(id))?;
+        let at = spec.join("children").join(index);
+        let at = if let Kinds::Listed(_) = child.kinds { at.join("kinds").join(listed) } else { at.join("object") };
+        Some((id, Place::value(&at.join("kind"))))
     });
     let (id, place) = parent.into_iter().chain(children).find(|(id, _)| holds_data(id) && program.brake.is_none())?;
     let finding =

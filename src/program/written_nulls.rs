@@ -27,7 +27,8 @@ fn visit(template: &Value, at: &FieldPath, matters: bool, found: &mut Vec<Findin
         visit(item, &at.join(index), matters, found);
     }
     let Some(map) = template.as_object() else { return };
-    let has_own_keys = map.keys().any(|key| !matches!(key.as_str(), "$if" | "$then" | "$else" | "$for" | "$do"));
+    let has_own_keys =
+        map.keys().any(|key| !matches!(key.as_str(), "$if" | "$then" | "$else" | "$for" | "$do" | "$onError"));
     let matters = matters || has_own_keys && ["$merge", "$if", "$for"].iter().any(|key| map.contains_key(*key));
     for (key, inner) in map {
         if inner.is_null() && key != "$else" && (matters || key == "$then" || key == "$do") {

@@ -62,6 +62,8 @@ pub(super) enum Slot {
 #[derive(Default)]
 pub struct Compiler {
     pub findings: Vec<Finding>,
+    /// Whether a loop so far has `onError: Skip`.
+    pub can_skip: bool,
     pub(super) uses: Uses,
     bound: Vec<String>,
     pub(super) budget: CheckBudget,

@@ -49,6 +49,14 @@ pub trait Names {
     fn is_shared(&self, _: &Fault) -> bool {
         false
     }
+
+    /// Whether a loop with `onError: Skip` may go on without an item that has this fault.
+    fn may_skip(&self, _: &Fault) -> bool {
+        false
+    }
+
+    /// With the keys that the item would have put in a map.
+    fn note_skip(&self, _: Fault, _keys: Vec<String>) {}
 }
 
 /// For expressions that read no inputs, children or vars.

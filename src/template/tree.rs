@@ -13,17 +13,20 @@ use super::{
     price::SLOT_BYTES,
     round::Round,
     scalar_text,
+    skip::{self, Output},
     text::{self, Parsed, Piece},
     work::KEPT_BYTES_PER_STEP,
 };
 use crate::{
-    definition::{Finding, Place, did_you_mean},
+    definition::{Finding, Level, Place, did_you_mean},
     model::{FieldPath, Nulls, names},
 };
 
 const DIRECTIVES: [&str; 6] = ["$if", "$then", "$else", "$for", "$do", "$merge"];
+/// Anywhere but beside `$for`, it is an ordinary key.
+const ON_ERROR: &str = "$onError";
 
-type Visit<'a, 'v> = dyn FnMut(&'a Template, &Scope<'a>) -> Result<(), Fault> + 'v;
+pub(super) type Visit<'a, 'v> = dyn FnMut(&'a Template, &Scope<'a>) -> Result<(), Fault> + 'v;
 
 #[derive(Debug)]
 pub enum Template {
@@ -46,6 +49,7 @@ pub enum Template {
         names: Vec<String>,
         list: Expr,
         body: Box<Template>,
+        skips_errors: bool,
     },
 }
 
@@ -100,7 +104,8 @@ impl Compiler {
             otherwise: self.branch(map, "$else", at),
         }));
         let mut entries = vec![];
-        for (key, value) in map.iter().filter(|(key, _)| !DIRECTIVES.contains(&key.as_str())) {
+        let is_directive = |key: &str| DIRECTIVES.contains(&key) || key == ON_ERROR && map.contains_key("$for");
+        for (key, value) in map.iter().filter(|(key, _)| !is_directive(key)) {
             let at = at.join(key);
             // `$ref`, `$schema` and `$id` are real keys in JSON Schemas.
             if let Some(meant) = did_you_mean(key, &DIRECTIVES).filter(|_| key.starts_with('$') && key != "$id") {
@@ -148,7 +153,22 @@ impl Compiler {
             names.iter().map(String::as_str).chain(["loop"]).for_each(|name| compiler.bind(name));
             compiler.branch(map, "$do", at)
         });
-        Template::For { names, list, body }
+        Template::For { names, list, body, skips_errors: self.skips_errors(map, at) }
+    }
+
+    fn skips_errors(&mut self, map: &Map<String, Json>, at: &FieldPath) -> bool {
+        let is_near_miss = |key: &&String| *key != ON_ERROR && did_you_mean(key, &[ON_ERROR]).is_some();
+        for key in map.keys().filter(is_near_miss).filter(|key| map[*key] == "Skip") {
+            let finding = Finding::error(Place::key(&at.join(key)), format!("`{key}` is an ordinary key here"));
+            self.findings.push(finding.level(Level::Warning).suggest(key, [ON_ERROR]));
+        }
+        let written = map.get(ON_ERROR);
+        if written.is_some_and(|value| value != "Skip" && value != "Fail") {
+            self.findings.push(Finding::error(&at.join(ON_ERROR), "expected `Skip` or `Fail`"));
+        }
+        let skips = written.is_some_and(|value| value == "Skip");
+        self.can_skip |= skips;
+        skips
     }
 }
 
@@ -281,24 +301,28 @@ impl Template {
         if let Self::Literal(json) = self { json.as_str() } else { None }
     }
 
-    fn rounds<'a>(
+    pub(super) fn rounds<'a>(
         &'a self,
         scope: &Scope<'a>,
+        output: Output,
         mut each: impl FnMut(&'a Self, &Scope<'a>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let Self::For { names, list, body } = self else { return Ok(()) };
+        let Self::For { names, list, body, skips_errors } = self else { return Ok(()) };
         let items: Arc<[_]> = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?.into();
-        items.iter().enumerate().try_for_each(|(index, item)| {
+        let in_round = |index: usize, each: &mut Visit<'a, '_>| {
             scope.run.steps((scope.len() + names.len()) / 4)?;
-            let mut inner = scope.in_loop(index, &items);
+            let (item, mut inner) = (&items[index], scope.in_loop(index, &items));
             let unpacked = inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault));
-            let round = Round { list: Some(list), index, item };
+            let round = Round { list: Some(list), index, item, may_be_skipped: *skips_errors };
             unpacked.and_then(|()| each(body, &inner)).map_err(|fault| round.blame(fault, scope))
-        })
+        };
+        let skipped = if *skips_errors { skip::try_out(scope, output, items.len(), in_round)? } else { vec![] };
+        let mut others = (0..items.len()).filter(|index| skipped.binary_search(index).is_err());
+        others.try_for_each(|index| in_round(index, &mut each))
     }
 
     /// Visits the items of a list, or of a `$for` that gives one.
-    fn each_item<'a>(&'a self, scope: &Scope<'a>, visit: &mut Visit<'a, '_>) -> Result<(), Fault> {
+    pub(super) fn each_item<'a>(&'a self, scope: &Scope<'a>, visit: &mut Visit<'a, '_>) -> Result<(), Fault> {
         match self {
             Self::List(items) => items.iter().try_for_each(|item| item.splice(scope, visit)),
             single => single.splice(scope, visit),
@@ -308,7 +332,7 @@ impl Template {
     fn splice<'a>(&'a self, scope: &Scope<'a>, visit: &mut Visit<'a, '_>) -> Result<(), Fault> {
         let _level = scope.run.descend()?;
         match self {
-            Self::For { .. } => self.rounds(scope, |body, inner| body.each_item(inner, visit)),
+            Self::For { .. } => self.rounds(scope, Output::Items, |body, inner| body.each_item(inner, visit)),
             Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.splice(scope, visit),
             item => visit(item, scope),
         }
@@ -323,7 +347,7 @@ impl Template {
     fn merge_into<'a>(&'a self, scope: &Scope<'a>, map: &mut MapBuilder) -> Result<(), Fault> {
         let _level = scope.run.descend()?;
         match self {
-            Self::For { .. } => self.rounds(scope, |body, inner| body.merge_into(inner, map)),
+            Self::For { .. } => self.rounds(scope, Output::Entries, |body, inner| body.merge_into(inner, map)),
             Self::If { test, then, otherwise } => {
                 if test.test(scope)? { then } else { otherwise }.merge_into(scope, map)
             }
@@ -382,11 +406,11 @@ impl<'a> Scope<'a> {
     }
 
     /// Names the item in a fault, for a scope that [`Self::for_each`] has made from this list.
-    pub fn blame_item(&self, fault: Fault, list: Option<&Template>) -> Fault {
+    pub fn blame_item(&self, fault: Fault, list: Option<&Template>, may_be_skipped: bool) -> Fault {
         let index = self.local("loop").and_then(|round| round.get_attr("index0").ok()?.as_usize());
         let (Some(list), Some(index), Some(item)) = (list, index, self.local("item")) else { return fault };
         let list = if let Template::Value(expr) = list { Some(expr) } else { None };
-        Round { list, index, item: &item }.blame(fault, self)
+        Round { list, index, item: &item, may_be_skipped }.blame(fault, self)
     }
 }
 

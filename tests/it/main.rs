@@ -17,6 +17,7 @@ mod growth;
 mod handovers;
 mod identity;
 mod isolation;
+mod items;
 mod layers;
 mod leadership;
 mod limits;

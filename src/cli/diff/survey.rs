@@ -125,6 +125,7 @@ impl Survey {
         let (report, Simulation { changes, plan, parent_uid, .. }) = (&mut self.report, simulation);
         report.parents += usize::from(plan.is_selected);
         plan.warnings.iter().for_each(|warning| report.note(format!("{parent}: {warning}")));
+        plan.skipped.iter().for_each(|skip| report.note(format!("{parent}: skipped: {skip}")));
         plan.kept.iter().for_each(|kept| report.note(format!("{parent}: {} is kept: {}", kept.object, kept.why)));
         report.notes.extend(plan.problems.iter().map(|problem| Note {
             text: format!("{parent}: {}: {}", problem.reason, problem.message),

@@ -23,7 +23,7 @@ use crate::{
         view::Interests,
     },
     model::{self, Object, ObjectRef, ShortDigest, ShortDigests},
-    plan::{Action, ChildReport, Health, Plan, Problem, Reason, Request},
+    plan::{Action, ChildReport, Health, Plan, Reason, Request},
     program::RolloutStep,
 };
 
@@ -66,11 +66,11 @@ impl Surveyor {
             let can_be_watched = after.is_selected && !after.paused && !parent.is_terminating();
             groups.entry((was_ready && can_be_watched, picked_by)).or_default().0.insert(id);
             self.count_objects(&mut survey, &before, &after);
-            if let Some(error) = render_error(&after).filter(|_| render_error(&before).is_none()) {
+            if let Some(error) = new_render_error(&before, &after) {
                 survey.impact.render_errors += 1;
                 survey.broken += u64::from(was_ready);
-                let (name, reason) = (reference.qualified_name(), error.reason.to_string());
-                let example = FailingParent { name, reason, message: census::shortened(&error.message) };
+                let (name, reason) = (reference.qualified_name(), Reason::RenderError.to_string());
+                let example = FailingParent { name, reason, message: census::shortened(error) };
                 fill_up(&mut survey.examples, was_ready.then_some(example));
             }
         }
@@ -151,8 +151,15 @@ impl Surveyor {
     }
 }
 
-fn render_error(plan: &Plan) -> Option<&Problem> {
-    plan.problems.iter().find(|problem| problem.reason == Reason::RenderError)
+fn render_error(plan: &Plan) -> Option<&String> {
+    plan.problems.iter().find(|problem| problem.reason == Reason::RenderError).map(|problem| &problem.message)
+}
+
+/// A parent stays Ready while it skips items, so no later step would notice an edit that breaks some.
+fn new_render_error<'a>(before: &Plan, after: &'a Plan) -> Option<&'a String> {
+    let known: HashSet<_> = before.skipped.iter().collect();
+    let skipped = after.skipped.iter().find(|skip| !known.contains(skip)).filter(|_| after.skipped.len() > known.len());
+    render_error(after).or(skipped).filter(|_| render_error(before).is_none())
 }
 
 /// Whether the two would do the same to the parent. The order of entries does not matter.
@@ -174,4 +181,5 @@ fn is_alike(one: &Plan, other: &Plan) -> bool {
         && actions(one) == actions(other)
         && wants_alike(one, other)
         && problems(one) == problems(other)
+        && one.skipped.len() == other.skipped.len()
 }

@@ -127,7 +127,7 @@ impl Candidate {
     pub fn named_kinds(&self, shared: &Shared) -> Result<Option<Named>, Setback> {
         let program = &self.program;
         let inputs = program.inputs.iter().filter_map(|input| input.literal_kind());
-        let names = program.children.iter().map(|child| child.kind.clone()).chain(inputs);
+        let names = program.children.iter().flat_map(|child| child.kinds.iter().cloned()).chain(inputs);
         let (mut kinds, mut is_complete) = (Named::new(), true);
         for name in names.chain([program.parent.kind.clone()]) {
             let mut known = shared.kinds.get(&name, None).known();

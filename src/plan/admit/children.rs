@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{
     action::Action,
     admission::{Admission, Step},
+    entry::{Standing, admit_entry},
     plan::{ChildReport, ChildState},
 };
 use crate::{
@@ -43,43 +44,56 @@ pub fn admit_children(admission: &mut Admission<'_>, comparison: &Comparison<'_>
     restores.into_iter().for_each(|write| _ = admission.send(Action::Write(write.clone())));
 
     let (mut progress, mut next_in_line) = (HashMap::<&str, Progress>::new(), HashSet::new());
-    for compared in &comparison.objects {
-        let (state, message, problem) = match &compared.outcome {
-            Outcome::InSync => of_readiness(&compared.readiness),
-            Outcome::Blocked(problem) => blocked(problem.clone()),
-            Outcome::Unwanted(Unwanted::When) => (ChildState::NotWanted, "`when` is false".into(), None),
-            Outcome::Unwanted(Unwanted::DeleteWhen) => (ChildState::Retired, "`deleteWhen` is true".into(), None),
-            Outcome::Skipped => (ChildState::NotWanted, format!("{} is not served", compared.child.kind), None),
-            Outcome::Write(change) => {
-                let step = match hold {
-                    Hold::Precondition => Step::Slowed,
-                    Hold::Marks => Step::Going,
-                    Hold::Nothing => deferral(compared.child, &progress)
-                        .inspect(|step| next_in_line.extend(compared.object().filter(|_| *step == Step::Going)))
-                        .unwrap_or_else(|| write(admission, compared, change, &mut removals)),
-                };
-                match step {
-                    Step::Going => (ChildState::Changing, String::new(), None),
-                    Step::Unneeded => of_readiness(&compared.readiness),
-                    Step::Failed(problem) => blocked(problem),
-                    Step::Slowed => (ChildState::Blocked, String::new(), None),
+    for items in comparison.objects.chunk_by(|one, other| std::ptr::eq(one.child, other.child)) {
+        let child = items[0].child;
+        let deferred = deferral(child, &progress);
+        let standings = admit_entry(items, comparison.max_unavailable(child, items.len()), |compared, out_of_turn| {
+            let change = match &compared.outcome {
+                Outcome::InSync => return of_readiness(&compared.readiness),
+                Outcome::Blocked(problem) => return Standing::blocked(problem.clone()),
+                Outcome::Unwanted(Unwanted::When) => return Standing::new(ChildState::NotWanted, "`when` is false"),
+                Outcome::Unwanted(Unwanted::DeleteWhen) => {
+                    return Standing::new(ChildState::Retired, "`deleteWhen` is true");
                 }
+                Outcome::NotServed(message) => return Standing::new(ChildState::NotWanted, message),
+                Outcome::Write(change) => change,
+            };
+            let step = match hold {
+                Hold::Precondition => Step::Slowed,
+                Hold::Marks => Step::Going,
+                Hold::Nothing => deferred
+                    .clone()
+                    .inspect(|step| next_in_line.extend(compared.object().filter(|_| *step == Step::Going)))
+                    .or(out_of_turn.map(Step::Failed))
+                    .unwrap_or_else(|| write(admission, compared, change, &mut removals)),
+            };
+            match step {
+                Step::Going => Standing::new(ChildState::Changing, ""),
+                Step::Unneeded => of_readiness(&compared.readiness),
+                Step::Failed(problem) => Standing::blocked(problem),
+                Step::Slowed => Standing::new(ChildState::Blocked, ""),
             }
-        };
-        let entry = progress.entry(&compared.child.id).or_default();
-        entry.is_changing |= state == ChildState::Changing;
-        entry.is_unready |= !state.is_satisfied();
-        admission.plan.children.push(ChildReport {
-            id: compared.child.id.clone(),
-            position: compared.child.position,
-            object: compared.object().cloned(),
-            desired: compared.desired.clone(),
-            state,
-            message,
-            cause: compared.cause.clone().filter(|_| state == ChildState::NotReady),
-            reason: problem.as_ref().map(|problem| problem.reason.clone()),
         });
-        admission.plan.problems.extend(problem.filter(|_| hold != Hold::Precondition));
+        let entry = progress.entry(&child.id).or_default();
+        for (compared, Standing { state, message, problem }) in items.iter().zip(standings) {
+            entry.is_changing |= state == ChildState::Changing;
+            entry.is_unready |= !state.is_satisfied();
+            admission.plan.children.push(ChildReport {
+                id: child.id.clone(),
+                position: child.position,
+                object: compared.object().cloned(),
+                desired: compared.desired.clone(),
+                state,
+                message,
+                cause: compared.cause.clone().filter(|_| state == ChildState::NotReady),
+                reason: problem.as_ref().map(|problem| problem.reason.clone()),
+            });
+            if state == ChildState::Skipped {
+                admission.plan.skipped.extend(problem.map(|problem| problem.message));
+            } else {
+                admission.plan.problems.extend(problem.filter(|_| hold != Hold::Precondition));
+            }
+        }
     }
     for write in rescues.into_iter().filter(|write| !next_in_line.contains(&write.target.object)) {
         admission.send(Action::Write(write.clone()));
@@ -100,16 +114,14 @@ pub fn admit_children(admission: &mut Admission<'_>, comparison: &Comparison<'_>
     }
 }
 
-fn blocked(problem: Problem) -> (ChildState, String, Option<Problem>) {
-    (ChildState::Blocked, problem.message.clone(), Some(problem))
-}
-
-fn of_readiness(readiness: &Readiness) -> (ChildState, String, Option<Problem>) {
+fn of_readiness(readiness: &Readiness) -> Standing {
     match readiness.clone() {
-        Readiness::Ready(message) => (ChildState::Ready, message, None),
-        Readiness::NotReady(message) => (ChildState::NotReady, message, None),
-        Readiness::Failed(message) => (ChildState::Failed, message, None),
-        Readiness::Unknown { message, problem } => (ChildState::NotReady, message, Some(problem)),
+        Readiness::Ready(message) => Standing::new(ChildState::Ready, message),
+        Readiness::NotReady(message) => Standing::new(ChildState::NotReady, message),
+        Readiness::Failed(message) => Standing::new(ChildState::Failed, message),
+        Readiness::Unknown { message, problem } => {
+            Standing { problem: Some(problem), ..Standing::new(ChildState::NotReady, message) }
+        }
     }
 }
 

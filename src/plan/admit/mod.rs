@@ -4,6 +4,7 @@
 mod action;
 mod admission;
 mod children;
+mod entry;
 mod plan;
 mod screen;
 

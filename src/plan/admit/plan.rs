@@ -1,11 +1,12 @@
 //! What one plan comes to.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use super::action::Action;
 use crate::{
     model::{Object, ObjectRef},
     plan::{
+        desire::Templates,
         loss::Loss,
         problem::{Class, Problem, Reason, list},
         remove::{Kept, Removal},
@@ -38,6 +39,8 @@ pub struct Plan {
     pub is_selected: bool,
     pub paused: bool,
     pub contested: Vec<String>,
+    /// Why each item that a loop goes on without has failed.
+    pub skipped: Vec<String>,
     pub wake: Option<Duration>,
 }
 
@@ -79,7 +82,15 @@ impl Plan {
         let problems = self.problems.iter_mut().map(|problem| &mut problem.message);
         let children = self.children.iter_mut().flat_map(|child| child.cause.iter_mut().chain([&mut child.message]));
         let kept = self.kept.iter_mut().map(|kept| &mut kept.why);
-        secrets.mask(problems.chain(children).chain(kept).chain(&mut self.contested).chain(&mut self.warnings));
+        let others = [&mut self.contested, &mut self.skipped, &mut self.warnings].into_iter().flatten();
+        secrets.mask(problems.chain(children).chain(kept).chain(others));
+    }
+
+    /// Adds the items that templates have skipped since this was last called. One that several loops meet counts once.
+    pub(in crate::plan) fn note_skips(&mut self, templates: &Templates<'_, '_>) {
+        self.skipped.extend(templates.skips.take_unreported().iter().map(ToString::to_string));
+        let mut seen = HashSet::new();
+        self.skipped.retain(|message| seen.insert(message.clone()));
     }
 
     pub fn unready(&self) -> impl Iterator<Item = &ChildReport> {
@@ -174,12 +185,14 @@ pub enum ChildState {
     Changing,
     /// It is not as rendered, and the plan has a problem that says why.
     Blocked,
+    /// It fails, and its entry goes on without it.
+    Skipped,
     NotWanted,
     Retired,
 }
 
 impl ChildState {
     pub fn is_satisfied(self) -> bool {
-        matches!(self, Self::Ready | Self::NotWanted | Self::Retired)
+        matches!(self, Self::Ready | Self::Skipped | Self::NotWanted | Self::Retired)
     }
 }

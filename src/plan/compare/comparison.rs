@@ -1,6 +1,9 @@
 //! Goes through the entries, and then through the objects that they no longer name.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt::Display,
+};
 
 use super::{
     outcome::{Compared, Leftover, Outcome, Readiness, of_fault},
@@ -10,7 +13,7 @@ use super::{
     ties::{self, Census},
 };
 use crate::{
-    definition::{OnDelete, Ownership},
+    definition::{OnDelete, OnImmutable, Ownership},
     model::{Object, ObjectRef},
     plan::{
         desire::{Desire, Entry, Intent, Intents, Item, Templates, Wanted},
@@ -49,6 +52,8 @@ pub struct Comparison<'a> {
     to_patch: BTreeSet<ObjectRef>,
     /// What the parent's other definitions remember, once a `Once` child has needed it.
     other_memories: Option<Vec<Memory>>,
+    /// Nothing becomes ready in a simulation, which is to show all that will happen.
+    is_simulated: bool,
 }
 
 pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, remembered: &Memory) -> Comparison<'a> {
@@ -67,6 +72,7 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
         made_orphans: HashSet::new(),
         to_patch: BTreeSet::new(),
         other_memories: None,
+        is_simulated: templates.observer.is_simulated(),
     };
     for entry in &desire.entries {
         comparison.entry(&census, entry);
@@ -87,17 +93,19 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
 }
 
 impl<'a> Comparison<'a> {
+    /// How many of so many objects may be down at a time, if the entry's objects take turns.
+    pub fn max_unavailable(&self, child: &Child, objects: usize) -> Option<usize> {
+        let amount = child.max_unavailable.filter(|_| !self.is_simulated)?;
+        Some(usize::try_from(amount.of(objects as u64)).unwrap_or(usize::MAX).max(1))
+    }
+
     fn entry(&mut self, census: &Census<'_, '_>, entry: &'a Entry<'a>) {
         let (child, Census { templates, desire, .. }) = (entry.child, census);
         let outcome = match &entry.intents {
-            Intents::NotServed if child.optional => Outcome::Skipped,
-            Intents::NotServed => {
-                let message = format!("child {}: {} is not served", child.id, child.kind);
-                Outcome::Blocked(Problem::new(Class::Blocked, Reason::KindNotServed, message))
-            }
+            Intents::NotServed => not_served(child, &child.kinds),
             Intents::Unknown(fault) => Outcome::Blocked(of_fault(child, fault)),
-            Intents::Each(_, items) => {
-                let mut seen = HashSet::new();
+            Intents::Each(served, items) => {
+                let (first, mut seen) = (self.objects.len(), HashSet::new());
                 self.objects.reserve(items.len());
                 for item in items.iter() {
                     let compared = match &item.intent {
@@ -108,17 +116,30 @@ impl<'a> Comparison<'a> {
                             {
                                 self.made_orphans.insert(wanted.object.clone());
                                 let subject = templates.observer.subject;
-                                match wanted.tied(subject, child, &child.id, Tie::Orphan, templates.run) {
+                                match wanted.tied(subject, child, (&child.id, item.mark), Tie::Orphan, templates.run) {
                                     Ok(orphan) => self.wanted(templates, child, item, &orphan),
-                                    Err(fault) => self.unknown(templates, child, item, &fault),
+                                    Err(fault) => self.unknown(templates, entry, item, &fault),
                                 }
                             }
                             None => self.wanted(templates, child, item, &wanted.open()),
                         },
                         Intent::Unwanted(key) => Compared::new(child, Some(item), Outcome::Unwanted(*key)),
-                        Intent::Unknown { fault, .. } => self.unknown(templates, child, item, fault),
+                        Intent::Unknown { fault, .. } => self.unknown(templates, entry, item, fault),
+                        Intent::NotServed { kind, .. } => Compared::new(child, Some(item), not_served(child, kind)),
                     };
                     self.objects.push(compared);
+                }
+                // One object of a rolling entry is replaced only because the others are ready.
+                let compared = &self.objects[first..];
+                if child.max_unavailable.is_some()
+                    && child.on_immutable != OnImmutable::Fail
+                    && compared.iter().any(|one| matches!(one.outcome, Outcome::Write(_)))
+                {
+                    for (object, live) in compared.iter().filter_map(|one| one.object().zip(one.live.as_ref())) {
+                        served
+                            .get(&object.kind)
+                            .inspect(|kind| templates.observer.rely_on_child(kind, object, Some(live)));
+                    }
                 }
                 return;
             }
@@ -228,17 +249,23 @@ impl<'a> Comparison<'a> {
     fn unknown(
         &mut self,
         templates: &Templates<'_, '_>,
-        child: &'a Child,
+        entry: &'a Entry<'a>,
         item: &'a Item<'a>,
         fault: &Fault,
     ) -> Compared<'a> {
+        let child = entry.child;
         let mut compared = Compared::new(child, Some(item), Outcome::Blocked(of_fault(child, fault)));
         let Some(object) = item.object().filter(|_| child.ownership != Ownership::Patch) else { return compared };
+        let Some(kind) = entry.served().and_then(|served| served.get(&object.kind)) else { return compared };
         // A list that cannot be read has been noted as unknown, and is reported with the other children.
-        let owned = templates.children.of_kind(&child.kind).ok();
+        let owned = templates.children.of_kind(&kind.name()).ok();
         compared.live = owned.and_then(|owned| Some(owned.find(object)?.object.clone()));
-        if compared.live.is_none() {
-            self.upkeep.extend(own::claim_unrendered(templates, child, object));
+        match &compared.live {
+            Some(live) if child.max_unavailable.is_some() => {
+                compared.readiness = readiness::judge(templates, child, item, (kind, object), live).0
+            }
+            Some(_) => {}
+            None => self.upkeep.extend(own::claim_unrendered(templates, child, kind, object)),
         }
         // What has run needs its inputs no more.
         if child.ownership == Ownership::Once && self.outcome_of(templates.observer.subject, object) == Some(true) {
@@ -289,6 +316,14 @@ impl<'a> Comparison<'a> {
         ties::mark_shelters(templates, &mut self.leftovers);
         self.rescues.extend(self.leftovers.iter().filter_map(|leftover| ties::settle(subject, remembered, leftover)));
     }
+}
+
+fn not_served(child: &Child, kind: impl Display) -> Outcome {
+    let message = format!("{kind} is not served");
+    if child.optional {
+        return Outcome::NotServed(message);
+    }
+    Outcome::Blocked(Problem::new(Class::Blocked, Reason::KindNotServed, format!("child {}: {message}", child.id)))
 }
 
 /// While an entry is vague, any outcome may be of a child that is still rendered.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::{
     definition::Ownership,
-    model::{FieldPath, Object, ObjectRef, names},
+    model::{FieldPath, Object, ObjectRef, kstatus, names},
     plan::{
         desire::{Intent, Item, Unwanted},
         observe::Owned,
@@ -78,8 +78,8 @@ pub enum Outcome {
     /// It cannot be written, for now or until a person acts.
     Blocked(Problem),
     Unwanted(Unwanted),
-    /// An optional entry whose kind is not served.
-    Skipped,
+    /// It is optional, and its kind is not served. The text says which.
+    NotServed(String),
 }
 
 pub(super) fn of_fault(child: &Child, fault: &Fault) -> Problem {
@@ -120,6 +120,15 @@ impl<'a> Compared<'a> {
 
     pub fn object(&self) -> Option<&'a ObjectRef> {
         self.item?.object()
+    }
+
+    /// Whether it is wanted, or may be, and is not ready. No `readyWhen` speaks for an object whose controller has not
+    /// seen its last change.
+    pub fn is_down(&self) -> bool {
+        let is_unsettled = |live: &Object| live.is_terminating() || kstatus::is_behind(&live.open());
+        !matches!(self.outcome, Outcome::Unwanted(_) | Outcome::NotServed(_))
+            && (!matches!(self.readiness, Readiness::Ready(_))
+                || !self.has_run && self.live.as_ref().is_some_and(is_unsettled))
     }
 
     /// Whether it is wanted, or may be, and has no object that is going to stay.

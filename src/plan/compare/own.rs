@@ -109,15 +109,19 @@ fn check_deletion(
 }
 
 /// An entry that does not render yet may only be waiting for a sibling that is itself still to be handed over.
-pub fn claim_unrendered(templates: &Templates<'_, '_>, child: &Child, object: &ObjectRef) -> Vec<Write> {
+pub fn claim_unrendered(
+    templates: &Templates<'_, '_>,
+    child: &Child,
+    kind: &Arc<Kind>,
+    object: &ObjectRef,
+) -> Vec<Write> {
     let mut claims = vec![];
-    if let Ok(Some(kind)) = templates.observer.kind(&child.kind)
-        && (child.adopt || templates.children.is_siblings(&kind, object))
-        && let Ok(Some(live)) = templates.children.occupant(&kind, object, false)
-        && let Holder::AnotherParent(marker) = templates.children.holder(&kind, object, &live)
+    if (child.adopt || templates.children.is_siblings(kind, object))
+        && let Ok(Some(live)) = templates.children.occupant(kind, object, false)
+        && let Holder::AnotherParent(marker) = templates.children.holder(kind, object, &live)
     {
         // The entry's own fault is the one to report.
-        drop(check_adoption(templates, child, &kind, Some(&marker), &live, &mut claims));
+        drop(check_adoption(templates, child, kind, Some(&marker), &live, &mut claims));
     }
     claims
 }

@@ -20,7 +20,8 @@ use crate::{
 };
 
 fn served(observer: &Observer<'_>, id: &GroupKind) -> Result<Option<Arc<Kind>>, Fault> {
-    let written = observer.subject.program.children.iter().map(|child| &child.kind).find(|name| name.id == *id);
+    let written =
+        observer.subject.program.children.iter().flat_map(|child| child.kinds.iter()).find(|name| name.id == *id);
     // The object outlives the version that the definition names.
     match written.map(|name| observer.kind(name)).transpose()?.flatten() {
         None => observer.kind(&id.preferred()),

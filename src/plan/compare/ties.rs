@@ -101,10 +101,10 @@ impl<'a, 'p> Census<'a, 'p> {
     /// Whether an entry with `onDelete: Orphan` would name the object if it were on. It may be its old entry's new self.
     pub fn is_off_as_orphan(&self, kind: &Arc<Kind>, object: &ObjectRef) -> bool {
         let (observer, scope) = (self.templates.observer, &self.templates.scope());
-        let is_candidate = |child: &Child| child.on_delete == OnDelete::Orphan && child.kind.id == kind.id;
+        let is_candidate = |child: &Child| child.on_delete == OnDelete::Orphan && child.kinds.contains(&kind.id);
         let named = self.desire.entries.iter().filter(|entry| is_candidate(entry.child)).flat_map(|entry| {
             let off = entry.items().iter().filter(|item| matches!(item.intent, Intent::Unwanted(_)));
-            off.filter_map(|item| render::identity(observer, entry.child, kind, &item.scope(scope)).ok())
+            off.filter_map(|item| render::identity(observer, entry.child, entry.served()?, &item.scope(scope)).ok())
         });
         self.off_as_orphans.borrow_mut().entry(kind.id.clone()).or_insert_with(|| named.collect()).contains(object)
     }

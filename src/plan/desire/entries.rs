@@ -3,30 +3,35 @@
 use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{
     found::Found,
     hashing,
     intent::{Entry, Intent, Intents, Item, Unwanted, Wanted},
     patched_status::PatchedStatus,
-    render,
+    render::{self, Product},
+    served::Served,
     templates::Templates,
 };
 use crate::{
     definition::Ownership,
-    model::{Allowance, Kind, Object},
-    plan::stored::{
-        hash::{Hash, Rule},
-        marker::{self, Tie},
-        memory::Memory,
+    model::{Allowance, Kind, Object, ObjectRef, ShortDigest},
+    plan::{
+        fields,
+        stored::{
+            hash::{Hash, Rule},
+            marker::{self, ItemMark, Tie},
+            memory::Memory,
+        },
     },
     program::{Child, Program},
-    template::{Fault, Group, MAX_OBJECTS, Names, Scope},
+    template::{Fault, Group, MAX_OBJECTS, Names, Scope, stored_name},
 };
 
 /// An entry's intents, with all that they were made from.
 struct Render<'p> {
-    kind: Arc<Kind>,
+    served: Served,
     items: Arc<[Item<'p>]>,
     parent: Object,
     members: Vec<(Group, &'p str, Result<Found, Fault>)>,
@@ -66,15 +71,20 @@ pub fn render_entries<'p>(
 ) {
     let mut room = Room { objects: MAX_OBJECTS, whole: Allowance::default() };
     for child in program.children.iter().filter(|child| child.before_delete == before_delete) {
-        let intents = match templates.observer.kind(&child.kind) {
-            Ok(Some(kind)) => match renders.items(templates, memory, child, &kind, &mut room) {
-                Ok(items) => Intents::Each(kind, items),
+        let served = Served::read(templates.observer, child);
+        let (intents, skipped) = templates.skips.watch(|| match served.has_any() {
+            Ok(true) => match renders.items(templates, memory, child, &served, &mut room) {
+                Ok(items) => Intents::Each(served, items),
                 Err(fault) => Intents::Unknown(fault),
             },
-            Ok(None) => Intents::NotServed,
+            Ok(false) => Intents::NotServed,
             Err(fault) => Intents::Unknown(fault),
-        };
-        let entry = Entry { child, intents };
+        });
+        let entry = Entry { child, intents, skipped };
+        // Each plan must meet the skipped items itself.
+        if entry.any_skipped().is_some() {
+            renders.0.remove(&child.position);
+        }
         room.objects -= entry.items().len();
         templates.publish(entry);
     }
@@ -86,12 +96,12 @@ impl<'p> Renders<'p> {
         templates: &Templates<'_, 'p>,
         memory: &Memory,
         child: &'p Child,
-        kind: &Arc<Kind>,
+        served: &Served,
         room: &mut Room,
     ) -> Result<Arc<[Item<'p>]>, Fault> {
         let (run, scope) = (templates.run, templates.scope());
         if let Some(earlier) = self.0.get(&child.position).filter(|earlier| earlier.items.len() <= room.objects)
-            && earlier.still_holds(templates, kind, &scope)
+            && earlier.still_holds(templates, served, &scope)
             && !hashing::is_due(templates, memory, child, &earlier.items)
         {
             return earlier.reuse(templates);
@@ -102,13 +112,16 @@ impl<'p> Renders<'p> {
         if rounds.len() > room.objects {
             return Err(Fault::Invalid(format!("more than the limit of {MAX_OBJECTS} objects for one parent")));
         }
-        let items: Arc<[_]> =
-            rounds.into_iter().map(|scope| room.fit(item(templates, memory, child, kind, &scope))).collect();
+        let items: Arc<[_]> = rounds
+            .into_iter()
+            .enumerate()
+            .map(|(index, scope)| room.fit(item(templates, memory, child, served, index, &scope)))
+            .collect();
         if !run.is_spent() {
             let inputs = child.inputs.iter().map(|id| (Group::Inputs, id.as_str()));
             let members = inputs.chain(child.reads.iter().map(|id| (Group::Children, id.as_str())));
             let render = Render {
-                kind: kind.clone(),
+                served: served.clone(),
                 items: items.clone(),
                 parent: templates.observer.subject.parent.clone(),
                 members: members.filter_map(|(group, id)| Some((group, id, templates.found(group, id)?))).collect(),
@@ -123,8 +136,8 @@ impl<'p> Renders<'p> {
 
 impl<'p> Render<'p> {
     /// Reading the members again also makes them part of this plan's evidence.
-    fn still_holds(&self, templates: &Templates<'_, 'p>, kind: &Arc<Kind>, scope: &Scope<'_>) -> bool {
-        Arc::ptr_eq(&self.kind, kind)
+    fn still_holds(&self, templates: &Templates<'_, 'p>, served: &Served, scope: &Scope<'_>) -> bool {
+        self.served.is_same(served)
             && self.parent == templates.observer.subject.parent
             && self.expires.is_none_or(|moment| templates.run.now < moment)
             && self.members.iter().all(|(group, id, found)| {
@@ -137,8 +150,10 @@ impl<'p> Render<'p> {
         // The limit must not depend on how many plans a pass takes.
         templates.run.charge(self.work)?;
         self.expires.inspect(|moment| templates.run.wake_at(*moment));
-        for item in self.items.iter().filter(|_| self.kind.id.is_secret()) {
-            if let Intent::Want(wanted) = &item.intent {
+        for item in self.items.iter() {
+            if let Intent::Want(wanted) = &item.intent
+                && wanted.kind.id.is_secret()
+            {
                 templates.observer.secrets.note(&wanted.body);
             }
         }
@@ -150,22 +165,28 @@ fn item<'p>(
     templates: &Templates<'_, 'p>,
     memory: &Memory,
     child: &'p Child,
-    kind: &Arc<Kind>,
+    served: &Served,
+    index: usize,
     scope: &Scope<'_>,
 ) -> Item<'p> {
-    let intent = intent(templates, memory, child, kind, scope).unwrap_or_else(|fault| {
-        let fault = scope.blame_item(fault, child.for_each.as_ref());
+    let source = child.skips_errors.then(|| stored_name(&scope.local("item")?)).flatten();
+    let mark =
+        ItemMark { position: child.max_unavailable.map(|_| index), source: source.as_ref().map(ShortDigest::of) };
+    let intent = intent(templates, memory, child, served, mark, scope).unwrap_or_else(|fault| {
+        let is_its_own = child.skips_errors && scope.may_skip(&fault);
+        let fault = scope.blame_item(fault, child.for_each.as_ref(), child.skips_errors);
         // Without its identity the entry is vague, which keeps more and not less.
-        Intent::Unknown { object: render::identity(templates.observer, child, kind, scope).ok(), fault }
+        Intent::Unknown { object: render::identity(templates.observer, child, served, scope).ok(), fault, is_its_own }
     });
-    Item { round: scope.local("item").zip(scope.local("loop")), intent }
+    Item { round: scope.local("item").zip(scope.local("loop")), mark, intent }
 }
 
 fn intent<'p>(
     templates: &Templates<'_, 'p>,
     memory: &Memory,
     child: &'p Child,
-    kind: &Arc<Kind>,
+    served: &Served,
+    mark: ItemMark,
     scope: &Scope<'_>,
 ) -> Result<Intent<'p>, Fault> {
     if child.delete_when.as_ref().map_or(Ok(false), |expr| expr.test(scope))? {
@@ -174,9 +195,21 @@ fn intent<'p>(
     if !child.when.as_ref().map_or(Ok(true), |expr| expr.test(scope))? {
         return Ok(Intent::Unwanted(Unwanted::When));
     }
-    let (subject, render) = (templates.observer.subject, || render::object(templates.observer, child, kind, scope));
-    let ((object, mut body, kept), has_blank) =
-        hashing::rendered(templates, memory, (child, kind), render, |it| &it.0)?;
+    let (observer, subject) = (templates.observer, templates.observer.subject);
+    let render = || render::object(observer, child, served, scope);
+    let (product, skipped) = templates.skips.watch(|| hashing::rendered(templates, memory, child, render));
+    if skipped.is_some() {
+        // Only if its name rests on the skipped item too does that reach the entry, and make it vague.
+        drop(render::identity(observer, child, served, scope));
+    }
+    let (product, has_blank) = product?;
+    let (ref kind, object, mut body, kept) = match product {
+        Product::Object { kind, reference, body, kept } => (kind, reference, body, kept),
+        Product::NotServed { kind, name } => return Ok(Intent::NotServed { kind, name }),
+    };
+    if skipped.is_some() {
+        templates.skips.keep_keys(&applied(templates, child, kind, &object)?, &mut body);
+    }
     // The server would ignore it.
     let status = kind.status_subresource.then(|| body.as_object_mut()?.remove("status")).flatten();
     let rules = child.ignore.iter().map(|(path, when)| {
@@ -187,11 +220,23 @@ fn intent<'p>(
     let ignore: Vec<_> = rules.chain(kept).collect::<Result<_, Fault>>()?;
     if child.ownership != Ownership::Patch {
         let tie = Tie::of(subject, memory, child, &object);
-        marker::stamp(subject, &child.id, child.before_delete, tie, &object, &mut body);
+        marker::stamp(subject, (&child.id, mark), child.before_delete, tie, &object, &mut body);
     }
     let hash = Hash::ignoring(&body, kind, &ignore, scope.run)?;
     let mut wanted = Wanted::new(child, kind, object, body, ignore, hash);
     wanted.has_blank = has_blank;
     wanted.status = PatchedStatus::of(child, status, scope)?;
+    wanted.skipped = skipped.map(Box::new);
     Ok(Intent::Want(wanted))
+}
+
+/// What the entry has last written to the object, and still owns.
+fn applied(templates: &Templates<'_, '_>, child: &Child, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Value, Fault> {
+    let subject = templates.observer.subject;
+    let (live, manager) = if child.ownership == Ownership::Patch {
+        (templates.observer.get(kind, object)?, subject.program.slug.patch_manager(subject.reference, &child.id))
+    } else {
+        (templates.children.occupant(kind, object, child.adopt)?, subject.manager.clone())
+    };
+    Ok(live.map(|live| fields::as_applied(kind, &live.open(), &manager)).unwrap_or_default())
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{
     intent::{Intent, Item},
+    render::Product,
     templates::Templates,
 };
 use crate::{
@@ -14,21 +15,23 @@ use crate::{
     template::Fault,
 };
 
-/// Gives what `render` gives, and whether that holds a blank. `object` finds the identity in it.
-pub fn rendered<T>(
+/// Gives what `render` gives, and whether that holds a blank.
+pub fn rendered(
     templates: &Templates<'_, '_>,
     memory: &Memory,
-    (child, kind): (&Child, &Arc<Kind>),
-    render: impl Fn() -> Result<T, Fault>,
-    object: impl Fn(&T) -> &ObjectRef,
-) -> Result<(T, bool), Fault> {
+    child: &Child,
+    render: impl Fn() -> Result<Product, Fault>,
+) -> Result<(Product, bool), Fault> {
     let (draft, has_blank) = templates.run.noting_blanks(&render);
     let draft = draft?;
     // `check` cannot see a filter that `map` finds by a computed name.
     if has_blank && !matches!(child.ownership, Ownership::CreateOnly | Ownership::Once) {
         return Err(Fault::Invalid("`bcrypt` works only in a child with `ownership: CreateOnly` or `Once`".into()));
     }
-    let needs_hash = has_blank && is_to_be_created(templates, memory, child, kind, object(&draft));
+    let needs_hash = match &draft {
+        Product::Object { kind, reference, .. } => has_blank && is_to_be_created(templates, memory, child, kind, reference),
+        Product::NotServed { .. } => false,
+    };
     match needs_hash.then(|| templates.run.with_hashes(&render)).flatten() {
         Some(hashed) => Ok((hashed?, false)),
         None => Ok((draft, has_blank)),

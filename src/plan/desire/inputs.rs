@@ -9,7 +9,7 @@ use crate::{
     model::{Kind, KindName, Selector, Shape, names},
     plan::observe::{Observer, Query},
     program::{Api, Input, Pick},
-    template::{Fault, Origin, Scope, Template},
+    template::{Fault, Origin, Scope, Template, is_total_failure},
 };
 
 pub fn read<'a>(observer: &Observer<'_>, input: &'a Input, scope: &Scope<'a>) -> Result<Found, Fault> {
@@ -33,9 +33,20 @@ pub fn read<'a>(observer: &Observer<'_>, input: &'a Input, scope: &Scope<'a>) ->
     // Every item is asked for before the first fault is raised, so that their reads overlap.
     let found: Vec<_> = rounds.iter().map(|scope| find(observer, input, scope)).collect();
     let items = found.into_iter().zip(&rounds).map(|(item, scope)| {
-        Ok(item.map_err(|fault| scope.blame_item(fault, input.for_each.as_ref()))?.unwrap_or(Found::Nothing))
+        let item = item.map_err(|fault| scope.blame_item(fault, input.for_each.as_ref(), input.skips_errors));
+        item.map(|found| found.unwrap_or(Found::Nothing))
     });
-    items.collect::<Result<_, _>>().map(Found::Many)
+    let items: Vec<_> = items.collect();
+    let failed = items.iter().filter(|item| item.is_err()).count();
+    let skips = input.skips_errors && !is_total_failure(failed, failed < items.len());
+    let skip = |fault| {
+        if !skips || !scope.may_skip(&fault) {
+            return Err(fault);
+        }
+        scope.note_skip(fault);
+        Ok(Found::Nothing)
+    };
+    items.into_iter().map(|item| item.or_else(skip)).collect::<Result<_, _>>().map(Found::Many)
 }
 
 fn served(observer: &Observer<'_>, name: &KindName) -> Result<Option<Arc<Kind>>, Fault> {

@@ -1,18 +1,22 @@
 //! What the templates say about each object.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
-use super::patched_status::PatchedStatus;
+use super::{patched_status::PatchedStatus, served::Served};
 use crate::{
     definition::Ownership,
-    model::{Digest, GroupKind, Kind, Object, ObjectRef},
+    model::{Digest, GroupKind, Kind, KindName, Object, ObjectRef, ShortDigest},
     plan::{
         fields,
         stored::{
             hash::{Hash, Rule},
-            marker::{self, Tie},
+            marker::{self, ItemMark, Marker, Tie},
         },
         subject::Subject,
     },
@@ -35,6 +39,8 @@ pub struct Wanted<'a> {
     pub status: Option<PatchedStatus>,
     /// The body has a blank in place of a password's hash, so no object may be made from it.
     pub has_blank: bool,
+    /// An item that a loop in its template has gone on without.
+    pub skipped: Option<Box<Fault>>,
     has_fields: bool,
 }
 
@@ -63,6 +69,7 @@ impl<'a> Wanted<'a> {
             digest,
             status: None,
             has_blank: false,
+            skipped: None,
             has_fields,
         }
     }
@@ -72,15 +79,16 @@ impl<'a> Wanted<'a> {
         &self,
         subject: &Subject<'_>,
         child: &Child,
-        id: &str,
+        origin: (&str, ItemMark),
         tie: Tie,
         run: &Run,
     ) -> Result<Self, Fault> {
         let mut body = self.body.to_value();
-        marker::stamp(subject, id, child.before_delete, tie, &self.object, &mut body);
+        marker::stamp(subject, origin, child.before_delete, tie, &self.object, &mut body);
         let hash = Hash::ignoring(&body, &self.kind, &self.ignore, run)?;
         Ok(Self {
             has_blank: self.has_blank,
+            skipped: self.skipped.clone(),
             ..Self::new(child, &self.kind, self.object.clone(), body, self.ignore.clone(), hash)
         })
     }
@@ -114,6 +122,13 @@ pub enum Intent<'a> {
     Unknown {
         object: Option<ObjectRef>,
         fault: Fault,
+        /// The fault is the item's own, so that `onError: Skip` applies.
+        is_its_own: bool,
+    },
+    /// The template has picked one of its `kinds` that the cluster lacks.
+    NotServed {
+        kind: KindName,
+        name: String,
     },
 }
 
@@ -121,6 +136,7 @@ pub enum Intent<'a> {
 pub struct Item<'a> {
     /// The values of `item` and `loop`.
     pub(super) round: Option<(Dynamic, Dynamic)>,
+    pub mark: ItemMark,
     pub intent: Intent<'a>,
 }
 
@@ -130,7 +146,7 @@ impl Item<'_> {
         match &self.intent {
             Intent::Want(wanted) => Some(&wanted.object),
             Intent::Unknown { object, .. } => object.as_ref(),
-            Intent::Unwanted(_) => None,
+            Intent::Unwanted(_) | Intent::NotServed { .. } => None,
         }
     }
 
@@ -160,7 +176,7 @@ impl Item<'_> {
 
 #[derive(Clone)]
 pub enum Intents<'a> {
-    Each(Arc<Kind>, Arc<[Item<'a>]>),
+    Each(Served, Arc<[Item<'a>]>),
     NotServed,
     /// Not even its items are known.
     Unknown(Fault),
@@ -169,6 +185,8 @@ pub enum Intents<'a> {
 pub struct Entry<'a> {
     pub child: &'a Child,
     pub intents: Intents<'a>,
+    /// An item of some inner loop that its list, its conditions or its names were worked out without.
+    pub skipped: Option<Fault>,
 }
 
 impl<'a> Entry<'a> {
@@ -176,19 +194,41 @@ impl<'a> Entry<'a> {
         if let Intents::Each(_, items) = &self.intents { items } else { &[] }
     }
 
-    pub fn kind(&self) -> Option<&Arc<Kind>> {
-        if let Intents::Each(kind, _) = &self.intents { Some(kind) } else { None }
+    pub fn served(&self) -> Option<&Served> {
+        if let Intents::Each(served, _) = &self.intents { Some(served) } else { None }
+    }
+
+    /// An item of some inner loop that anything about its objects was worked out without.
+    pub(super) fn any_skipped(&self) -> Option<Fault> {
+        let of_body = |item: &Item<'_>| match &item.intent {
+            Intent::Want(wanted) => wanted.skipped.as_deref().cloned(),
+            _ => None,
+        };
+        self.skipped.clone().or_else(|| self.items().iter().find_map(of_body))
+    }
+
+    /// The sources of the items that do not render. `None` if it may want an object that it cannot name, and that
+    /// comes from no known source.
+    fn failing_sources(&self) -> Option<HashSet<ShortDigest>> {
+        let is_whole = self.child.skips_errors && self.skipped.is_none() && self.served().is_some();
+        let sources = self.items().iter().filter_map(|item| match (&item.intent, item.mark.source) {
+            (Intent::Unknown { object: Some(_), .. }, None) => None,
+            (Intent::Unknown { .. }, source) => Some(source),
+            _ => None,
+        });
+        is_whole.then(|| sources.collect()).flatten()
     }
 
     /// Whether it may want an object that it cannot name.
     pub fn is_vague(&self) -> bool {
         matches!(self.intents, Intents::Unknown(_))
+            || self.skipped.is_some()
             || self.items().iter().any(|item| matches!(item.intent, Intent::Unknown { object: None, .. }))
     }
 
     /// Whether it cannot say that any of its objects is unwanted: it is vague, or its only item does not render.
     fn is_undecided(&self) -> bool {
-        let is_unknown = |item: &Item<'_>| matches!(item.intent, Intent::Unknown { .. });
+        let is_unknown = |item: &Item<'_>| matches!(item.intent, Intent::Unknown { .. } | Intent::NotServed { .. });
         matches!(self.intents, Intents::NotServed)
             || self.is_vague()
             || self.child.for_each.is_none() && self.items().iter().any(is_unknown)
@@ -203,6 +243,10 @@ pub struct Desire<'a> {
     pub(super) named: HashMap<ObjectRef, &'a Child>,
     /// The undecided entries, and whether each is vague.
     undecided: Vec<(&'a Child, bool)>,
+    /// By the position of each entry with `onError: Skip` whose failures can be traced to their sources.
+    failing_sources: HashMap<usize, HashSet<ShortDigest>>,
+    /// The names that loops have given to objects of kinds that are not served, each with its entry.
+    unserved: HashMap<String, &'a Child>,
 }
 
 impl<'a> Desire<'a> {
@@ -213,6 +257,12 @@ impl<'a> Desire<'a> {
             }
         }
         self.undecided.extend(entry.is_undecided().then(|| (entry.child, entry.is_vague())));
+        self.failing_sources.extend(entry.failing_sources().map(|sources| (entry.child.position, sources)));
+        for item in entry.items() {
+            if let Intent::NotServed { name, .. } = &item.intent {
+                self.unserved.insert(name.clone(), entry.child);
+            }
+        }
         self.entries.push(entry);
     }
 
@@ -239,10 +289,25 @@ impl<'a> Desire<'a> {
 
     /// An entry that may turn out to want an object of this kind as its own: a vague one, or the one that made it.
     pub fn undecided_about(&self, kind: &GroupKind, maker: Option<&str>) -> Option<&'a Child> {
-        let could_take = |child: &Child| child.kind.id == *kind && child.ownership != Ownership::Patch;
-        let found =
-            self.undecided.iter().find(|(child, is_vague)| Some(&*child.id) == maker || *is_vague && could_take(child));
-        found.map(|(child, _)| *child)
+        self.all_undecided_about(kind, maker).next()
+    }
+
+    fn all_undecided_about(&self, kind: &GroupKind, maker: Option<&str>) -> impl Iterator<Item = &'a Child> {
+        let could_take = |child: &Child| child.kinds.contains(kind) && child.ownership != Ownership::Patch;
+        let is_about = move |child: &Child, is_vague| Some(&*child.id) == maker || is_vague && could_take(child);
+        self.undecided.iter().filter(move |(child, is_vague)| is_about(child, *is_vague)).map(|(child, _)| *child)
+    }
+
+    /// The same for one of the parent's children, whose marker may show that no failing item has made it.
+    pub fn undecided_about_child(&self, object: &ObjectRef, marker: &Marker) -> Option<&'a Child> {
+        // `None` if that cannot be told.
+        let is_of_failing_item =
+            |child: &Child| Some(self.failing_sources.get(&child.position)?.contains(&marker.item.source?));
+        let maker = self.entry(&marker.child).map(|entry| entry.child);
+        self.all_undecided_about(&object.kind, Some(&marker.child))
+            .find(|child| is_of_failing_item(child) != Some(false))
+            .or(maker.filter(|child| is_of_failing_item(child) == Some(true)))
+            .or_else(|| self.unserved.get(&object.name).copied().filter(|child| child.kinds.contains(&object.kind)))
     }
 
     pub fn may_want(&self, object: &ObjectRef, maker: Option<&str>) -> bool {

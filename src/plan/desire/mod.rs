@@ -9,6 +9,8 @@ mod intent;
 mod patched_status;
 pub mod preconditions;
 pub mod render;
+mod served;
+mod skips;
 mod templates;
 pub(super) mod unobserved;
 

@@ -1,11 +1,16 @@
 //! From a child's template to an object in the form that the API server stores.
 
+use std::sync::Arc;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::copied::{Rendered, SERVER_METADATA};
+use super::{
+    copied::{Rendered, SERVER_METADATA},
+    served::{Choice, Served},
+};
 use crate::{
-    model::{FieldPath, Kind, Nulls, ObjectRef, Shape, names},
+    model::{FieldPath, Kind, KindName, Nulls, ObjectRef, Shape, names},
     plan::{observe::Observer, secrets, subject::Subject},
     program::Child,
     template::{Fault, JsonPath, Scope, Template},
@@ -14,17 +19,37 @@ use crate::{
 /// etcd refuses objects above 1.5 MiB, and the API server requests above 3 MiB.
 const MAX_OBJECT_BYTES: usize = 3 << 20;
 
-/// With a path that must be ignored because the object is a copy.
+pub enum Product {
+    Object {
+        kind: Arc<Kind>,
+        reference: ObjectRef,
+        body: Value,
+        /// A path that must be ignored because the object is a copy.
+        kept: Option<&'static JsonPath>,
+    },
+    NotServed {
+        kind: KindName,
+        name: String,
+    },
+}
+
 pub fn object<'a>(
     observer: &Observer<'_>,
     child: &'a Child,
-    kind: &Kind,
+    served: &Served,
     scope: &Scope<'a>,
-) -> Result<(ObjectRef, Value, Option<&'static JsonPath>), Fault> {
+) -> Result<Product, Fault> {
     let mut body = child.object.render_with_nulls(scope)?;
     if !body["metadata"].is_object() {
         return Err(Fault::Invalid("the object has no metadata".into()));
     }
+    let kind = match served.choose(child, |key| Ok(body[key].as_str().map(str::to_owned)))? {
+        Choice::Served(kind) => kind,
+        Choice::NotServed(kind) => {
+            let name = body["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            return Ok(Product::NotServed { kind: kind.clone(), name });
+        }
+    };
     kind.nulls.drop_others(&mut body);
     Nulls::Nowhere.drop_others(&mut body["metadata"]);
     if kind.nulls == Nulls::Unknown && Nulls::are_in(&body) {
@@ -44,7 +69,7 @@ pub fn object<'a>(
     if is_too_large(&body) {
         return Err(Fault::Invalid(format!("{reference} exceeds the limit of {} MiB", MAX_OBJECT_BYTES >> 20)));
     }
-    Ok((reference, body, kept))
+    Ok(Product::Object { kind: kind.clone(), reference, body, kept })
 }
 
 fn is_too_large(body: &Value) -> bool {
@@ -66,15 +91,24 @@ fn is_too_large(body: &Value) -> bool {
 pub fn identity<'a>(
     observer: &Observer<'_>,
     child: &'a Child,
-    kind: &Kind,
+    served: &Served,
     scope: &Scope<'a>,
 ) -> Result<ObjectRef, Fault> {
+    let not_served = |kind: &KindName| Err(Fault::Invalid(format!("{kind} is not served")));
     let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
     if !is_written_out(&child.object) || !child.object.entry("metadata").is_some_and(is_written_out) {
-        return object(observer, child, kind, scope).map(|(reference, ..)| reference);
+        return match object(observer, child, served, scope)? {
+            Product::Object { reference, .. } => Ok(reference),
+            Product::NotServed { kind, .. } => not_served(&kind),
+        };
     }
-    let text = |key: &str| child.metadata(key).map_or(Ok(None), |template| template.optional_text(scope));
-    reference(observer, child, kind, text("namespace")?, text("name")?)
+    let text = |template: Option<&'a Template>| template.map_or(Ok(None), |template| template.optional_text(scope));
+    match served.choose(child, |key| text(child.object.entry(key)))? {
+        Choice::Served(kind) => {
+            reference(observer, child, kind, text(child.metadata("namespace"))?, text(child.metadata("name"))?)
+        }
+        Choice::NotServed(kind) => not_served(kind),
+    }
 }
 
 fn reference(

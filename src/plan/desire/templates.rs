@@ -10,7 +10,10 @@ use super::{
     found::Found,
     inputs,
     intent::{Desire, Entry, Intent, Intents},
-    render, unobserved,
+    render,
+    served::Served,
+    skips::Skips,
+    unobserved,
 };
 use crate::{
     definition::Ownership,
@@ -30,6 +33,14 @@ struct Memo {
     value: Result<Dynamic, Fault>,
     /// It was worked out with a blank in place of a password's hash.
     has_blank: bool,
+    /// An item that it was worked out without.
+    skipped: Option<Fault>,
+}
+
+impl Memo {
+    fn of(reuse: Reuse, found: Option<Result<Found, Fault>>, value: Result<Dynamic, Fault>) -> Self {
+        Self { reuse, found, value, has_blank: false, skipped: None }
+    }
 }
 
 /// `'p` is the life of the pass, and `'a` that of one plan in it.
@@ -42,6 +53,7 @@ pub struct Templates<'a, 'p> {
     /// The entries that are rendered so far.
     desire: RefCell<Desire<'p>>,
     memos: RefCell<HashMap<(Group, String), Memo>>,
+    pub skips: Skips,
 }
 
 impl<'a, 'p> Templates<'a, 'p> {
@@ -52,7 +64,16 @@ impl<'a, 'p> Templates<'a, 'p> {
         in_hand: &'a BTreeMap<ObjectRef, InHand>,
     ) -> Self {
         let parent = show(observer, &observer.subject.parent);
-        Self { observer, children, run, parent, in_hand, desire: RefCell::default(), memos: RefCell::default() }
+        Self {
+            observer,
+            children,
+            run,
+            parent,
+            in_hand,
+            desire: RefCell::default(),
+            memos: RefCell::default(),
+            skips: Skips::default(),
+        }
     }
 
     pub fn scope(&self) -> Scope<'_> {
@@ -100,16 +121,21 @@ impl<'a, 'p> Templates<'a, 'p> {
     fn child_objects(&self, child: &Child, scope: &Scope<'_>) -> Result<Found, Fault> {
         let missing = Fault::missing(format!("children.{}", child.id));
         // A Patch's name may read the Patch itself.
-        let placeholder = Memo { reuse: Reuse::WholePlan, found: None, value: Err(missing.clone()), has_blank: false };
+        let placeholder = Memo::of(Reuse::WholePlan, None, Err(missing.clone()));
         self.memos.borrow_mut().insert((Group::Children, child.id.clone()), placeholder);
 
         // What went with its CRD says nothing about what is wanted. The entry itself reports that its kind is gone.
-        let kind = self.observer.kind(&child.kind)?;
-        self.observer.rely_on_kind(&child.kind, kind.as_deref());
-        if kind.is_none() && !child.optional {
-            self.observer
-                .doubt(Fault::Unreadable { message: format!("{} is not served", child.kind), is_forbidden: false });
+        for name in child.kinds.iter() {
+            let kind = self.observer.kind(name)?;
+            self.observer.rely_on_kind(name, kind.as_deref());
+            if kind.is_none() && !child.optional {
+                self.observer
+                    .doubt(Fault::Unreadable { message: format!("{name} is not served"), is_forbidden: false });
+            }
         }
+        // What a child lacks for a skipped item, whatever is made from that child lacks too.
+        let skipped = self.desire().entry(&child.id).and_then(Entry::any_skipped);
+        skipped.inspect(|fault| self.skips.meet(self.observer, fault));
         let live = if child.ownership == Ownership::Patch { self.targets(child, scope)? } else { self.own(child)? };
         if child.for_each.is_some() {
             Ok(live.into_iter().collect())
@@ -120,14 +146,17 @@ impl<'a, 'p> Templates<'a, 'p> {
 
     /// The objects that an entry names, and after them those that it has under other names.
     fn own(&self, child: &Child) -> Result<Vec<Object>, Fault> {
-        let (desire, owned) = (self.desire(), self.children.of_kind(&child.kind)?);
+        let desire = self.desire();
+        let lists: Vec<_> = child.kinds.iter().map(|name| self.children.of_kind(name)).collect::<Result<_, _>>()?;
+        let find = |object: &ObjectRef| lists.iter().find_map(|list| list.find(object));
         let (mut live, intents) = (vec![], desire.entry(&child.id).map(|entry| &entry.intents));
         let being_replaced = |object: &ObjectRef| self.in_hand.get(object).map(|held| held.old.clone());
-        if let Some(Intents::Each(kind, items)) = intents {
-            for (item, object) in items.iter().filter_map(|item| Some((item, item.object()?))) {
+        if let Some(Intents::Each(served, items)) = intents {
+            let named = items.iter().filter_map(|item| Some((item, item.object()?, served.get(&item.object()?.kind)?)));
+            for (item, object, kind) in named {
                 let found = match item.intent {
                     Intent::Want(_) => self.children.occupant(kind, object, child.adopt)?,
-                    _ => owned.find(object).map(|one| one.object.clone()),
+                    _ => find(object).map(|one| one.object.clone()),
                 };
                 self.observer.rely_on_child(kind, object, found.as_ref());
                 let is_ours =
@@ -136,13 +165,16 @@ impl<'a, 'p> Templates<'a, 'p> {
             }
         }
         let is_elsewhere = |object: &ObjectRef| desire.named_by(object).is_none();
-        let others = owned.owned.iter().filter(|one| one.marker.child == child.id && is_elsewhere(&one.reference));
+        let others = lists
+            .iter()
+            .flat_map(|list| &list.owned)
+            .filter(|one| one.marker.child == child.id && is_elsewhere(&one.reference));
         let others = others.inspect(|one| self.observer.rely_on_child(&one.kind, &one.reference, Some(&one.object)));
         let mut others: Vec<_> = others.map(|one| one.object.clone()).collect();
         let between = self
             .in_hand
             .iter()
-            .filter(|(object, held)| held.child == child.id && is_elsewhere(object) && owned.find(object).is_none());
+            .filter(|(object, held)| held.child == child.id && is_elsewhere(object) && find(object).is_none());
         others.extend(between.map(|(_, held)| held.old.clone()));
         if child.for_each.is_none() {
             others.sort_by(|a, b| (a.is_terminating(), b.created()).cmp(&(b.is_terminating(), a.created())));
@@ -152,8 +184,11 @@ impl<'a, 'p> Templates<'a, 'p> {
 
     /// The targets that a `Patch` wants, or without any, all that it names.
     fn targets(&self, child: &Child, scope: &Scope<'_>) -> Result<Vec<Object>, Fault> {
-        let Some(kind) = self.observer.kind(&child.kind)? else { return Ok(vec![]) };
-        let read = |object: &ObjectRef| self.observer.get_and_rely(&kind, object).transpose();
+        let served = Served::read(self.observer, child);
+        if !served.has_any()? {
+            return Ok(vec![]);
+        }
+        let read = |object: &ObjectRef| self.observer.get_and_rely(served.get(&object.kind)?, object).transpose();
         let desire = self.desire();
         let items = desire.entry(&child.id).filter(|_| !desire.is_undecided(&child.id)).map_or(&[][..], Entry::items);
         let wanted: Vec<_> = items.iter().filter_map(|item| read(item.object()?)).collect::<Result<_, _>>()?;
@@ -161,7 +196,9 @@ impl<'a, 'p> Templates<'a, 'p> {
             return Ok(wanted);
         }
         let rounds = scope.for_each(child.for_each.as_ref())?;
-        let named = rounds.iter().map(|scope| render::identity(self.observer, child, &kind, scope));
+        let named = rounds.iter().map(|scope| render::identity(self.observer, child, &served, scope));
+        let named =
+            named.filter(|object| !object.as_ref().is_err_and(|fault| child.skips_errors && scope.may_skip(fault)));
         named.filter_map(|object| object.map_or_else(|fault| Some(Err(fault)), |object| read(&object))).collect()
     }
 }
@@ -183,6 +220,7 @@ impl Names for Templates<'_, '_> {
     fn member(&self, group: Group, id: &str, scope: &Scope<'_>) -> Result<Dynamic, Fault> {
         let (program, key) = (self.observer.subject.program, (group, id.to_owned()));
         if let Some(memo) = self.memos.borrow().get(&key).filter(|memo| !memo.has_blank || self.run.takes_blank()) {
+            memo.skipped.iter().for_each(|fault| self.skips.meet(self.observer, fault));
             return memo.value.clone();
         }
         let of_objects = |reuse, found: Result<Found, Fault>| {
@@ -197,10 +235,10 @@ impl Names for Templates<'_, '_> {
                 None => template::tracked(template::from_object(object), tracker(object)),
             };
             let value = found.as_ref().map(|found| found.to_dynamic(&show)).map_err(Fault::clone);
-            Memo { reuse, found: Some(found), value, has_blank: false }
+            Memo::of(reuse, Some(found), value)
         };
         // Inputs and children see none of the names of the place that reads them.
-        let memo = match group {
+        let (memo, skipped) = self.skips.watch(|| match group {
             Group::Inputs => program
                 .inputs
                 .iter()
@@ -212,13 +250,14 @@ impl Names for Templates<'_, '_> {
             Group::Vars => program.vars.get(id).map(|var| {
                 let (value, has_blank) = self.run.noting_blanks(|| var.template.evaluate(scope));
                 let value = value.and_then(|value| template::measure(&value, self.run).map(|_| value));
-                Memo { reuse: var.reuse, found: None, value, has_blank }
+                Memo { has_blank, ..Memo::of(var.reuse, None, value) }
             }),
-        };
+        });
+        skipped.iter().for_each(|fault| self.skips.meet(self.observer, fault));
         let memo = memo.ok_or_else(|| Fault::missing(format!("{}.{id}", group.name())))?;
         let value = memo.value.clone();
         if memo.reuse != Reuse::Never {
-            self.memos.borrow_mut().insert(key, memo);
+            self.memos.borrow_mut().insert(key, Memo { skipped, ..memo });
         }
         value
     }
@@ -241,6 +280,23 @@ impl Names for Templates<'_, '_> {
             (Err(its), _) => its == fault,
             (Ok(_), _) => false,
         })
+    }
+
+    fn may_skip(&self, fault: &Fault) -> bool {
+        let is_of_missing_member = |memo: &Memo| match (&memo.value, fault) {
+            (Err(Fault::Missing { path: member, .. }), Fault::Missing { path, .. }) => {
+                path.strip_prefix(member).is_some_and(|rest| rest.starts_with(['.', '[']))
+            }
+            _ => false,
+        };
+        // A `beforeDelete` that left something out would let the children go without it.
+        !self.observer.subject.parent.is_terminating()
+            && !self.is_shared(fault)
+            && !self.memos.borrow().values().any(is_of_missing_member)
+    }
+
+    fn note_skip(&self, fault: Fault, keys: Vec<String>) {
+        self.skips.add(self.observer, fault, keys);
     }
 }
 

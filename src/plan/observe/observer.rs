@@ -109,6 +109,10 @@ impl<'a> Observer<'a> {
         self.world.is_on_trial()
     }
 
+    pub fn is_simulated(&self) -> bool {
+        self.world.is_simulated()
+    }
+
     pub fn is_pending(&self) -> bool {
         self.notes.borrow().gaps.is_pending
     }
@@ -375,7 +379,7 @@ impl<'a> Observer<'a> {
         let may_be_in_it = |child: &Child| {
             let Some(namespace) = child.metadata("namespace") else { return false };
             match holder.defined_kind() {
-                Some(kind) => child.kind.id == kind && self.world.overlooks(namespace.literal_text()),
+                Some(kind) => child.kinds.contains(&kind) && self.world.overlooks(namespace.literal_text()),
                 None => program.may_write_in(holder.name(), parent.namespace()),
             }
         };

@@ -56,6 +56,11 @@ pub trait World {
         None
     }
 
+    /// Whether writes are only imagined, so that no child will become ready.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// Whether a rollback may yet return the parent to another revision.
     fn is_on_trial(&self) -> bool {
         false

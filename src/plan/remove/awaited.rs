@@ -10,13 +10,15 @@ use std::{
 use super::remover::Why;
 use crate::{
     definition::Ownership,
-    model::{Digest, GroupKind, ObjectRef},
+    model::{Digest, GroupKind, ObjectRef, ShortDigest},
     plan::{
         carried::AlreadyFailing,
         compare::{Compared, Comparison},
         desire::Templates,
+        observe::Owned,
     },
     program::Child,
+    template::is_total_failure,
 };
 
 struct Missing<'a> {
@@ -52,6 +54,8 @@ pub struct Awaited<'a> {
     /// For an entry and a set of excused items, by their addresses, the first missing object that it must wait for.
     unexcused: RefCell<HashMap<(usize, usize), Option<usize>>>,
     already_failing: &'a AlreadyFailing,
+    /// By the position of each entry whose missing objects all have a source, the one for each source.
+    by_source: HashMap<usize, HashMap<ShortDigest, usize>>,
 }
 
 impl<'a> Awaited<'a> {
@@ -65,7 +69,16 @@ impl<'a> Awaited<'a> {
                 end += entry.len();
                 end - entry.len()..end
             });
-        Self { entries: entries.collect(), missing, unexcused: RefCell::default(), already_failing }
+        let entries: Vec<_> = entries.collect();
+        let traced = |entry: &Range<usize>| {
+            let child = missing[entry.start].compared.child;
+            let has_success = || comparison.objects.iter().any(|one| one.child.id == child.id && one.live.is_some());
+            let sources = entry.clone().map(|index| Some((missing[index].compared.item?.mark.source?, index)));
+            let sources = sources.collect::<Option<_>>()?;
+            (!is_total_failure(entry.len(), has_success())).then_some((child.position, sources))
+        };
+        let by_source = entries.iter().filter_map(traced).collect();
+        Self { entries, missing, unexcused: RefCell::default(), already_failing, by_source }
     }
 
     /// The first missing object of each entry.
@@ -84,9 +97,19 @@ impl<'a> Awaited<'a> {
         self.unexcused.borrow_mut().entry(key).or_insert_with(find).map(|index| self.missing[index].why())
     }
 
+    /// The same for a child. If its source is known, only an object from that source can be its successor.
+    pub(super) fn by_child(&self, child: &Child, one: &Owned) -> Option<Why> {
+        match self.by_source.get(&child.position).zip(one.marker.item.source) {
+            Some((missing, source)) if self.read_by(child).is_none() => {
+                Some(self.missing[*missing.get(&source)?].why())
+            }
+            _ => self.by_entry(child, &one.reference),
+        }
+    }
+
     /// The same for an object whose entry has left the definition, and may only have a new id.
     pub(super) fn by_kind(&self, kind: &GroupKind) -> Option<Why> {
-        let could_take = |child: &Child| child.kind.id == *kind && child.ownership != Ownership::Patch;
+        let could_take = |child: &Child| child.kinds.contains(kind) && child.ownership != Ownership::Patch;
         self.firsts().find(|missing| could_take(missing.compared.child)).map(Missing::why)
     }
 

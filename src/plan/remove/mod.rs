@@ -11,6 +11,7 @@ mod recreate;
 mod removal;
 mod remover;
 mod teardown;
+mod turns;
 mod withdraw;
 
 pub use awaited::Awaited;

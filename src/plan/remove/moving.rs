@@ -65,7 +65,7 @@ impl<'a, 'p> Takers<'a, 'p> {
             let (ours, mut named) = (templates.observer.subject.program, HashMap::<_, Vec<_>>::new());
             // A tenant cannot keep another's objects from being pruned.
             let is_candidate = |other: &&Arc<Program>| {
-                other.children.iter().any(|child| child.kind.id == kind.id)
+                other.children.iter().any(|child| child.kinds.contains(&kind.id))
                     && (other.service_account.is_none() || other.account() == ours.account())
             };
             for other in templates.observer.siblings().iter().filter(is_candidate) {

@@ -50,10 +50,16 @@ pub fn prune(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>) {
     }
     let is_leaving = |fate: &Fate| matches!(fate, Fate::Goes(_) | Fate::Stays(Why::Awaits(_)));
     let needed = remover.needed_by(fates.iter().filter(|(_, fate)| is_leaving(fate)).map(|(one, _)| &*one.owned));
+    let going = fates.iter().filter(|(_, fate)| !stays(fate));
+    let mut out_of_turn = remover.out_of_turn(going.map(|(one, _)| &*one.owned));
     for (leftover, fate) in fates.into_iter().filter(|(one, _)| !one.owned.object.is_terminating()) {
         match fate {
             Fate::Goes(reason) if needed.contains(leftover.owned.marker.child.as_str()) => {
                 remover.queue(leftover, reason.to_string())
+            }
+            Fate::Goes(reason) if let Some(why) = out_of_turn.remove(&leftover.owned.reference) => {
+                remover.queue(leftover, reason.to_string());
+                remover.keep(&leftover.owned.reference, why);
             }
             Fate::Goes(reason) => remover.let_go(leftover, reason),
             Fate::Stays(Why::Awaits(successor)) => {
@@ -74,7 +80,8 @@ fn rely_on_successors(remover: &Remover<'_, '_>) {
     let kinds: BTreeSet<_> =
         leftovers().filter(|one| remover.desire.entry(&one.marker.child).is_none()).map(|one| &one.kind.id).collect();
     let could_succeed = |child: &Child| {
-        child.ownership != Ownership::Patch && (ids.contains(&child.id) || kinds.contains(&child.kind.id))
+        child.ownership != Ownership::Patch
+            && (ids.contains(&child.id) || child.kinds.ids().any(|id| kinds.contains(id)))
     };
     for compared in remover.comparison.objects.iter().filter(|compared| could_succeed(compared.child)) {
         if let (Some(Intent::Want(wanted)), Some(live)) = (compared.item.map(|item| &item.intent), &compared.live) {
@@ -101,9 +108,10 @@ impl Pruner<'_, '_, '_> {
             Role::None | Role::Claimed(_) => {}
         }
         // An entry that has a new id and has become a Patch would leave the object to others.
-        let may_patch = |child: &&Child| entry.is_none() && child.kind.id == owned.kind.id;
-        if let Some(child) =
-            desire.undecided_about(&owned.kind.id, Some(id)).or_else(|| desire.vague_entries().find(may_patch))
+        let may_patch = |child: &&Child| entry.is_none() && child.kinds.contains(&owned.kind.id);
+        if let Some(child) = desire
+            .undecided_about_child(&owned.reference, &owned.marker)
+            .or_else(|| desire.vague_entries().find(may_patch))
         {
             return Fate::Stays(Why::MayBeWantedBy(child.id.clone()));
         }
@@ -122,7 +130,7 @@ impl Pruner<'_, '_, '_> {
             return Fate::Stays(Why::MovesTo(definition));
         }
         let awaited = match entry {
-            Some(entry) => self.awaited.by_entry(entry.child, &owned.reference),
+            Some(entry) => self.awaited.by_child(entry.child, owned),
             None => self.awaited.by_kind(&owned.kind.id),
         };
         awaited.map_or(Fate::Goes(reason), Fate::Stays)
@@ -139,7 +147,7 @@ impl Pruner<'_, '_, '_> {
             ([item], None) => match &item.intent {
                 Intent::Unwanted(unwanted) => *unwanted,
                 Intent::Want(wanted) => return Some(RemovalReason::Renamed { to: wanted.object.clone() }),
-                Intent::Unknown { .. } => return None,
+                Intent::Unknown { .. } | Intent::NotServed { .. } => return None,
             },
             (_, None) => return None,
         };
@@ -152,11 +160,11 @@ impl Pruner<'_, '_, '_> {
     fn switched_off(&mut self, entry: &Entry<'_>, one: &Owned) -> Option<Unwanted> {
         let templates = self.remover.templates;
         let objects = self.switched_off.entry(entry.child.position).or_insert_with(|| {
-            let (scope, kind) = (templates.scope(), entry.kind());
+            let (scope, served) = (templates.scope(), entry.served());
             let named = entry.items().iter().filter_map(|item| {
                 let Intent::Unwanted(unwanted) = item.intent else { return None };
                 // An item that is off need not have a name. Its object then goes as one that no item names.
-                Some((render::identity(templates.observer, entry.child, kind?, &item.scope(&scope)).ok()?, unwanted))
+                Some((render::identity(templates.observer, entry.child, served?, &item.scope(&scope)).ok()?, unwanted))
             });
             named.collect()
         });

@@ -90,9 +90,13 @@ fn replacement(
 ) -> Result<Replacement, String> {
     let (observer, subject) = (remover.templates.observer, remover.templates.observer.subject);
     let evidence = remover.evidence().map_err(|fault| Why::Unknown(fault).to_string())?;
-    let owned = remover.templates.children.of_kind(&child.kind).map_err(|fault| Why::Unknown(fault).to_string())?;
+    let owned =
+        remover.templates.children.of_kind(&wanted.kind.name()).map_err(|fault| Why::Unknown(fault).to_string())?;
     let one = owned.find(&wanted.object).filter(|one| Some(&one.object) == change.write.target.live.as_ref());
     let one = one.ok_or("it is not this parent's yet")?;
+    if let Some(fault) = &wanted.skipped {
+        return Err(format!("it would lose a skipped item: {fault}"));
+    }
     // No refusal backs this one, so the hash must.
     if change.unreachable.as_ref().is_some_and(|unreachable| !unreachable.is_whole_edit) {
         return Err("more than this field has changed; delete it to have it made anew".into());
@@ -140,7 +144,8 @@ fn replacement(
 /// hash the object was never written from this template, as after a change of `ownership`.
 fn has_template_changed(templates: &Templates<'_, '_>, child: &Child, wanted: &Wanted<'_>, one: &Owned) -> bool {
     let Some(stored) = one.object.annotation(names::HASH) else { return false };
-    let tied = |tie| wanted.tied(templates.observer.subject, child, &one.marker.child, tie, templates.run);
+    let tied =
+        |tie| wanted.tied(templates.observer.subject, child, (&one.marker.child, one.marker.item), tie, templates.run);
     // A hash that cannot be worked out proves no change.
     let is_stored = |tie| tied(tie).ok().is_none_or(|tied| tied.hash.matches(stored));
     let was_this_body = [Tie::Reference, Tie::Finalizer, Tie::Orphan].into_iter().any(is_stored);

@@ -13,6 +13,7 @@ use crate::{
         problem::{Class, Problem, Reason},
         stored::memory::Memory,
     },
+    program::Child,
     template::Fault,
 };
 
@@ -33,8 +34,7 @@ pub fn tear_down(remover: &mut Remover<'_, '_>, memory: &Memory) {
         .partition(|one| ties::is_controlled_by_another(remover.templates, &one.owned));
     taken.iter().for_each(|one| remover.keep(&one.owned.reference, Why::IsControlledByAnother));
     let needs_us = |one: &&Leftover| {
-        let is_ordered =
-            subject.program.child(&one.owned.marker.child).is_some_and(|child| !child.depends_on.is_empty());
+        let is_ordered = subject.program.child(&one.owned.marker.child).is_some_and(Child::goes_in_order);
         is_ordered || one.role != Role::None || !one.owned.object.has_owner(subject.parent.uid())
     };
     // The parent's own namespace cannot go before the parent does.
@@ -51,10 +51,13 @@ pub fn tear_down(remover: &mut Remover<'_, '_>, memory: &Memory) {
         Err(fault) => return remover.hold_back(&first.owned.reference, fault),
     }
     let needed = remover.needed_by(leaving.iter().map(|one| &*one.owned));
+    let mut out_of_turn = remover.out_of_turn(awaited.iter().map(|one| &*one.owned));
     for one in awaited {
         if one.owned.object.is_terminating() {
             let message = format!("waiting for {} to be deleted", one.owned.reference);
             remover.found.problems.push(Problem::new(Class::Blocked, Reason::Terminating, message));
+        } else if let Some(why) = out_of_turn.remove(&one.owned.reference) {
+            remover.keep(&one.owned.reference, why);
         } else if !needed.contains(one.owned.marker.child.as_str()) {
             remover.let_go(one, RemovalReason::ParentDeleted);
         }

@@ -66,7 +66,9 @@ fn fate<'a>(
         _ if remover.templates.observer.subject.parent.is_terminating() => RemovalReason::ParentDeleted,
         // The patch may be another entry's own, under a new id.
         None => {
-            match heir(&object).or_else(|| remover.desire.vague_entries().find(|child| child.kind.id == object.kind)) {
+            match heir(&object)
+                .or_else(|| remover.desire.vague_entries().find(|child| child.kinds.contains(&object.kind)))
+            {
                 Some(child) => return Err(Why::PassesTo(child.id.clone())),
                 None => RemovalReason::NoLongerPatched(None),
             }

@@ -58,9 +58,9 @@ pub fn is_all_clear(condition: &Value) -> bool {
     [RECONCILED, READY].iter().any(|(name, message)| condition["reason"] == *name && condition["message"] == *message)
 }
 
-/// The same for a `Stalled` or a `Contested`.
+/// The same for a `Stalled`, a `Contested` or a `Skipped`.
 pub fn is_alarm(condition: &Value) -> bool {
-    matches!(condition["type"].as_str(), Some("Stalled" | "Contested"))
+    matches!(condition["type"].as_str(), Some("Stalled" | "Contested" | "Skipped"))
         && Reason::ALARMS.iter().any(|reason| reason.is_of(condition))
 }
 
@@ -89,6 +89,7 @@ pub fn type_of(part: Builtin) -> Option<&'static str> {
         Builtin::Ready => Some(READY.0),
         Builtin::Stalled => Some("Stalled"),
         Builtin::Contested => Some("Contested"),
+        Builtin::Skipped => Some("Skipped"),
     }
 }
 
@@ -112,6 +113,8 @@ pub fn builtin(part: Builtin, plan: &Plan) -> Option<(&'static str, Wish)> {
         }
         Builtin::Contested if plan.contested.is_empty() => Wish::RemoveOurs,
         Builtin::Contested => Wish::set(true, "Contested", list(&plan.contested)),
+        Builtin::Skipped if plan.skipped.is_empty() => Wish::RemoveOurs,
+        Builtin::Skipped => Wish::set(true, &Reason::ItemFailed.to_string(), list(&plan.skipped)),
     };
     Some((type_of(part)?, wish))
 }

@@ -47,6 +47,10 @@ pub fn farewell(parent: &Object, slug: &Slug, writes: impl Fn(&str) -> bool, now
             Some(name @ ("Stalled" | "Contested")) if is_ours(condition, name) => {
                 list.retain(|one| one["type"] != name)
             }
+            // A definition may have a rule of its own for this type.
+            Some(name @ "Skipped") if Reason::ItemFailed.is_of(condition) && is_ours(condition, name) => {
+                list.retain(|one| one["type"] != name)
+            }
             _ => {}
         }
     }

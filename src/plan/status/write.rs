@@ -35,13 +35,17 @@ pub fn report(admission: &mut Admission<'_>, templates: &Templates<'_, '_>) {
         problem.map(|problem| json!({"reason": problem.reason.to_string(), "message": problem.message}))
     };
     let timeout = plan.problems.first().filter(|problem| problem.reason == Reason::Timeout);
-    let reconcile = json!({
+    let mut reconcile = json!({
         "ready": plan.is_ready(),
         "error": describe(timeout.cloned().or_else(|| plan.summary(|class| class != Class::Blocked))),
         "blocked": describe(plan.summary(|class| class == Class::Blocked)),
     });
+    if rules.can_skip {
+        reconcile["skipped"] = json!(plan.skipped);
+    }
     let results = rules::run(rules, &templates.scope().with("reconcile", template::from_json(&reconcile)));
     writer.admission.plan.problems.extend(results.problems);
+    writer.admission.plan.note_skips(templates);
     writer.write(rules, results.wishes);
 }
 

@@ -54,7 +54,7 @@ impl Record {
         record.parents.insert(program.parent.kind.id.clone());
         record.children.extend(program.owned_kinds().into_iter().map(|name| name.id.clone()));
         let once = program.children.iter().filter(|child| child.ownership == Ownership::Once);
-        record.once.extend(once.map(|child| child.kind.id.clone()));
+        record.once.extend(once.flat_map(|child| child.kinds.ids().cloned()));
         record.account = program
             .service_account
             .clone()

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::memory::Memory;
 use crate::{
     definition::OnDelete,
-    model::{FieldPath, Object, ObjectRef, items, names, record},
+    model::{FieldPath, Object, ObjectRef, ShortDigest, items, names, record},
     plan::{fields::Owners, subject::Subject},
     program::{Child, PreviousName},
 };
@@ -25,6 +25,25 @@ pub struct Marker {
     /// For a `beforeDelete` child, the uid of the parent whose deletion it was made for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion: Option<String>,
+    #[serde(default, skip_serializing_if = "ItemMark::is_blank")]
+    pub item: ItemMark,
+}
+
+/// What a child tells of its item, for the time when that has left the list or fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ItemMark {
+    /// Its place in the list of a `rolling` entry, from 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<usize>,
+    /// Under `onError: Skip`, a hash of the namespace and name of an item that is an object from the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<ShortDigest>,
+}
+
+impl ItemMark {
+    fn is_blank(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Marker {
@@ -110,7 +129,14 @@ impl Tie {
 }
 
 /// Adds the engine's labels, the marker and the owner reference.
-pub fn stamp(subject: &Subject<'_>, id: &str, before_delete: bool, tie: Tie, object: &ObjectRef, body: &mut Value) {
+pub fn stamp(
+    subject: &Subject<'_>,
+    (id, item): (&str, ItemMark),
+    before_delete: bool,
+    tie: Tie,
+    object: &ObjectRef,
+    body: &mut Value,
+) {
     let uid = subject.parent.uid();
     let marker = Marker {
         definition: subject.program.name.clone(),
@@ -119,6 +145,7 @@ pub fn stamp(subject: &Subject<'_>, id: &str, before_delete: bool, tie: Tie, obj
         object: object.qualified_name(),
         orphan: tie == Tie::Orphan,
         deletion: before_delete.then(|| uid.to_owned()),
+        item,
     };
     let metadata = &mut body["metadata"];
     let labels = &mut metadata["labels"];

@@ -178,6 +178,7 @@ impl Runner {
             plans.insert(parent, plan);
         }
         for (parent, plan) in plans {
+            plan.skipped.iter().for_each(|skip| writeln!(text, "{}: skips: {skip}", parent.name).unwrap());
             plan.kept
                 .iter()
                 .for_each(|kept| writeln!(text, "{}: keeps {}: {}", parent.name, kept.object, kept.why).unwrap());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Builder;
 use crate::program::{Child, fit, reads::Subject};
 use crate::{
-    definition::{self as written, Finding, Ignore, Level, OnDelete, OnImmutable, Ownership, Place},
+    definition::{self as written, Finding, Ignore, Level, OnDelete, OnError, OnImmutable, Ownership, Place},
     model::{FieldPath, Kind, KindName, Shape},
     template::{Expr, Group, JsonPath, Template},
 };
@@ -21,8 +21,9 @@ impl Builder {
     ) -> Child {
         let (object, object_at) = (Value::from(child.object.clone()), at.join("object"));
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let name = KindName::new(&text(&object["apiVersion"]), &text(&object["kind"]));
-        let kind = self.kind(&name, &object_at);
+        let (kinds, known) = self.kinds(child, &object, at);
+        // Only a kind that is certain can show a field to be wrong.
+        let kind = known.first().filter(|_| kinds.iter().len() == 1).cloned();
         let subject = Subject { kind: kind.clone(), lists: usize::from(child.for_each.is_some()) };
         self.declare(Group::Children, &child.id, Place::value(&at.join("id")), subject);
         let for_each = self.for_each(&child.for_each, at);
@@ -32,7 +33,8 @@ impl Builder {
         self.record(compiled.uses, matches!(ownership, Ownership::CreateOnly | Ownership::Once));
         let shape = kind.as_ref().map_or(&Shape::Any, |kind| &kind.shape);
         fit::template(&compiled.value, shape, &object_at, &mut self.compiler.findings);
-        self.check_metadata(&object, &compiled.value, &object_at, kind.as_deref(), parent);
+        let namespaced = known.iter().find(|kind| kind.namespaced).map(|kind| &**kind);
+        self.check_metadata(&object, &compiled.value, &object_at, namespaced, parent);
 
         let has_subresource = kind.as_ref().is_some_and(|kind| kind.status_subresource);
         if has_subresource && ownership != Ownership::Patch && !object["status"].is_null() {
@@ -50,10 +52,12 @@ impl Builder {
             id: child.id.clone(),
             position: 0,
             before_delete: false,
-            patches_parent: name.id == parent_name.id
+            patches_parent: kinds.ids().all(|id| *id == parent_name.id)
                 && is_parents("name")
                 && (object["metadata"]["namespace"].is_null() || is_parents("namespace")),
             object: compiled.value,
+            max_unavailable: self.rolling(child, at),
+            skips_errors: self.skips_errors(child.on_error, for_each.is_some(), at),
             for_each,
             when: self.optional_expr(&child.when, at, "when"),
             delete_when: self.optional_expr(&child.delete_when, at, "deleteWhen"),
@@ -61,9 +65,9 @@ impl Builder {
             depends_on: child.depends_on.clone(),
             ignore: self
                 .limited(&child.ignore, &at.join("ignore"))
-                .filter_map(|(ignore, at)| self.ignore(ignore, &at, shape, &name))
+                .filter_map(|(ignore, at)| self.ignore(ignore, &at, shape, &text(&object["kind"])))
                 .collect(),
-            kind: name,
+            kinds,
             ownership,
             adopt: child.adopt,
             on_delete: child.on_delete.unwrap_or(OnDelete::Delete),
@@ -90,13 +94,12 @@ impl Builder {
         kind: Option<&Kind>,
         parent: Option<&Kind>,
     ) {
+        for key in ["apiVersion", "kind"] {
+            self.refuse_randomness(&object[key], &at.join(key));
+        }
         let at = at.join("metadata");
         for key in ["name", "namespace"] {
-            // Compiled once more on their own, since they may never be random.
-            let reported = self.compiler.findings.len();
-            let uses = self.compiler.template(&object["metadata"][key], &at.join(key)).uses;
-            self.compiler.findings.truncate(reported);
-            self.record(uses, false);
+            self.refuse_randomness(&object["metadata"][key], &at.join(key));
         }
         let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
         if !is_written_out(template) || !template.entry("metadata").is_none_or(is_written_out) {
@@ -109,12 +112,20 @@ impl Builder {
         self.check_namespace(kind, !object["metadata"]["namespace"].is_null(), parent, &at);
     }
 
+    /// Compiles a part of the object's identity once more on its own, where nothing random is allowed.
+    fn refuse_randomness(&mut self, part: &Value, at: &FieldPath) {
+        let reported = self.compiler.findings.len();
+        let uses = self.compiler.template(part, at).uses;
+        self.compiler.findings.truncate(reported);
+        self.record(uses, false);
+    }
+
     fn ignore(
         &mut self,
         ignore: &Ignore,
         at: &FieldPath,
         shape: &Shape,
-        kind: &KindName,
+        kind: &str,
     ) -> Option<(JsonPath, Option<Expr>)> {
         let (text, when, at) = match ignore {
             Ignore::Always(path) => (path, None, at.clone()),
@@ -123,7 +134,7 @@ impl Builder {
         let path = JsonPath::parse(text)
             .map_err(|error| self.report(Finding::error(&at, error.message).hint(error.hint)))
             .ok()?;
-        self.compiler.findings.extend(fit::ignore_path(&path, shape, &kind.id.kind, &at));
+        self.compiler.findings.extend(fit::ignore_path(&path, shape, kind, &at));
         Some((path, when))
     }
 
@@ -143,6 +154,12 @@ impl Builder {
         {
             let finding = Finding::error(&at.join("dependsOn").join(index), format!("this list has no child `{id}`"));
             self.report(finding.suggest(id, peers.iter().map(|peer| &peer.id)));
+        }
+        if before_delete && child.on_error == Some(OnError::Skip) {
+            let finding = Finding::error(&at.join("onError"), "`beforeDelete` cannot skip an item");
+            self.report(
+                finding.hint("the parent's children would go without it; leave it out with `when` if they may"),
+            );
         }
         let is_patch = child.ownership == Some(Ownership::Patch);
         let pointless = [

@@ -37,6 +37,7 @@ impl Builder {
                 Some(selector) => self.selector(&selector.to_value(), &at.join("selector")),
                 None => Pick::Name(self.text(input.name.as_deref().unwrap_or_default(), at, "name")),
             },
+            skips_errors: self.skips_errors(input.on_error, for_each.is_some(), at),
             for_each,
             optional: input.optional,
             reuse: Reuse::default(),

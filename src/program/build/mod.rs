@@ -2,6 +2,8 @@
 
 mod children;
 mod inputs;
+mod kinds;
+mod loops;
 mod parent;
 mod safeguards;
 mod status;
@@ -212,7 +214,7 @@ impl Builder {
             .inputs
             .iter()
             .any(|input| input.literal_kind().is_none_or(|kind| kind.id == program.parent.kind.id))
-            || program.children.iter().any(|child| child.kind.id == program.parent.kind.id);
+            || program.children.iter().any(|child| child.kinds.contains(&program.parent.kind.id));
     }
 
     /// Looks a kind up, and reports one that is malformed or a near miss of a built-in one.

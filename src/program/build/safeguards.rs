@@ -70,7 +70,7 @@ impl Builder {
         Brake { max_deletes, at_least, window_seconds: window.as_secs().max(1) }
     }
 
-    fn amount(&mut self, amount: &written::Amount, at: &FieldPath) -> Amount {
+    pub(super) fn amount(&mut self, amount: &written::Amount, at: &FieldPath) -> Amount {
         let parsed = match amount {
             written::Amount::Number(number) => number.to_string().parse(),
             written::Amount::Text(text) => text.parse(),

@@ -83,9 +83,10 @@ impl Builder {
         }
         let all =
             [Builtin::ObservedGeneration, Builtin::Reconciled, Builtin::Ready, Builtin::Stalled, Builtin::Contested];
+        let can_skip = self.compiler.can_skip;
+        let all = all.into_iter().chain(can_skip.then_some(Builtin::Skipped));
         let mut reserved = parent.map(written_by_kubernetes).unwrap_or_default();
-        let builtin =
-            status.builtin.clone().unwrap_or_else(|| all.into_iter().filter(|part| !reserved.contains(part)).collect());
+        let builtin = status.builtin.clone().unwrap_or_else(|| all.filter(|part| !reserved.contains(part)).collect());
         let has_rule = conditions.iter().any(|rule| rule.r#type == "Ready");
         for part in reserved.extract_if(.., |part| builtin.contains(part) || *part == Builtin::Ready && has_rule) {
             let (key, name) = match part {
@@ -95,7 +96,7 @@ impl Builder {
             let message = format!("this overwrites the `{name}` that Kubernetes itself writes on the parent");
             self.report(Finding::error(Place::key(&at.join(key)), message).level(Level::Warning).hint("leave it out"));
         }
-        Status { fields, conditions, builtin, reserved }
+        Status { fields, conditions, builtin, reserved, can_skip }
     }
 
     fn case(&mut self, case: &written::Case, at: &FieldPath, r#type: &str) -> Case {

@@ -1,0 +1,90 @@
+//! `onError: Skip`: which rounds of a loop to go on without.
+
+use super::{Fault, Scope, Template, tree::Visit};
+
+/// What the rounds of a `$for` give.
+#[derive(Clone, Copy)]
+pub(super) enum Output {
+    Items,
+    Entries,
+}
+
+/// Whether so many failures, beside no success, are more likely the template's fault than each item's own.
+pub fn is_total_failure(failed: usize, has_success: bool) -> bool {
+    failed > 1 && !has_success
+}
+
+/// Runs each round for nothing, so that no failure leaves half of an item behind. Gives the numbers of those to skip.
+pub(super) fn try_out<'a>(
+    scope: &Scope<'a>,
+    output: Output,
+    rounds: usize,
+    in_round: impl Fn(usize, &mut Visit<'a, '_>) -> Result<(), Fault>,
+) -> Result<Vec<usize>, Fault> {
+    let (mut failed, mut has_success) = (vec![], false);
+    for index in 0..rounds {
+        let mut keys = vec![];
+        let outcome = in_round(index, &mut |body, inner| {
+            has_success |= gives_anything(body, inner, output).inspect_err(|_| add_keys(body, inner, &mut keys))?;
+            Ok(())
+        });
+        match outcome {
+            Ok(()) => {}
+            Err(fault) if scope.may_skip(&fault) => failed.push((index, fault, keys)),
+            Err(fault) => return Err(fault),
+        }
+    }
+    if is_total_failure(failed.len(), has_success) {
+        return Err(failed.swap_remove(0).1);
+    }
+    let skipped = failed.iter().map(|(index, ..)| *index).collect();
+    failed.into_iter().for_each(|(_, fault, keys)| scope.names.note_skip(fault, keys));
+    Ok(skipped)
+}
+
+fn gives_anything<'a>(body: &'a Template, scope: &Scope<'a>, output: Output) -> Result<bool, Fault> {
+    let mut has_item = false;
+    match output {
+        Output::Entries => has_item = body.render_as_map(scope)?.as_object().is_some_and(|map| !map.is_empty()),
+        Output::Items => body.each_item(scope, &mut |item, inner| {
+            has_item |= !item.render_with_nulls(inner)?.is_null();
+            Ok(())
+        })?,
+    }
+    Ok(has_item)
+}
+
+/// The computed keys of a round that fails, as far as they can be known.
+fn add_keys<'a>(body: &'a Template, scope: &Scope<'a>, keys: &mut Vec<String>) {
+    match body {
+        Template::Map { bases, entries } => {
+            bases.iter().for_each(|base| add_keys(base, scope, keys));
+            let computed = entries.iter().filter(|entry| entry.key.literal_text().is_none());
+            keys.extend(computed.filter_map(|entry| entry.name(scope).ok()?));
+        }
+        Template::If { test, then, otherwise } => {
+            let taken = test.test(scope).ok();
+            let branches = [(true, then), (false, otherwise)].into_iter();
+            branches.filter(|(side, _)| taken != Some(!side)).for_each(|(_, branch)| add_keys(branch, scope, keys));
+        }
+        Template::For { .. } => {
+            _ = body.rounds(scope, Output::Entries, |body, inner| {
+                add_keys(body, inner, keys);
+                Ok(())
+            })
+        }
+        _ => {}
+    }
+}
+
+impl Scope<'_> {
+    /// Whether the fault can be one item's own. What cannot be read, or fails for all alike, is not.
+    pub fn may_skip(&self, fault: &Fault) -> bool {
+        !matches!(fault, Fault::Unreadable { .. }) && !self.run.is_spent() && self.names.may_skip(fault)
+    }
+
+    /// Reports an item that a loop goes on without.
+    pub fn note_skip(&self, fault: Fault) {
+        self.names.note_skip(fault, vec![]);
+    }
+}

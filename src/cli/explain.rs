@@ -3,7 +3,9 @@ use std::{path::PathBuf, sync::Arc};
 use serde::Deserialize;
 
 use super::{
-    Error, Outcome, exit_code,
+    Error, Outcome,
+    diff::home,
+    exit_code,
     output::{self, BOLD, DIM, GREEN, RED, YELLOW, paint, plain},
     rules,
 };
@@ -15,7 +17,7 @@ use crate::{
         source,
         standing::{Phase, Standing},
     },
-    model::{Cause, Kind, Object, ObjectRef, Selector, condition, items, kstatus, names},
+    model::{Cause, Kind, Object, ObjectRef, Selector, condition, items, kstatus, names, whole_cluster},
     plan::{Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request},
     program::Program,
 };
@@ -25,9 +27,9 @@ const SHOWN: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The parent, as in webapp/shop
-    #[arg(value_name = "KIND/NAME", value_parser = parse_parent)]
-    parent: (String, String),
+    /// The parent, as in webapp/shop, or the name of a definition that has none
+    #[arg(value_name = "KIND/NAME", value_parser = parse_subject)]
+    subject: Subject,
     /// The definitions [default: the cluster's Reconciler objects, or else only what the engine has recorded]
     rules: Vec<PathBuf>,
     /// The namespaces that the engine watches, so that Roles are enough; repeatable [default: all]
@@ -37,9 +39,22 @@ pub struct Args {
     target: Target,
 }
 
-fn parse_parent(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('/').filter(|(kind, name)| !kind.is_empty() && names::is_object_name(name));
-    parts.map(|(kind, name)| (kind.to_owned(), name.to_owned())).ok_or("expected KIND/NAME, as in webapp/shop")
+#[derive(Clone)]
+enum Subject {
+    Parent { kind: String, name: String },
+    Definition(String),
+}
+
+const EXPECTED: &str = "expected KIND/NAME, as in webapp/shop, or the name of a definition without a parent";
+
+fn parse_subject(text: &str) -> Result<Subject, &'static str> {
+    match text.split_once('/') {
+        Some((kind, name)) if !kind.is_empty() && names::is_object_name(name) => {
+            Ok(Subject::Parent { kind: kind.to_owned(), name: name.to_owned() })
+        }
+        None if names::is_subdomain(text) => Ok(Subject::Definition(text.to_owned())),
+        _ => Err(EXPECTED),
+    }
 }
 
 pub async fn run(args: Args) -> Outcome {
@@ -63,8 +78,20 @@ pub async fn run(args: Args) -> Outcome {
             objects.iter().filter_map(|object| Some(source::cluster::compile(object).ok()?.0)).collect()
         }
     };
+    let (written, name) = match &args.subject {
+        Subject::Parent { kind, name } => (kind, name),
+        Subject::Definition(name) => {
+            let program = programs.iter().find(|program| program.name == *name && !program.has_parent());
+            let program =
+                program.ok_or_else(|| format!("found no definition `{name}` without a parent; {EXPECTED}"))?;
+            let home = home::find(&connection, args.target.namespace.is_some(), program).await?;
+            let mut preview = Preview::new(home, &args.watch_namespaces, programs.iter());
+            let text = heading(name, &preview.anchored_parent(program).await?)
+                + &of_definition(&mut preview, program, &whole_cluster::reference(), &held_back).await?;
+            return finish(text, &connection);
+        }
+    };
     let mut preview = Preview::new(connection.clone(), &args.watch_namespaces, programs.iter());
-    let (written, name) = &args.parent;
     let kinds = connection.api.find_kinds(written).await?;
     let is_a_parent = |id: &&crate::model::GroupKind| programs.iter().any(|program| program.parent.kind.id == **id);
     let id = kinds
@@ -80,28 +107,41 @@ pub async fn run(args: Args) -> Outcome {
         .await?
         .ok_or_else(|| format!("{reference} does not exist; is it in another namespace (-n)?"))?;
 
-    let mut text = heading(&reference, &parent);
+    let mut text = heading(&reference.to_string(), &parent);
     let programs: Vec<_> = programs.iter().filter(|program| program.parent.kind.id == kind.id).collect();
     for program in &programs {
-        text += &format!("\ndefinition {}\n", paint(BOLD, &program.name));
-        if held_back.contains(&program.name) {
-            let caveat = "this plan is of the newest spec, which a rollout, the brake or the CRD guard holds back";
-            text += &format!("{}\n", paint(YELLOW, format!("{caveat}; see `evenkeel status {}`", program.name)));
-        }
-        let mut lines = match preview.prepare(program, None).await? {
-            Some(prepared) => planned(&preview.plan(&prepared, &reference).await?),
-            None => vec![paint(YELLOW, format!("{} is not served", program.parent.kind))],
-        };
-        let mut warnings = preview.take_warnings();
-        warnings.sort_by(|one, other| one.text.cmp(&other.text));
-        warnings.dedup_by(|one, other| one.text == other.text);
-        lines.extend(warnings.iter().take(SHOWN).map(|one| warning_line(&format!("{}: {}", one.object, one.text))));
-        text += &tree(&lines);
+        text += &of_definition(&mut preview, program, &reference, &held_back).await?;
     }
     if programs.is_empty() {
         text += &format!("\n{}", tree(&recorded(&connection, &preview, &kind, &reference).await?));
         output::note("no definition for this kind is in the cluster; name its RULES to see what each child waits for");
     }
+    finish(text, &connection)
+}
+
+async fn of_definition(
+    preview: &mut Preview,
+    program: &Arc<Program>,
+    reference: &ObjectRef,
+    held_back: &[String],
+) -> Result<String, Error> {
+    let mut text = format!("\ndefinition {}\n", paint(BOLD, &program.name));
+    if held_back.contains(&program.name) {
+        let caveat = "this plan is of the newest spec, which a rollout, the brake or the CRD guard holds back";
+        text += &format!("{}\n", paint(YELLOW, format!("{caveat}; see `evenkeel status {}`", program.name)));
+    }
+    let mut lines = match preview.prepare(program, None).await? {
+        Some(prepared) => planned(&preview.plan(&prepared, reference).await?),
+        None => vec![paint(YELLOW, format!("{} is not served", program.parent.kind))],
+    };
+    let mut warnings = preview.take_warnings();
+    warnings.sort_by(|one, other| one.text.cmp(&other.text));
+    warnings.dedup_by(|one, other| one.text == other.text);
+    lines.extend(warnings.iter().take(SHOWN).map(|one| warning_line(&format!("{}: {}", one.object, one.text))));
+    Ok(text + &tree(&lines))
+}
+
+fn finish(mut text: String, connection: &Connection) -> Outcome {
     text.extend(connection.stats.read_warnings.texts().iter().map(|warning| warning_line(warning) + "\n"));
     output::styled(&text).and(exit_code(true))
 }
@@ -116,7 +156,7 @@ fn is_held_back(reconciler: &Object) -> bool {
     })
 }
 
-fn heading(reference: &ObjectRef, parent: &Object) -> String {
+fn heading(name: &str, parent: &Object) -> String {
     let state = match condition(parent, "Ready").and_then(|ready| ready["status"].as_str()) {
         _ if parent.is_terminating() => paint(
             YELLOW,
@@ -126,7 +166,7 @@ fn heading(reference: &ObjectRef, parent: &Object) -> String {
         Some(_) => paint(RED, "is not Ready"),
         None => paint(DIM, "has no Ready condition"),
     };
-    let mut text = format!("{} {state}\n", paint(BOLD, reference));
+    let mut text = format!("{} {state}\n", paint(BOLD, name));
     if parent["status"]["observedGeneration"] == crate::model::names::NOT_OBSERVED {
         text += &format!("  {}\n", paint(YELLOW, "no status has been written yet"));
     } else if parent["status"]["observedGeneration"]
@@ -164,7 +204,8 @@ fn planned(plan: &Plan) -> Vec<String> {
     }
     let mut children: Vec<_> = plan.children.iter().collect();
     children.sort_by_key(|child| (child.position, child.state.is_satisfied()));
-    let mut lines = vec![];
+    let opted_out = "it no longer selects this object, and cleans up after it: see `onUnselect` under `parent`";
+    let mut lines = Vec::from_iter(plan.has_opted_out.then(|| paint(YELLOW, opted_out)));
     for entry in children.chunk_by(|one, other| one.id == other.id) {
         lines.extend(entry.iter().take(SHOWN).map(|child| child_line(child, plan)));
         if let Some(rest @ [first, ..]) = entry.get(SHOWN..) {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Outcome, exit_code, output, rules};
 use crate::{
     definition::{Files, Finding, Role, Snapshot, typed},
-    model::{FieldPath, Object},
+    model::{FieldPath, Object, whole_cluster},
     plan::{Class, Clock, Request, offline::Offline},
     program::Catalog,
 };
@@ -50,13 +50,17 @@ pub fn run(args: &Args) -> Outcome {
     let mut seen = std::collections::HashSet::new();
     references.retain(|reference| seen.insert(reference.clone()));
 
+    references.push(whole_cluster::reference());
     let (mut rendered, mut parents, mut sound) = (vec![], 0, true);
     for program in rules.programs() {
+        // Each definition without a parent has a status of its own.
+        world.put(&whole_cluster::reference(), Some(whole_cluster::blank()));
         for reference in references.iter().filter(|reference| reference.kind == program.parent.kind.id) {
             if !world.selects(program, reference, clock) {
                 continue;
             }
             parents += 1;
+            let name = if program.has_parent() { reference.to_string() } else { program.name.clone() };
             let mut plan = world.converge(program, reference, clock, |action| {
                 if let (Request::Delete(_), Some(removal)) = (action.request(), action.removal()) {
                     output::note(&format!("{} would be deleted: {}", action.target().object, removal.reason()));
@@ -65,22 +69,29 @@ pub fn run(args: &Args) -> Outcome {
             plan.problems.sort_by_key(|problem| problem.class == Class::Blocked);
             for problem in plan.problems.iter().take(SHOWN) {
                 let say = if problem.class == Class::Blocked { output::note } else { output::error };
-                say(&format!("{reference}: {}: {}", problem.reason, problem.message));
+                say(&format!("{name}: {}: {}", problem.reason, problem.message));
                 sound &= problem.class == Class::Blocked;
             }
             if plan.problems.len() > SHOWN {
-                output::note(&format!("{reference}: and {} more", plan.problems.len() - SHOWN));
+                output::note(&format!("{name}: and {} more", plan.problems.len() - SHOWN));
             }
             if !plan.is_settled() || !plan.contested.is_empty() {
                 let why = plan.contested.first().map_or("it keeps writing", String::as_str);
-                output::error(&format!("{reference}: the definition never settles: {why}"));
+                output::error(&format!("{name}: the definition never settles: {why}"));
                 sound = false;
             }
-            plan.skipped.iter().take(SHOWN).for_each(|skip| output::note(&format!("{reference}: skipped: {skip}")));
+            plan.skipped.iter().take(SHOWN).for_each(|skip| output::note(&format!("{name}: skipped: {skip}")));
             plan.warnings.iter().for_each(|warning| output::note(warning));
             plan.children.sort_by_key(|child| child.position);
             rendered.extend(plan.children.into_iter().filter_map(|child| Some(child.desired?.to_value())));
-            rendered.extend(world.object(reference).map(Object::to_value));
+            match world.object(reference).map(Object::to_value) {
+                // It is no object, and what is printed must stay fit for `kubectl apply`.
+                Some(stand_in) if !program.has_parent() => {
+                    let status = output::object_yaml(&stand_in["status"]);
+                    output::aside(&format!("the result of {name}:\n{}", indented(&status)));
+                }
+                parent => rendered.extend(parent),
+            }
         }
     }
     if parents == 0 {
@@ -98,6 +109,10 @@ pub fn run(args: &Args) -> Outcome {
         Syntax::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": rendered})),
     })?;
     exit_code(sound)
+}
+
+fn indented(text: &str) -> String {
+    text.lines().map(|line| format!("  {}\n", output::plain(line))).collect()
 }
 
 /// With `strict`, a document that only resembles an object is an error rather than skipped.

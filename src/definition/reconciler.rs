@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     child::{Child, OnError},
+    crd::ParentCrd,
     expression::{Expression, Items, MapTemplate},
     parent::Parent,
     safeguards::{Brake, Rollout},
@@ -47,8 +48,8 @@ enum ReconcilerKind {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Spec {
-    /// The objects to reconcile. Templates read each one as `parent`.
-    pub parent: Parent,
+    /// The objects to reconcile. Templates read each one as `parent`. Without it, the definition runs once for the cluster.
+    pub parent: Option<Parent>,
     /// Objects that are watched and never written. Templates read them as `inputs.<id>`.
     #[serde(default)]
     pub inputs: Vec<Input>,
@@ -64,7 +65,8 @@ pub struct Spec {
     /// Children that are made when the parent is deleted, and must be ready before any other child goes.
     #[serde(default)]
     pub before_delete: Vec<Child>,
-    /// How to compute the parent's status. Without this key or `parent.crd`, status is left to someone else.
+    /// How to compute the parent's status. Without this key or `parent.crd`, status is left to someone else. Without a
+    /// parent, it is shown in the `status.result` of the definition.
     pub status: Option<Status>,
     /// Globs. A templated namespace must be the parent's own or match one of these.
     #[serde(default)]
@@ -81,6 +83,17 @@ pub struct Spec {
     pub rollout: Option<Rollout>,
     /// Holds deletes back for an approval when there would be too many.
     pub brake: Option<Brake>,
+}
+
+impl Spec {
+    pub fn parent_crd(&self) -> Option<&ParentCrd> {
+        self.parent.as_ref()?.crd.as_ref()
+    }
+
+    /// Where nobody else would write a status, there is one without the key.
+    pub fn status_or_default(&self) -> Option<Status> {
+        self.status.clone().or_else(|| (self.parent.is_none() || self.parent_crd().is_some()).then(Status::default))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -118,15 +118,18 @@ pub struct TestStanding {
     pub brake_tripped: Option<bool>,
     /// Whether something waits for an approval.
     pub awaits_approval: Option<bool>,
+    /// For a definition without a parent: fields and conditions that its status must have, matched as in `expect`.
+    pub result: Option<Map<String, Value>>,
 }
 
 impl TestStanding {
     fn is_empty(&self) -> bool {
-        let Self { definition: _, ready, reason, rollout, moved, brake_tripped, awaits_approval } = self;
+        let Self { definition: _, ready, reason, rollout, moved, brake_tripped, awaits_approval, result } = self;
         ready.or(*brake_tripped).or(*awaits_approval).is_none()
             && reason.is_none()
             && rollout.is_none()
             && moved.is_none()
+            && result.as_ref().is_none_or(Map::is_empty)
     }
 }
 

@@ -6,7 +6,7 @@ use super::lineup::Lineup;
 use crate::{
     cluster::Key,
     model::{self, Object, ShortDigest},
-    plan::{ChildState, Health, Loss, Plan, Reason},
+    plan::{ChildState, Class, Health, Loss, Plan, Problem, Reason},
     program::Program,
 };
 
@@ -38,6 +38,8 @@ pub fn health(program: &Program, plan: &Plan, parent: &Object) -> Health {
         |name: &str| program.status.iter().flat_map(|status| &status.conditions).any(|rule| rule.r#type == name);
     let holds = |name: &str| model::condition(parent, name).is_some_and(|condition| condition["status"] == "True");
     match plan.health() {
+        // The rules no longer run for it.
+        health if plan.has_opted_out => health,
         Health::Ready | Health::Progressing if has_rule("Stalled") && holds("Stalled") => Health::Stalled,
         Health::Ready | Health::Progressing if has_rule("Ready") && plan.problems.is_empty() => {
             if holds("Ready") {
@@ -221,6 +223,17 @@ impl Census {
 }
 
 impl Notable {
+    /// Why it is not ready. One that is paused is as someone wants it.
+    pub fn problem(&self) -> Option<Problem> {
+        let class = match self.health {
+            Health::Ready | Health::Paused => return None,
+            Health::Progressing => Class::Blocked,
+            Health::Error => Class::Error,
+            Health::Stalled => Class::Stalled,
+        };
+        Some(Problem::new(class, Reason::Custom(self.detail.reason.clone()), &self.detail.message))
+    }
+
     pub fn name(&self) -> String {
         let name = self.key.name();
         self.key.namespace().map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"))

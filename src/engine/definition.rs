@@ -2,10 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{revision::Revision, shared::Shared};
+use super::{
+    anchor::{self, Anchor},
+    revision::Revision,
+    shared::Shared,
+};
 use crate::{
     cluster::{Interest, Key, Query, Scope, Watch},
-    model::{Digest, Doubt, Failure, GroupKind, Kind, KindName, Selector, names::Slug},
+    model::{Digest, Doubt, Failure, GroupKind, Kind, KindName, ObjectRef, Selector, names::Slug},
 };
 
 /// From the ledger: the kinds that only earlier revisions made, and that may still have children.
@@ -25,6 +29,8 @@ pub struct Definition {
     selector: Selector,
     slug: Slug,
     pub parents: Vec<Interest>,
+    /// Of a definition without a parent, on the one shard that runs it.
+    pub anchor: Option<Anchor>,
     /// One for each namespace and each version that the definition uses, since an object reads differently in each.
     pub children: HashMap<GroupKind, Vec<Arc<Watch>>>,
 }
@@ -45,10 +51,13 @@ impl Running {
         // Custom objects exist to be parents, so definitions share them all. A cluster's Secrets and Pods do not.
         let scope = Scope::Parents(if kinds.parent.custom { Selector::default() } else { selector.clone() }, shard);
         let watched = shared.settings.watch_namespaces.iter().map(String::as_str).filter(|_| kinds.parent.namespaced);
-        let parents = Shared::namespaces(watched).into_iter().map(|namespace| {
-            let watch = shared.watches.open(&shared.connection.api, &kinds.parent, namespace.as_deref(), scope.clone());
-            watch.subscribe(Query::Every((selector.clone(), slug.clone())), reader)
+        let anchor = (!program.has_parent() && shard.is_first()).then(|| Anchor::open(shared, &slug));
+        let places = Shared::namespaces(watched).into_iter().filter(|_| program.has_parent());
+        let watches = places.map(|namespace| {
+            shared.watches.open(&shared.connection.api, &kinds.parent, namespace.as_deref(), scope.clone())
         });
+        let watches = watches.chain(anchor.as_ref().map(|anchor| anchor.watch.clone()));
+        let parents = watches.map(|watch| watch.subscribe(Query::Every((selector.clone(), slug.clone())), reader));
         let (parents, mut children) = (parents.collect(), HashMap::new());
         for name in program.owned_kinds().into_iter().chain(&former_kinds.readable).filter(|_| !kinds.only_terminating)
         {
@@ -62,13 +71,21 @@ impl Running {
                 }
             }
         }
-        let definition = Definition { reader, former_kinds, writable, selector, slug, parents, children };
+        let definition = Definition { reader, former_kinds, writable, selector, slug, parents, anchor, children };
         Self { definition: Arc::new(definition), revision: Arc::new(revision) }
     }
 }
 
 impl Definition {
+    /// The anchor, if this is the parent that it stands for.
+    pub fn anchor_of(&self, object: &ObjectRef) -> Option<&Anchor> {
+        self.anchor.as_ref().filter(|_| object.kind.is_whole_cluster())
+    }
+
     pub fn parent_keys(&self) -> Vec<Key> {
+        if self.anchor.is_some() {
+            return vec![anchor::parent_key()];
+        }
         self.parents.iter().flat_map(|interest| interest.watch.keys(&self.selector, &self.slug)).collect()
     }
 

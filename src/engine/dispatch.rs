@@ -13,6 +13,7 @@ use tokio::{
 };
 
 use super::{
+    anchor,
     census::{Account, Census, Dossier},
     definitions::Roster,
     error::Error,
@@ -271,6 +272,7 @@ impl Dispatcher {
         let (Some(lineup), group, is_awaited) = (&slot.lineup, slot.share.group, !slot.knows_all_parents) else {
             return;
         };
+        let key = if lineup.lead.definition.anchor.is_some() { anchor::parent_key() } else { key };
         let id = lineup.lead.revision.program.slug.parent_id(&reference(lineup, &key));
         if writer == Some(id) {
             return;

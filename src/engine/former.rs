@@ -101,6 +101,7 @@ impl Keeper {
         succession::inherit_kinds(shared, program, &mut record).await?;
         if is_leading {
             succession::inherit_crd(shared, program).await.map_err(during("take over the CRD"))?;
+            succession::inherit_anchors(shared, program).await?;
             record.children.extend(self.in_use.iter().cloned());
             let earlier = register::enter(shared, &program.name, &record).await.map_err(during("keep the register"))?;
             record.absorb(&earlier);

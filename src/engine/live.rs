@@ -30,7 +30,10 @@ use super::{
 use crate::{
     cluster::Warnings,
     model::{Allowance, Cause, Digest, Doubt, Failure, Object, ObjectRef, Seen, ShortDigest},
-    plan::{Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Reason, Recall, Reply, Subject, World},
+    plan::{
+        Action, Backoff, Budget, ChildState, Health, Next, Pass, Question, Reason, Recall, Reply, Request, Subject,
+        World,
+    },
 };
 
 /// How many requests one parent has in flight.
@@ -381,6 +384,11 @@ impl Driver<'_> {
     ) -> (Result<Option<Object>, Failure>, bool) {
         let target = action.target();
         let api = view::api(self.shared, self.running, target.identity).within(within).noting(warnings);
+        if let (Some(anchor), Request::Write(op), Some(parent)) =
+            (self.running.definition.anchor_of(&target.object), action.request(), &target.live)
+        {
+            return anchor.write(self.shared, &api, (op, parent), self.step.parent).await;
+        }
         let ticket = (!action.is_trial())
             .then(|| self.shared.watches.ticket(&api, &target.kind, &target.object, self.step.parent));
         let trails = (!action.is_trial()).then_some(self.trails);

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    model::{GroupKind, Object},
+    model::{GroupKind, Object, ObjectRef},
     plan::{self, Record},
     program::{Program, written_previous_names},
 };
@@ -58,6 +58,11 @@ impl Member {
             && self.was_named(name)
             && record.admits(self.account())
             && record.parents.iter().any(|kind| self.may_have_parents_of(kind))
+    }
+
+    /// What stands in for a parent is in no list of the server's.
+    pub fn may_take_without_parent(&self, parent: &ObjectRef) -> bool {
+        parent.kind.is_whole_cluster() && self.may_have_parents_of(&parent.kind)
     }
 
     pub fn may_take(&self, parent: &Object) -> bool {

@@ -1,5 +1,6 @@
 //! Runs definitions: joins the planner to the cluster through one queue.
 
+mod anchor;
 mod approvals;
 mod census;
 mod confirmations;

@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 pub use super::crd::Rival;
 use super::{
+    anchor,
     crd::{self, Objection},
     definition::Running,
     governor::{self, BrakeInForce},
@@ -200,6 +201,11 @@ impl Preview {
         crd::judge(api, desired, &live, means).await
     }
 
+    /// What stands as the parent of a definition that has none.
+    pub async fn anchored_parent(&self, program: &Program) -> Result<Object, Failure> {
+        anchor::read(&self.shared, &program.slug).await
+    }
+
     pub async fn brake_in_force(&self, program: &Program) -> Result<Option<BrakeInForce>, Failure> {
         governor::brake_in_force(&self.shared.connection, &program.slug).await
     }
@@ -376,6 +382,11 @@ async fn simulate(
     Progress { probe, changes, .. }: &mut Progress,
 ) -> Result<(), Failure> {
     let (target, now) = (action.target(), shared.clock().uptime);
+    // The anchor is one of the engine's own records, which are neither tried nor shown.
+    if target.kind.id.is_whole_cluster() {
+        pass.sent(action, Ok(predict(action, target.live.as_ref())), now);
+        return Ok(());
+    }
     let outcome = match probe {
         Probe::DryRun => dry_run(api, action, changes.get(&target.object)).await,
         Probe::Prediction => Ok(predict(action, target.live.as_ref())),

@@ -113,18 +113,22 @@ impl Reader<'_> {
 
     async fn object(&self, lookup: Lookup) -> Read {
         let (api, mut in_order) = (view::api(self.shared, self.running, lookup.identity), true);
+        let anchor = self.running.definition.anchor_of(&lookup.object);
+        let (kind, object) =
+            anchor.map_or((&lookup.kind, &lookup.object), |anchor| (&anchor.watch.kind, &anchor.object));
         let fetch = async {
-            let ticket = self.shared.watches.ticket(api, &lookup.kind, &lookup.object, self.id);
-            let answer = api.fetch(&lookup.kind, &lookup.object).await?;
+            let ticket = self.shared.watches.ticket(api, kind, object, self.id);
+            let answer = api.fetch(kind, object).await?;
             in_order = ticket.absorb(answer.as_ref());
             Ok(answer.map(|answer| answer.object))
         };
         let found = if self.is_confirming {
-            let key = (api.identity.clone(), lookup.kind.name(), lookup.object.clone());
+            let key = (api.identity.clone(), kind.name(), object.clone());
             self.in_time(self.shared.confirmations.objects.read(key, fetch)).await
         } else {
             self.in_time(fetch).await
         };
+        let found = found.map(|found| anchor.map(|anchor| anchor.parent(found.as_ref())).or(found));
         Read { is_out_of_order: !in_order, ..Read::new(found, |found| Reply::Object(lookup, Seen::from(found))) }
     }
 

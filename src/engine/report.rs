@@ -62,6 +62,10 @@ fn warnings(plan: &Plan) -> BTreeSet<(&'static str, &str)> {
 
 /// What the parent's status cannot say, and so becomes an Event.
 pub fn notices(program: &Program, plan: &Plan) -> Vec<Notice> {
+    // There is no object for an Event to be about.
+    if !program.has_parent() {
+        return vec![];
+    }
     let has_status = program.status.is_some();
     let warnings = warnings(plan).into_iter().filter(|(reason, _)| !has_status || *reason == NOT_WRITTEN);
     let unreported = (!has_status).then(|| plan.worst()).flatten();

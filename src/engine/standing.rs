@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 pub use crate::definition::Phase;
 
@@ -16,6 +17,9 @@ pub struct Standing {
     /// How the parents are doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parents: Option<Parents>,
+    /// For a definition without a parent, the fields and conditions that a parent's status would have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Map<String, Value>>,
     /// The versions of the spec, each named by its hash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revisions: Option<Revisions>,

@@ -6,6 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use tokio::{sync::watch, time::Instant};
 
 use super::{
+    anchor,
     ledger::{self, Ledger},
     members::Members,
     perform,
@@ -109,6 +110,19 @@ pub async fn inherit_kinds(shared: &Shared, program: &Program, record: &mut Reco
         if theirs.parents.contains(&program.parent.kind.id) && theirs.admits(program.account()) {
             record.children.extend(theirs.children);
             record.once.extend(theirs.once);
+        }
+    }
+    Ok(())
+}
+
+/// Without a parent, a previous name has left its memory on an anchor of its own.
+pub async fn inherit_anchors(shared: &Shared, program: &Program) -> Result<(), Setback> {
+    for previous in program.previous_names.iter().filter(|_| !program.has_parent() && shared.settings.shard.is_first())
+    {
+        let theirs = ledger_of(shared, previous).await?;
+        if theirs.released && theirs.admits(program.account()) {
+            let step = format!("take over the anchor {}", previous.slug.anchor());
+            anchor::inherit(shared, &previous.slug, &program.slug).await.map_err(during(&step))?;
         }
     }
     Ok(())

@@ -221,6 +221,10 @@ impl World for View<'_> {
     }
 
     fn parent(&self, reference: &ObjectRef) -> Seen<Object> {
+        if let Some(anchor) = self.running.definition.anchor_of(reference) {
+            let stored = self.read_name(&anchor.watch, &anchor.object).known();
+            return stored.map(|stored| Some(anchor.parent(stored.as_ref()))).into();
+        }
         let watch = self.parent_watches().find(|watch| covers(watch, reference));
         watch.map_or(Seen::Absent, |watch| self.read_name(watch, reference))
     }

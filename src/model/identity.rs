@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::syntax::is_subdomain;
 
+/// The group and the kind.
+pub(super) const WHOLE_CLUSTER: (&str, &str) = ("evenkeel.dev", "WholeCluster");
+
 /// A kind without its version: the part that belongs to an object's identity.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupKind {
@@ -34,6 +37,11 @@ impl GroupKind {
     /// Whether deleting an object of this kind deletes other objects, which have no reference to it.
     pub fn holds_objects(&self) -> bool {
         self.is("", "Namespace") || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Whether it stands as the parent of a definition that has none. No server has this kind.
+    pub fn is_whole_cluster(&self) -> bool {
+        self.is(WHOLE_CLUSTER.0, WHOLE_CLUSTER.1)
     }
 
     pub fn preferred(&self) -> KindName {
@@ -102,6 +110,9 @@ impl ObjectRef {
 
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.kind.is_whole_cluster() {
+            return f.write_str("the cluster");
+        }
         write!(f, "{} {}", self.kind.kind, self.qualified_name())
     }
 }

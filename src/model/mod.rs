@@ -28,6 +28,7 @@ mod shard;
 mod short_digest;
 mod syntax;
 pub mod time;
+pub mod whole_cluster;
 
 pub use allowance::Allowance;
 pub use complaint::Complaint;

@@ -88,6 +88,11 @@ impl Slug {
         format!("evenkeel-revisions.{}", self.0)
     }
 
+    /// The ConfigMap that holds the memory and the status of a definition without a parent.
+    pub fn anchor(&self) -> String {
+        format!("evenkeel-anchor.{}", self.0)
+    }
+
     /// The Lease that shows how the parent with this uid was deleted.
     pub fn witness(&self, parent_uid: &str) -> String {
         format!("evenkeel.{}", Digest::of(&(&self.0, parent_uid)))

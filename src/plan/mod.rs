@@ -56,6 +56,8 @@ mod pass;
 
 mod predict;
 
+pub mod anchor;
+
 pub mod offline;
 
 pub mod standalone;

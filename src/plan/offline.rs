@@ -132,13 +132,13 @@ impl Offline {
     }
 
     pub fn converge(&mut self, program: &Program, parent: &ObjectRef, clock: Clock, each: impl FnMut(&Action)) -> Plan {
-        let kind = self.catalog.find_or_guess(&program.parent.kind);
+        let kind = program.parent.likely_kind(&self.catalog);
         converge(self, program, &kind, parent, &mut Recall::default(), clock, each)
     }
 
     /// Whether the object is one of the program's parents.
     pub fn selects(&self, program: &Program, parent: &ObjectRef, clock: Clock) -> bool {
-        let (kind, mut recall) = (self.catalog.find_or_guess(&program.parent.kind), Recall::default());
+        let (kind, mut recall) = (program.parent.likely_kind(&self.catalog), Recall::default());
         let mut pass = Pass::new(Subject::new(program, &kind, parent, SETUP), &mut recall, Backoff::None);
         pass.next(&self.world(&program.slug.parent_id(parent).to_string()), clock, Budget::Full);
         pass.plan().is_some_and(|plan| plan.is_selected)

@@ -1,4 +1,4 @@
-//! One plan: the stages in their order, for a parent that lives, is being deleted, or is no longer one.
+//! One plan: the stages in their order, for a parent that lives, is being deleted, has opted out, or is no longer one.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::{
     remove::{self, Awaited, Remover},
     secrets::Secrets,
     status,
-    stored::memory::Memory,
+    stored::{enrolment, memory::Memory},
     subject::{Clock, Subject},
     takeover,
 };
@@ -53,9 +53,17 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
         Some(when) => when.test(&templates.scope()),
         None => Ok(true),
     };
-    let is_selected = selection.as_ref().map_or_else(|fault| !fault.is_missing(), |selected| *selected);
-    if selection != Ok(false) && (program.suspend || parent.annotation(names::PAUSED) == Some("true")) {
-        let plan = Plan { paused: true, is_selected, ..Plan::default() };
+    let memory = Memory::read(subject);
+    // A memory that cannot be read may say so too.
+    let has_opted_out = selection == Ok(false)
+        && memory
+            .as_ref()
+            .map_or_else(|_| enrolment::is_possible(subject), |memory| enrolment::is_ours(subject, memory));
+    let is_selected =
+        has_opted_out || selection.as_ref().map_or_else(|fault| !fault.is_missing(), |selected| *selected);
+    let is_let_go = selection == Ok(false) && !has_opted_out;
+    if !is_let_go && (program.suspend || parent.annotation(names::PAUSED) == Some("true")) {
+        let plan = Plan { paused: true, is_selected, has_opted_out, ..Plan::default() };
         return Planned { plan, lookups: vec![], secrets: Secrets::default() };
     }
     let admission = Admission::new(history, clock.uptime);
@@ -68,9 +76,14 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
         already_failing,
         no_longer_in_hand: vec![],
     };
-    match (selection, Memory::read(subject)) {
-        (Ok(false), _) => stages.let_go(),
+    match (selection, memory) {
+        (_, Ok(memory)) if is_let_go && enrolment::is_anothers(subject, &memory) => {
+            status::report_release(&mut stages.admission, &templates)
+        }
+        _ if is_let_go => stages.let_go(),
         _ if parent.is_terminating() && !subject.has_finalizer() => stages.let_go(),
+        // What a previous name has left is not taken over only to be deleted.
+        (_, Ok(memory)) if has_opted_out && !parent.is_terminating() => stages.opt_out(&memory),
         (selection, Ok(own)) => match (takeover::run(&mut stages.admission, &templates, own), selection) {
             (None, _) => {}
             (Some(memory), _) if parent.is_terminating() => stages.tear_down(&memory),
@@ -86,7 +99,7 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
     }
 
     let (mut plan, no_longer_in_hand, gaps) = (stages.admission.plan, stages.no_longer_in_hand, observer.take_gaps());
-    (plan.is_selected, plan.pending) = (is_selected, gaps.is_pending);
+    (plan.is_selected, plan.has_opted_out, plan.pending) = (is_selected, has_opted_out, gaps.is_pending);
     if plan.pending {
         plan.actions.clear();
     }
@@ -136,6 +149,7 @@ impl Stages<'_, '_> {
         self.admission.plan.warnings.append(&mut comparison.warnings);
         // A copy of a parent that was being deleted brings this along.
         comparison.memory.before_delete_done = false;
+        enrolment::follow_definition(subject, &mut comparison.memory);
         let hold = if is_held { Hold::Precondition } else { self.mark(remembered, &mut comparison) };
 
         let awaited = Awaited::new(&comparison, self.already_failing);
@@ -279,6 +293,37 @@ impl Stages<'_, '_> {
         });
         let waits: Vec<_> = waits.collect();
         plan.problems.extend(waits);
+    }
+
+    /// No entry is rendered and no precondition is asked, since what they read often goes with the opt-out.
+    fn opt_out(&mut self, remembered: &Memory) {
+        let (subject, templates) = (self.subject, self.templates);
+        templates.observer.need_whole_lists(false);
+        let desire = templates.desire();
+        let mut comparison = compare::compare(templates, &desire, remembered);
+        self.no_longer_in_hand = std::mem::take(&mut comparison.no_longer_in_hand);
+        let hold = self.mark(remembered, &mut comparison);
+
+        let awaited = Awaited::new(&comparison, self.already_failing);
+        let mut remover = Remover::new(templates, &desire, &comparison);
+        remove::opt_out(&mut remover, &awaited, self.admission.history);
+        let (mut removals, plan) = (remover.finish(), &mut self.admission.plan);
+        let is_clean = !removals.is_waiting && hold == Hold::Nothing;
+        screen(plan, self.world, &mut removals);
+        plan.owned = Some((comparison.leftovers.len() + comparison.patches.len()) as u64);
+        admit_children(&mut self.admission, &comparison, removals, hold);
+
+        let plan = &self.admission.plan;
+        if !plan.problems.is_empty() || self.admission.history.timed_out {
+            status::report_problems(&mut self.admission, templates);
+        } else if plan.is_settled() && is_clean {
+            // The next plan lets go of it, as of any object that is no parent.
+            enrolment::end(subject, &mut comparison.memory);
+            let op = marks::on_parent(subject, remembered, &comparison.memory, false);
+            op.into_iter().for_each(|op| _ = self.admission.send(Action::Write(subject.write_parent(op))));
+        } else if plan.is_settled() {
+            status::report_release(&mut self.admission, templates);
+        }
     }
 
     /// While it is not known whether the object is a parent, it is neither reconciled nor let go.

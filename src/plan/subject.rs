@@ -48,6 +48,9 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(program: &'a Program, kind: &'a Arc<Kind>, reference: &'a ObjectRef, setup: Setup<'a>) -> Self {
+        // The first shard always has the first bucket, and it runs the definitions without a parent.
+        let bucket =
+            if program.has_parent() { names::bucket(reference.namespace.as_deref(), &reference.name) } else { 0 };
         Self {
             program,
             kind,
@@ -56,13 +59,14 @@ impl<'a> Subject<'a> {
             parent: Value::Null.into(),
             manager: program.slug.manager(),
             id: program.slug.parent_id(reference).to_string(),
-            bucket: names::bucket(reference.namespace.as_deref(), &reference.name).to_string(),
+            bucket: bucket.to_string(),
         }
     }
 
     /// The garbage collector follows a reference only within a namespace, or to a cluster-scoped owner.
     pub(super) fn can_own(&self, object: &ObjectRef) -> bool {
-        self.reference.namespace.is_none() || self.reference.namespace == object.namespace
+        self.program.has_parent()
+            && (self.reference.namespace.is_none() || self.reference.namespace == object.namespace)
     }
 
     /// Whether the parent has the definition's finalizer, under any of its names.

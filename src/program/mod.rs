@@ -21,7 +21,10 @@ mod written_nulls;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -35,8 +38,8 @@ pub use secrecy::Secrecy;
 pub use unbraked::lack_of_brake;
 
 use crate::{
-    definition::{Builtin, Ownership, ServiceAccount},
-    model::{Digest, KindName, Object, Selector, ShortDigest, names::Slug},
+    definition::{Builtin, OnUnselect, Ownership, ServiceAccount},
+    model::{Digest, Kind, KindName, Object, Selector, ShortDigest, names::Slug, whole_cluster},
     template::{Expr, Template},
 };
 
@@ -83,11 +86,37 @@ pub struct Parent {
     pub selector: Selector,
     pub namespaces: Vec<String>,
     pub when: Option<Expr>,
+    pub on_unselect: OnUnselect,
     /// The CustomResourceDefinition to keep.
     pub crd: Option<Value>,
     pub delete_when: Option<Expr>,
     /// The ids of the children that `deleteWhen` reads, and of all that those rest on.
     pub rests_on: BTreeSet<String>,
+}
+
+impl Parent {
+    /// What a definition without the key has.
+    fn whole_cluster() -> Self {
+        Self {
+            kind: whole_cluster::kind().name(),
+            selector: Selector::default(),
+            namespaces: vec![],
+            when: None,
+            on_unselect: OnUnselect::Release,
+            crd: None,
+            delete_when: None,
+            rests_on: BTreeSet::new(),
+        }
+    }
+
+    fn known_kind(&self, catalog: &Catalog) -> Option<Arc<Kind>> {
+        self.kind.id.is_whole_cluster().then(whole_cluster::kind).or_else(|| catalog.find(&self.kind))
+    }
+
+    /// The facts of its kind, as far as they can be told without a cluster.
+    pub fn likely_kind(&self, catalog: &Catalog) -> Arc<Kind> {
+        self.known_kind(catalog).unwrap_or_else(|| catalog.find_or_guess(&self.kind))
+    }
 }
 
 /// How long a member's value can be reused.
@@ -175,6 +204,16 @@ pub fn revision_spec(spec: &Value) -> Value {
 }
 
 impl Program {
+    /// Without one, it runs once for the cluster.
+    pub fn has_parent(&self) -> bool {
+        self.served_parent_kind().is_some()
+    }
+
+    /// The kind that the server must have for there to be any parents.
+    pub fn served_parent_kind(&self) -> Option<&KindName> {
+        Some(&self.parent.kind).filter(|kind| !kind.id.is_whole_cluster())
+    }
+
     /// Its own, and those of its previous names.
     pub fn slugs(&self) -> impl Iterator<Item = &Slug> {
         [&self.slug].into_iter().chain(self.previous_names.iter().map(|previous| &previous.slug))
@@ -241,7 +280,7 @@ impl Program {
         let children = children.flat_map(|child| child.kinds.iter().filter(|name| !self.ships(name, Some(child))));
         let inputs = self.inputs.iter().filter(|input| !input.optional).filter_map(Input::literal_kind);
         let inputs = inputs.filter(|name| !self.ships(name, None));
-        children.cloned().chain(inputs).chain([self.parent.kind.clone()]).collect()
+        children.cloned().chain(inputs).chain(self.served_parent_kind().cloned()).collect()
     }
 
     /// Whether its status is the one that tells if a parent is ready, rather than an addition to another controller's.
@@ -258,7 +297,8 @@ impl Program {
 
     /// Whether every parent needs a finalizer, whatever its children turn out to be.
     pub fn orders_deletion(&self) -> bool {
-        self.children.iter().any(|child| child.before_delete || child.goes_in_order())
+        self.parent.on_unselect == OnUnselect::Delete
+            || self.children.iter().any(|child| child.before_delete || child.goes_in_order())
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{
 };
 
 pub const READ: [&str; 3] = ["get", "list", "watch"];
+const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
 
 /// Verbs by group, resource and, where they apply to one object only, its name.
 #[derive(Debug, Default)]
@@ -82,7 +83,7 @@ impl Needs {
             }
             kind
         };
-        let parent = facts(&program.parent.kind);
+        let parent = program.served_parent_kind().map(&mut facts);
         let children: Vec<_> = program
             .children
             .iter()
@@ -92,9 +93,16 @@ impl Needs {
         let inputs: Vec<_> =
             program.inputs.iter().map(|input| (input, input.literal_kind().map(|name| facts(&name)))).collect();
 
-        let marks_parent =
-            program.orders_deletion() || children.iter().any(|(child, kind)| may_mark_parent(child, kind, &parent));
-        grant_engine(&mut self.engine, program, &parent, marks_parent);
+        grant_records(&mut self.engine, program);
+        match &parent {
+            Some(parent) => {
+                let marks_parent = program.orders_deletion()
+                    || children.iter().any(|(child, kind)| may_mark_parent(child, kind, parent));
+                grant_engine(&mut self.engine, program, parent, marks_parent);
+                grant_release(&mut self.release, program, parent, marks_parent);
+            }
+            None => grant_anchor(&mut self.engine, program),
+        }
         self.release.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "patch"]);
         for previous in &program.previous_names {
             // The old definition's role often goes with it, before the engine has released it.
@@ -107,13 +115,6 @@ impl Needs {
             for name in [previous.slug.state(), previous.slug.revisions()] {
                 self.engine.grant_on("", "configmaps", Some(&name), &["get"]);
             }
-            self.engine.grant_kind(&parent, &["patch"]);
-        }
-        self.release.grant_kind(&parent, &["list"]);
-        grant_parent_writes(&mut self.release, program, &parent, marks_parent);
-        if program.status.is_some() {
-            let status = if parent.status_subresource { "/status" } else { "" };
-            self.release.grant(&parent.id.group, &format!("{}{status}", parent.plural), &["patch"]);
         }
         for (_, kind) in children.iter().filter(|(child, _)| child.ownership == Ownership::Once) {
             self.release.grant_kind(kind, &["list", "patch"]);
@@ -125,7 +126,7 @@ impl Needs {
             }
             None => &mut self.engine,
         };
-        if program.parent.delete_when.is_some() {
+        if let Some(parent) = parent.filter(|_| program.parent.delete_when.is_some()) {
             // Under `--require-service-account` the account deletes the parent, and otherwise the engine.
             rights.grant_kind(&parent, &["delete"]);
         }
@@ -174,9 +175,33 @@ fn may_mark_parent(child: &Child, kind: &Kind, parent: &Kind) -> bool {
     }
 }
 
-fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_parent: bool) {
-    const CRDS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
+/// What every definition needs, whatever its parent.
+fn grant_records(engine: &mut Rights, program: &Program) {
     engine.grant(CRDS.0, CRDS.1, &READ);
+    // Server-side apply names the object, so even `create` can be limited to it.
+    engine.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "create", "patch"]);
+    for name in [program.slug.state(), program.slug.revisions()] {
+        engine.grant_on("", "configmaps", Some(&name), &["get", "list", "watch", "create", "patch"]);
+    }
+    engine.grant("", "events", &["get", "create"]);
+}
+
+fn grant_anchor(engine: &mut Rights, program: &Program) {
+    engine.grant_on("", "configmaps", Some(&program.slug.anchor()), &["get", "list", "watch", "create", "patch"]);
+    for previous in &program.previous_names {
+        engine.grant_on("", "configmaps", Some(&previous.slug.anchor()), &["get", "patch"]);
+    }
+}
+
+fn grant_release(release: &mut Rights, program: &Program, parent: &Kind, marks_parent: bool) {
+    release.grant_kind(parent, &["list"]);
+    grant_parent_writes(release, program, parent, marks_parent);
+}
+
+fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_parent: bool) {
+    if !program.previous_names.is_empty() {
+        engine.grant_kind(parent, &["patch"]);
+    }
     if let Some(crd) = &program.parent.crd {
         let name = crd["metadata"]["name"].as_str();
         engine.grant_on(CRDS.0, CRDS.1, name, &["create", "patch"]);
@@ -189,12 +214,6 @@ fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_par
             engine.grant("coordination.k8s.io", "leases", &["list", "patch", "delete"]);
         }
     }
-    // Server-side apply names the object, so even `create` can be limited to it.
-    engine.grant_on("", "configmaps", Some(&program.slug.ledger()), &["get", "create", "patch"]);
-    for name in [program.slug.state(), program.slug.revisions()] {
-        engine.grant_on("", "configmaps", Some(&name), &["get", "list", "watch", "create", "patch"]);
-    }
-    engine.grant("", "events", &["get", "create"]);
     engine.grant_kind(parent, &READ);
     grant_parent_writes(engine, program, parent, marks_parent);
     if program.parent.delete_when.is_some() {

@@ -36,7 +36,7 @@ pub struct Parent {
 
 pub struct Entry {
     pub definition: String,
-    /// `None` for the CRD of `parent.crd`.
+    /// `None` for the CRD of `parent.crd`, and for a definition without a parent.
     pub parent: Option<Parent>,
     pub fate: Fate,
     pub change: Change,

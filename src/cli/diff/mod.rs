@@ -1,7 +1,7 @@
 //! `diff`: what definitions would do to a cluster.
 
 mod entry;
-mod home;
+pub mod home;
 mod json;
 mod likeness;
 mod markdown;

@@ -123,17 +123,16 @@ impl Survey {
 
     fn add_parent(&mut self, program: &Program, parent: ObjectRef, simulation: Simulation) {
         let (report, Simulation { changes, plan, parent_uid, .. }) = (&mut self.report, simulation);
+        let name = if program.has_parent() { parent.to_string() } else { program.name.clone() };
         report.parents += usize::from(plan.is_selected);
-        plan.warnings.iter().for_each(|warning| report.note(format!("{parent}: {warning}")));
-        plan.skipped.iter().for_each(|skip| report.note(format!("{parent}: skipped: {skip}")));
-        plan.kept.iter().for_each(|kept| report.note(format!("{parent}: {} is kept: {}", kept.object, kept.why)));
+        plan.warnings.iter().for_each(|warning| report.note(format!("{name}: {warning}")));
+        plan.skipped.iter().for_each(|skip| report.note(format!("{name}: skipped: {skip}")));
+        plan.kept.iter().for_each(|kept| report.note(format!("{name}: {} is kept: {}", kept.object, kept.why)));
         report.notes.extend(plan.problems.iter().map(|problem| Note {
-            text: format!("{parent}: {}: {}", problem.reason, problem.message),
+            text: format!("{name}: {}: {}", problem.reason, problem.message),
             is_error: problem.class != Class::Blocked && problem.reason != Reason::NotOwned,
         }));
-        let parent = Parent { reference: parent, uid: parent_uid };
-        report
-            .entries
-            .extend(changes.into_iter().map(|change| Entry::new(&program.name, Some(parent.clone()), change)));
+        let parent = program.has_parent().then_some(Parent { reference: parent, uid: parent_uid });
+        report.entries.extend(changes.into_iter().map(|change| Entry::new(&program.name, parent.clone(), change)));
     }
 }

@@ -2,6 +2,7 @@
 
 mod lister;
 mod parents;
+mod result;
 mod survey;
 mod text;
 

@@ -2,7 +2,10 @@
 
 use anstyle::Style;
 
-use super::survey::{Overview, Source};
+use super::{
+    result,
+    survey::{Overview, Source},
+};
 use crate::{
     cli::output::{BOLD, DIM, GREEN, RED, YELLOW, count, paint, plain},
     engine::standing::{Brake, Impact, Parents, Phase, Revisions, Rollout},
@@ -24,7 +27,7 @@ pub fn table(all: &[Overview]) -> String {
         let cells = [
             Some(one.name.clone()),
             Some(format!("{:?}", one.source)),
-            Some(one.parent.clone()),
+            Some(one.parent.clone()).filter(|kind| !kind.is_empty()),
             Some(verdict(one).to_owned()),
             parents.map(|parents| format!("{}/{}", parents.ready, parents.total)),
             parents.map(|parents| parents.progressing.to_string()),
@@ -56,15 +59,23 @@ pub fn table(all: &[Overview]) -> String {
 pub fn details(one: &Overview) -> String {
     let (standing, origin) = (&one.standing, if one.source == Source::File { "from a file" } else { "a Reconciler" });
     [
-        format!("{}, {origin}, for parents of the kind {}\n", paint(BOLD, &one.name), plain(&one.parent)),
+        format!("{}, {origin}, {}\n", paint(BOLD, &one.name), purpose(one)),
         section("Status", status(one)),
-        section("Parents", standing.parents.iter().flat_map(parents)),
+        section("Result", standing.result.iter().flat_map(result::lines)),
+        section("Parents", standing.parents.iter().filter(|_| !one.parent.is_empty()).flat_map(parents)),
         section("Rollout", standing.rollout.iter().flat_map(rollout)),
         section("Brake", standing.brake.iter().flat_map(brake)),
         section("Approval", approval(one)),
         section("Revisions", standing.revisions.iter().flat_map(revisions)),
     ]
     .concat()
+}
+
+fn purpose(one: &Overview) -> String {
+    match &*one.parent {
+        "" => "without a parent".to_owned(),
+        kind => format!("for parents of the kind {}", plain(kind)),
+    }
 }
 
 /// All that is worth following, for a log.

@@ -2,8 +2,10 @@
 
 use std::{fmt::Debug, sync::Arc};
 
+use serde_json::json;
 use tokio::sync::watch;
 
+use super::matching::project;
 use crate::{
     cli::output::plain,
     definition::TestStanding,
@@ -165,6 +167,11 @@ fn difference(wanted: &TestStanding, Status { problem, standing }: Status) -> Op
         compare("moved", wanted.moved, rollout.map(|rollout| rollout.moved)),
         compare("brakeTripped", wanted.brake_tripped, Some(standing.brake.is_some())),
         compare("awaitsApproval", wanted.awaits_approval, Some(standing.pending_approval.is_some())),
+        wanted.result.as_ref().and_then(|expected| {
+            let expected = json!(expected);
+            let found = project(&expected, &json!(standing.result), "");
+            (found != expected).then(|| format!("expected `result` to have {expected}, found {found}"))
+        }),
     ];
     Some(Vec::from_iter(differences.into_iter().flatten()).join("; ")).filter(|text| !text.is_empty())
 }

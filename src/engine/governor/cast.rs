@@ -86,6 +86,10 @@ impl Cast {
     ) -> Result<Option<Running>, Setback> {
         let Some(Some(member)) = self.members.get_mut(&revision) else { return Ok(None) };
         let (program, of_lead) = (member.candidate.program.clone(), &lead.definition.former_kinds);
+        // A later shard may hear of such an edit before the first has ended the rollout for it.
+        if program.parent.kind.id != lead.revision.program.parent.kind.id {
+            return Ok(None);
+        }
         let mut others = BTreeSet::from_iter(self.kinds.iter().chain(of_lead.readable.iter().map(|name| &name.id)));
         others.retain(|id| program.owned_kinds().iter().all(|name| name.id != **id));
         if revision == lead.revision.program.revision && others.len() == of_lead.readable.len() {

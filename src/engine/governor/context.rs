@@ -1,6 +1,9 @@
 //! What a governor holds between its turns.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -10,6 +13,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{cast::Cast, decide::Decider, records::Records, tally::Tally, waves::Survey};
 use crate::{
     engine::{
+        anchor::Anchor,
         census::Census,
         definition::Running,
         lineup::{Lineup, Permits, Waves},
@@ -19,6 +23,7 @@ use crate::{
         standing::Parents,
     },
     model::{ShortDigest, record::Damage},
+    plan::Problem,
     program::{Brake, Program},
 };
 
@@ -77,6 +82,8 @@ pub struct Governor {
     /// This shard's parents, and those of all shards.
     pub(super) own_parents: Shown,
     pub(super) all_parents: Shown,
+    /// Without a parent: the lineup that its last pass ran under, and why that left it unready.
+    pub(super) verdict: Option<(Weak<Lineup>, Option<Problem>)>,
     pub(super) gathering_since: Option<Instant>,
     pub(super) next_count: Instant,
     pub(super) awaits_census: bool,
@@ -128,7 +135,11 @@ impl Governor {
     }
 
     pub(super) fn is_counting(&self) -> bool {
-        self.lineup.is_some() && (self.origin == Origin::Cluster || self.is_guarded())
+        self.lineup.is_some() && (self.origin == Origin::Cluster || self.is_guarded() || self.anchor().is_some())
+    }
+
+    pub(super) fn anchor(&self) -> Option<&Anchor> {
+        self.lead.as_ref()?.definition.anchor.as_ref()
     }
 
     pub(super) fn request(&self, key: &str) -> Option<ShortDigest> {

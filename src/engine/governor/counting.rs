@@ -1,6 +1,6 @@
 //! Counts this shard's parents, and brings the counts of all shards together.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::oneshot, time::Instant};
 
@@ -10,7 +10,7 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    engine::{definition::Running, retry::Setback},
+    engine::{census::Notable, definition::Running, retry::Setback},
     model::ShortDigest,
 };
 
@@ -33,6 +33,8 @@ impl Governor {
             Instant::now() + if self.is_guarded() || census.is_none() { COUNT_EVERY } else { SHOW_EVERY / 5 };
         let Some(census) = census else { return Ok(None) };
 
+        self.verdict =
+            self.anchor().map(|_| (Arc::downgrade(&lineup), census.notable.first().and_then(Notable::problem)));
         let (revision, shard) = (&lead.revision, self.shared.settings.shard);
         let of_rollout = state.filter(|_| revision.program.rollout.is_some()).map(|state| {
             (state.stable, state.staged().map(|rollout| (rollout.attempt.id, rollout.step, rollout.roll_calls)))

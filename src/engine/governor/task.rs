@@ -59,6 +59,7 @@ pub async fn run(
         tally: None,
         own_parents: Shown::default(),
         all_parents: Shown::default(),
+        verdict: None,
         gathering_since: None,
         next_count: Instant::now(),
         awaits_census: false,

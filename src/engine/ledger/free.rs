@@ -90,7 +90,10 @@ impl<'a> Reach<'a> {
         let op = |child: &Object| {
             let op = Op::remove_finalizer(child, names::ONCE_FINALIZER)
                 .filter(|_| buckets.matches(child) && is_wanted(child))?;
-            let is_inherited = Marker::written(child).is_some_and(|marker| inherited.lock().contains(&marker.parent));
+            let is_inherited = Marker::written(child).is_some_and(|marker| {
+                inherited.lock().contains(&marker.parent)
+                    || self.heirs.iter().any(|heir| heir.may_take_without_parent(&marker.parent))
+            });
             left.lock().extend(is_inherited.then(|| child.reference()));
             (!is_inherited).then_some(op)
         };

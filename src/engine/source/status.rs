@@ -147,6 +147,9 @@ impl Writer<'_> {
             }
         };
         let mut standing = standing(outlook, stored);
+        standing.result = standing
+            .result
+            .or_else(|| stored["result"].as_object().filter(|_| live["spec"]["parent"].is_null()).cloned());
         // The outlook learns of it a moment later, and a restart must not take it out meanwhile.
         if let Some(Pending { hash, change }) = report.as_ref().and_then(|report| report.pending.clone()) {
             (standing.pending_approval, standing.pending_change) = (Some(hash.to_string()), Some(change));

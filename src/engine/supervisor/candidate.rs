@@ -13,7 +13,7 @@ use crate::{
         revision::{KindsInUse, Revision},
         shared::Shared,
     },
-    model::{Cause, Digest, Doubt, Failure, Kind, KindName},
+    model::{Cause, Digest, Doubt, Failure, Kind, KindName, whole_cluster},
     plan::{Class, Problem, Reason},
     program::{Program, Successor},
 };
@@ -129,7 +129,7 @@ impl Candidate {
         let inputs = program.inputs.iter().filter_map(|input| input.literal_kind());
         let names = program.children.iter().flat_map(|child| child.kinds.iter().cloned()).chain(inputs);
         let (mut kinds, mut is_complete) = (Named::new(), true);
-        for name in names.chain([program.parent.kind.clone()]) {
+        for name in names.chain(program.served_parent_kind().cloned()) {
             let mut known = shared.kinds.get(&name, None).known();
             if self.reads_any_version && name == program.parent.kind && known == Ok(None) {
                 known = shared.kinds.get(&name.id.preferred(), None).known();
@@ -145,6 +145,11 @@ impl Candidate {
         Ok(is_complete.then_some(kinds))
     }
 
+    /// `None` while it is not served.
+    pub fn parent_kind(&self, named: &Named) -> Option<Arc<Kind>> {
+        self.program.served_parent_kind().map_or_else(|| Some(whole_cluster::kind()), |name| named.get(name)?.clone())
+    }
+
     pub fn missing(&self, named: &Named) -> Vec<KindName> {
         self.program.required_kinds().into_iter().filter(|name| named.get(name).is_none_or(Option::is_none)).collect()
     }
@@ -157,7 +162,7 @@ impl Candidate {
         if missing.iter().any(|name| !needed_before.contains(name) && !makes_it(name)) {
             return Some(self.wait_for(shared, &missing).map(State::Troubled));
         }
-        let parent = named.get(&program.parent.kind).cloned().flatten()?;
+        let parent = self.parent_kind(named)?;
         let kinds = KindsInUse { parent, named: named.clone(), only_terminating: false };
         let trial = Running::open(shared, Revision::new(shared, &program, api, kinds), FormerKinds::default(), false);
         let definition = &self.trial.insert(trial).definition;

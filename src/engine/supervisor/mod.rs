@@ -241,7 +241,7 @@ impl Supervisor {
         }
         let api = candidate.identity(&shared)?;
         let Some(mut named) = candidate.named_kinds(&shared)? else { return Ok(None) };
-        let parent = named.get(&program.parent.kind).cloned().flatten();
+        let parent = candidate.parent_kind(&named);
         // A version that cannot run must leave no trace: not in the CRD that its predecessor reads, nor in the ledger.
         if let Some(obstacle) = predecessor.and_then(|other| candidate.obstacle(&shared, &api, &named, other)) {
             return Ok(obstacle);
@@ -312,6 +312,7 @@ impl Supervisor {
             Some(match failing?.into_iter().next() {
                 Some((kind, failure)) => State::cannot_watch(&kind, failure),
                 None if program.suspend => State::Runs(format!("suspended{caveats}")),
+                None if !program.has_parent() => State::Runs(format!("reconciling without a parent{caveats}")),
                 None => State::Runs(format!("reconciling {}{caveats}", program.parent.kind.id)),
             })
         }))

@@ -35,8 +35,10 @@ pub struct Plan {
     pub again: bool,
     /// A write waits for its backoff, and is not reported yet.
     pub retrying: bool,
-    /// Whether the object exists and is one of the definition's parents.
+    /// Whether the object exists and is one of the definition's parents. One that has opted out is until its cleanup ends.
     pub is_selected: bool,
+    /// It has stopped matching under `onUnselect: Delete`, so it wants nothing.
+    pub has_opted_out: bool,
     pub paused: bool,
     pub contested: Vec<String>,
     /// Why each item that a loop goes on without has failed.

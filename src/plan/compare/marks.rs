@@ -56,7 +56,12 @@ pub fn without_finalizers(observer: &Observer<'_>) -> Option<Op> {
 /// The write that puts the finalizer and the memory on the parent, if they differ.
 pub fn on_parent(subject: &Subject<'_>, remembered: &Memory, memory: &Memory, needs_finalizer: bool) -> Option<Op> {
     let (parent, slug, mut metadata) = (&subject.parent, &subject.program.slug, json!({}));
-    if needs_finalizer && !parent.has_finalizer(&slug.finalizer()) && !parent.is_terminating() {
+    // What stands in for a parent is never deleted.
+    if needs_finalizer
+        && subject.program.has_parent()
+        && !parent.has_finalizer(&slug.finalizer())
+        && !parent.is_terminating()
+    {
         metadata["finalizers"] = parent.finalizers().chain([slug.finalizer().as_str()]).collect();
     }
     if memory != remembered {

@@ -149,7 +149,7 @@ fn check_adoption(
         let kind = if is_of_our_kind { subject.kind.name() } else { marker.parent.kind.preferred() };
         observer.is_certain(&kind, &marker.parent, |found| found.is_some() == exists)
     };
-    let is_gone = |marker: &Marker| is_holder(marker, false);
+    let is_gone = |marker: &Marker| marker.is_from_before_a_change_of_parent(subject) || is_holder(marker, false);
     if let Some(marker) = marker
         && observer.is_in_use(&names::Slug::new(&marker.definition))
         && !(child.adopt && is_gone(marker))

@@ -62,7 +62,7 @@ impl<'a, 'p> Census<'a, 'p> {
         let is_left = |one: &&Rc<Owned>| {
             is_orphan(&one.reference).unwrap_or(one.marker.orphan)
                 || is_controlled_by_another(templates, one)
-                || claimed(templates.observer, one).is_some()
+                || claimed(templates.observer, desire, one).is_some()
         };
         let outlasting = || {
             let (labelled, _) = templates.children.all();
@@ -128,10 +128,10 @@ pub(super) fn leftover(census: &Census<'_, '_>, owned: Rc<Owned>) -> Leftover {
         () if owned.marker.orphan || child.is_some_and(|child| child.on_delete == OnDelete::Orphan) => Role::Orphan,
         () if child.is_none() && census.is_off_as_orphan(&owned.kind, &owned.reference) => Role::Orphan,
         () if is_input() => Role::Input,
-        () => claimed(observer, &owned).unwrap_or(Role::None),
+        () => claimed(observer, desire, &owned).unwrap_or(Role::None),
     };
     // An orphan has no use to its parent any more, so one that waits for it may have it too.
-    let role = if role == Role::Orphan { claimed(observer, &owned).unwrap_or(role) } else { role };
+    let role = if role == Role::Orphan { claimed(observer, desire, &owned).unwrap_or(role) } else { role };
     Leftover { owned, role }
 }
 
@@ -183,12 +183,14 @@ pub(super) fn has_far_claimant(subject: &Subject<'_>, child: &Child, one: &Owned
 }
 
 /// A claim counts unless its parent is known to be gone.
-fn claimed(observer: &Observer<'_>, Owned { object, marker, .. }: &Owned) -> Option<Role> {
+fn claimed(observer: &Observer<'_>, desire: &Desire<'_>, Owned { object, marker, .. }: &Owned) -> Option<Role> {
     let is_void = |claim: &claim::Claim| {
         let is_gone = |found: Option<&Object>| found.is_none_or(|one| one.uid() != claim.uid || one.is_terminating());
         let Subject { program, parent, .. } = observer.subject;
         if claim.moving {
-            return program.child(&marker.child).is_some() || is_gone(Some(parent));
+            // For a parent that has opted out, every entry has as good as left.
+            let is_in_force = |child: &Child| child.before_delete || desire.entry(&child.id).is_some();
+            return program.child(&marker.child).is_some_and(is_in_force) || is_gone(Some(parent));
         }
         observer.is_certain(&claim.parent.kind.preferred(), &claim.parent, is_gone)
     };

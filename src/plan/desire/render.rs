@@ -132,7 +132,8 @@ pub fn namespace(subject: &Subject<'_>, rendered: Option<String>, is_literal: bo
     let home = subject.reference.home();
     let Some(namespace) = rendered.filter(|namespace| !namespace.is_empty()) else {
         let own = home.map(str::to_owned);
-        return own.ok_or_else(|| Fault::Invalid("the parent is cluster-scoped, so a namespace must be given".into()));
+        let why = if subject.program.has_parent() { "the parent is cluster-scoped" } else { "there is no parent" };
+        return own.ok_or_else(|| Fault::Invalid(format!("{why}, so a namespace must be given")));
     };
     if !names::is_subdomain(&namespace) {
         return Err(Fault::Invalid(format!("`{namespace}` is not a namespace's name")));
@@ -143,9 +144,8 @@ pub fn namespace(subject: &Subject<'_>, rendered: Option<String>, is_literal: bo
     {
         return Ok(namespace);
     }
-    Err(Fault::Invalid(format!(
-        "the namespace {namespace} is not the parent's own, and `allowNamespaces` does not list it"
-    )))
+    let why = if subject.program.has_parent() { "is not the parent's own" } else { "comes from a template" };
+    Err(Fault::Invalid(format!("the namespace {namespace} {why}, and `allowNamespaces` does not list it")))
 }
 
 /// Turns numbers and booleans into strings where the schema wants strings.

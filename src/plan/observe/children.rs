@@ -7,7 +7,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{observer::Observer, world::Query};
+use super::{
+    observer::Observer,
+    world::{Listed, Query},
+};
 use crate::{
     definition::Builtin,
     model::{self, Kind, KindName, Object, ObjectRef, Seen, Selector, names},
@@ -15,7 +18,7 @@ use crate::{
         fields,
         problem::Reason,
         stored::{
-            claim,
+            claim, enrolment,
             marker::{self, Marker},
         },
         write::Identity,
@@ -126,11 +129,29 @@ impl<'a> Children<'a> {
         self.observer.kind(name)?.map_or_else(|| self.observer.kind(&name.id.preferred()), |kind| Ok(Some(kind)))
     }
 
+    /// A definition that names its namespaces watches no others, but must clean up in one that it has just dropped.
+    fn labelled(&self, kind: &Arc<Kind>) -> Listed {
+        let (world, subject) = (self.observer.world, self.observer.subject);
+        let (program, home) = (subject.program, subject.reference.namespace.as_deref());
+        let is_dropped = program.names_its_namespaces() && !program.covers_namespace(home);
+        if !(is_dropped && kind.namespaced && enrolment::is_possible(subject)) {
+            return world.labelled(kind);
+        }
+        let (namespace, selector) =
+            (home.map(str::to_owned), Selector::label(names::PARENT_LABEL, vec![subject.id.clone()]));
+        let at_home =
+            world.list(kind, &Query { namespace, selector, literal_namespace: true, literal_selector: false })?;
+        let elsewhere = world.labelled(kind)?;
+        let mut all = Vec::from_iter(elsewhere.iter().filter(|one| one.namespace() != home).chain(&*at_home).cloned());
+        all.sort_by_cached_key(Object::reference);
+        Ok(all.into())
+    }
+
     fn read_kind(&self, name: &KindName) -> Result<Labelled, Fault> {
         let (observer, subject, mut labelled) = (self.observer, self.observer.subject, Labelled::default());
         let Some(kind) = self.served(name)? else { return Ok(labelled) };
         let belongs = |object: &Object| self.has_our_labels(object) || claim::is_claimed_by(subject, object);
-        let list = observer.world.labelled(&kind).and_then(|list| observer.answers.overlay(&kind, list, 0, belongs));
+        let list = self.labelled(&kind).and_then(|list| observer.answers.overlay(&kind, list, 0, belongs));
         for object in observer.require(kind.resource(), list)?.iter() {
             observer.secrets.note(object);
             if claim::is_claimed_by(subject, object) {

@@ -14,6 +14,7 @@ use crate::{
     model::{
         Cause, Doubt, Kind, KindName, Nulls, Object, ObjectRef, Seen, Tracker, builtin,
         names::{self, Slug},
+        whole_cluster,
     },
     plan::{
         problem::{Problem, Reason},
@@ -126,7 +127,7 @@ impl<'a> Observer<'a> {
         let subject = self.subject;
         self.yield_to_successor()?;
         // A parent goes when its CRD does, and that must not keep it from being cleaned up after.
-        if !subject.parent.is_terminating() {
+        if !subject.parent.is_terminating() && subject.program.has_parent() {
             self.rely_on_kind(&subject.kind.name(), Some(subject.kind));
         }
         self.rely_on(subject.kind, subject.reference, Identity::Engine, Some(&subject.parent));
@@ -330,6 +331,9 @@ impl<'a> Observer<'a> {
     /// Whether the object, read with the engine's rights, is known to pass the test. The engine may never have those
     /// rights, so an unknown object only gives false, and the test must be one for which false is the cautious answer.
     pub fn is_certain(&self, name: &KindName, object: &ObjectRef, test: impl Fn(Option<&Object>) -> bool) -> bool {
+        if name.id.is_whole_cluster() {
+            return test(Some(&whole_cluster::blank()));
+        }
         let read = || {
             let Some(kind) = self.world.kind(name).known()? else { return Ok(test(None)) };
             let found = self.see(&kind, object, Identity::Engine).known()?;

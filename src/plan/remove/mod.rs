@@ -5,6 +5,7 @@
 
 mod awaited;
 mod moving;
+mod opt_out;
 mod parent;
 mod prune;
 mod recreate;
@@ -15,6 +16,7 @@ mod turns;
 mod withdraw;
 
 pub use awaited::Awaited;
+pub use opt_out::opt_out;
 pub use parent::{end_of_before_delete, expiry, expiry_lacks_children, expiry_reads_children};
 pub use prune::prune;
 pub use recreate::recreate;

@@ -27,6 +27,8 @@ pub enum RemovalReason {
     NoLongerPatched(Option<String>),
     ImmutableFieldChanged(FieldPath),
     ParentDeleted,
+    /// It has stopped matching under `onUnselect: Delete`.
+    ParentUnselected,
     ParentExpired,
     BeforeDeleteFinished,
 }
@@ -43,6 +45,7 @@ impl fmt::Display for RemovalReason {
             Self::NoLongerPatched(None) => f.write_str("the child that patched it has left the definition"),
             Self::ImmutableFieldChanged(path) => write!(f, "the template changed {path}, which is immutable"),
             Self::ParentDeleted => f.write_str("its parent is being deleted"),
+            Self::ParentUnselected => f.write_str("its parent is no longer selected, and `onUnselect` is `Delete`"),
             Self::ParentExpired => f.write_str("`parent.deleteWhen` is true"),
             Self::BeforeDeleteFinished => f.write_str("every `beforeDelete` child is ready"),
         }
@@ -107,6 +110,11 @@ impl Removal {
             }
         };
         Self { target, aim, method, reason, evidence }
+    }
+
+    /// For a removal whose own reason only follows from a wider one.
+    pub(super) fn blame(&mut self, reason: RemovalReason) {
+        self.reason = reason;
     }
 
     pub fn target(&self) -> &Target {

@@ -65,6 +65,11 @@ impl Marker {
     pub(in crate::plan) fn is_of(&self, subject: &Subject<'_>) -> bool {
         self.definition == subject.program.name && self.parent == *subject.reference
     }
+
+    /// Whether the definition has gained or lost its `parent` since, so that no pass will ever hand the child over.
+    pub(in crate::plan) fn is_from_before_a_change_of_parent(&self, subject: &Subject<'_>) -> bool {
+        self.definition == subject.program.name && self.parent.kind.is_whole_cluster() == subject.program.has_parent()
+    }
 }
 
 fn owns(object: &Object, manager: &str, map: &str, key: &str) -> bool {

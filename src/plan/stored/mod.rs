@@ -1,6 +1,7 @@
 //! The records that the engine leaves in a cluster. See docs/stored-format.md before changing any.
 
 pub mod claim;
+pub mod enrolment;
 pub mod hash;
 pub mod ledger;
 pub mod marker;

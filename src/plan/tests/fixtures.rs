@@ -90,10 +90,11 @@ pub fn name_of(reason: &RemovalReason) -> &'static str {
         RemovalReason::ParentDeleted => 7,
         RemovalReason::ParentExpired => 8,
         RemovalReason::BeforeDeleteFinished => 9,
+        RemovalReason::ParentUnselected => 10,
     }]
 }
 
-pub const REASONS: [&str; 10] = [
+pub const REASONS: [&str; 11] = [
     "WhenIsFalse",
     "DeleteWhenIsTrue",
     "ItemLeft",
@@ -104,6 +105,7 @@ pub const REASONS: [&str; 10] = [
     "ParentDeleted",
     "ParentExpired",
     "BeforeDeleteFinished",
+    "ParentUnselected",
 ];
 
 /// Writes out the short forms of children and inputs.

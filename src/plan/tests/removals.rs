@@ -67,8 +67,11 @@ fn definition(random: &mut Rng, children: &[Value]) -> Option<Arc<Program>> {
     let hooks = Vec::from_iter(
         (random.u8(..4) == 0).then(|| json!({"id": "hook", "when": "inputs.one.spec.flag", "object": "Other/hook"})),
     );
-    let parent =
+    let mut parent =
         json!({"deleteWhen": (random.u8(..8) == 0).then_some("inputs.one.spec.name == 'c' and parent.spec.flag")});
+    if hooks.is_empty() && random.u8(..4) == 0 {
+        json_patch::merge(&mut parent, &json!({"when": "parent.spec.name != 'b'", "onUnselect": "Delete"}));
+    }
     let spec = json!({"parent": parent, "inputs": inputs, "children": children, "beforeDelete": hooks, "status": {}});
     // Two entries may plainly name one object, which is a mistake in the definition.
     let objects: BTreeSet<_> = children.iter().map(|child| child["object"].to_string()).collect();

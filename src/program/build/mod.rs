@@ -128,8 +128,8 @@ impl Builder {
         {
             self.report(Finding::error(&at.join("serviceAccount"), "this is not a valid namespace and name"));
         }
-        let parent = self.parent(&spec.parent, spec.status.as_ref(), &at.join("parent"));
-        let parent_kind = self.catalog.find(&parent.kind);
+        let parent = self.parent(spec.parent.as_ref(), spec.status.as_ref(), &at.join("parent"));
+        let parent_kind = parent.known_kind(&self.catalog);
         let mut vars = BTreeMap::new();
         for ((id, value), _) in self.limited(&spec.vars.iter().collect::<Vec<_>>(), &at.join("vars")) {
             let at = at.join("vars").join(*id);
@@ -150,7 +150,7 @@ impl Builder {
             let built = self.child(child, at, &parent.kind, parent_kind.as_deref());
             children.push(Child { position, before_delete: *before_delete, ..built });
         }
-        let status = spec.status.clone().or_else(|| spec.parent.crd.as_ref().map(|_| written::Status::default()));
+        let status = spec.status_or_default();
         let mut program = Program {
             slug: names::Slug::new(&name),
             previous_names: renames::build(&name, &spec.previous_names, &mut self.compiler.findings),
@@ -172,10 +172,11 @@ impl Builder {
             reads_whole_labels: false,
             secrecy: Secrecy::default(),
         };
-        if let Some(written) = &spec.parent.crd {
+        if let Some(written) = spec.parent_crd() {
             let at = at.join("parent").join("crd");
             self.compiler.findings.extend(crd::blocks_without_default(written, &at, &self.sites));
         }
+        self.check_against_parent(spec, as_written, &at);
         self.analyse(&mut program, parent_kind, |position| Place::value(&entries[position].1.join("id")));
         program
     }
@@ -248,8 +249,7 @@ impl Builder {
     fn check_namespace(&mut self, kind: Option<&Kind>, has_namespace: bool, parent: Option<&Kind>, at: &FieldPath) {
         let parent_has_none = parent.is_some_and(|parent| !parent.namespaced && !parent.id.is("", "Namespace"));
         if kind.is_some_and(|kind| kind.namespaced) && !has_namespace && parent_has_none {
-            let finding = Finding::error(at, "the parent is cluster-scoped, so this needs a `namespace`");
-            self.report(finding.level(Level::Suspect).hint("a templated one must match `allowNamespaces`"));
+            self.report(parent::lack_of_namespace(parent, at));
         }
     }
 

@@ -42,6 +42,8 @@ pub struct Memory {
     pub witness: Option<ObjectRef>,
     /// The previous name that made the witness, which keeps its name.
     pub witness_of: Option<String>,
+    /// The namespaces of the engines that have had it as a parent under `onUnselect: Delete`.
+    pub cleaned_up_by: BTreeSet<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -65,6 +67,8 @@ struct Stored {
     witness: Option<ObjectRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     witness_of: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    cleaned_up_by: BTreeSet<String>,
 }
 
 /// The bytes that the parent's other annotations leave for this one's value.
@@ -125,8 +129,8 @@ impl Memory {
         let mut once = Outcomes::new(stored.once, stored.earlier_once);
         stored.run_again.iter().for_each(|object| once.forget(object));
         let patched = Targets { named: stored.patched, summary: stored.patched_in };
-        let Stored { before_delete_done, witness, witness_of, .. } = stored;
-        Ok(Self { once, patched, before_delete_done, witness, witness_of })
+        let Stored { before_delete_done, witness, witness_of, cleaned_up_by, .. } = stored;
+        Ok(Self { once, patched, before_delete_done, witness, witness_of, cleaned_up_by })
     }
 
     /// `None` if there is nothing to remember. It exceeds `room` only if no form of it fits.
@@ -142,6 +146,7 @@ impl Memory {
                 before_delete_done: self.before_delete_done,
                 witness: self.witness.clone(),
                 witness_of: self.witness_of.clone(),
+                cleaned_up_by: self.cleaned_up_by.clone(),
             })
         };
         (*self != Self::default())

@@ -11,6 +11,9 @@ replicas: 2
 # Above 1, a StatefulSet with one pod for each shard replaces the Deployment.
 shards: 1
 
+# Run only the definitions with this spec.class, beside the engines of other classes.
+class: ""
+
 # The spec of each definition, by its name. With any here, the engine runs these and not the cluster's Reconciler objects.
 definitions: {}
 
@@ -23,6 +26,7 @@ logFormat: json
 extraArgs: []
 
 crd:
+  # Only one release in a cluster can own the CRDs, so turn this off in the others.
   install: true
 
 rbac:

@@ -72,7 +72,7 @@ enum Command {
     Sandbox,
     /// Write a starter definition with a sample and a test
     Init(init::Args),
-    /// Print a JSON Schema for editors
+    /// Print a JSON Schema for editors, or the OpenAPI file for kustomize
     Schema {
         #[arg(value_enum, default_value = "reconciler", ignore_case = true)]
         kind: SchemaKind,
@@ -87,12 +87,15 @@ enum Command {
 enum SchemaKind {
     Reconciler,
     Test,
+    /// The merge keys for the `openapi` of a kustomization
+    Kustomize,
 }
 
 impl SchemaKind {
     fn text(self) -> String {
         let schema = match self {
             Self::Reconciler => schema::json_schema::<definition::Reconciler>(),
+            Self::Kustomize => definition::kustomize::openapi(),
             Self::Test => schema::json_schema::<definition::Test>(),
         };
         format!("{schema:#}\n")

@@ -4,12 +4,9 @@ use serde_json::{Value, json};
 
 use super::{Outcome, exit_code, output, rules};
 use crate::{
-    model::names,
+    model::{EngineClass, names},
     program::rights::{Needs, Rights},
 };
-
-/// The chart's aggregated role collects the roles with this label.
-const AGGREGATE_LABEL: &str = "evenkeel.dev/aggregate-to-engine";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +22,9 @@ pub struct Args {
     /// Print instead the role that frees the parents of a removed definition, marked so that GitOps tools keep it
     #[arg(long)]
     for_release: bool,
+    /// Label the role for the chart's engine of this class; repeatable [default: the classes of the definitions]
+    #[arg(long = "class", value_name = "CLASS", conflicts_with = "namespace")]
+    classes: Vec<EngineClass>,
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -42,7 +42,10 @@ pub fn run(args: &Args) -> Outcome {
         });
     }
     if args.namespace.is_none() {
-        engine["metadata"]["labels"] = json!({AGGREGATE_LABEL: "true"});
+        let written =
+            rules.definitions.iter().filter_map(|loaded| EngineClass::of_spec(&loaded.document.value["spec"]));
+        let classes = written.filter(|_| args.classes.is_empty()).chain(args.classes.iter().cloned());
+        engine["metadata"]["labels"] = classes.map(|class| (class.aggregation_label(), "true")).collect();
     }
     let mut documents = vec![output::object_yaml(&engine)];
     for ((namespace, account), rights) in needs.accounts.iter().filter(|_| !args.for_release) {

@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
-use super::{Outcome, exit_code, output, rules};
+use super::{Error, Outcome, exit_code, output, rules};
 use crate::{
     cluster::{Connection, Kinds, Target},
     engine::{
         ledger::{Ledger, Reach, register},
         members::Member,
+        source::{self, Holder},
     },
     model::{Cause, Failure, Shard, names::Slug},
     plan::{self, Record},
@@ -33,6 +34,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let rules = (!args.heirs.is_empty()).then(|| rules::load(&args.heirs)).transpose()?;
     let connection = Connection::open(&args.target).await?;
+    refuse_if_held_elsewhere(&connection, &args.name).await?;
     let kinds =
         Kinds::start(connection.api.clone(), tokio::sync::mpsc::unbounded_channel().0, connection.stats.clone(), false);
     let reach = Reach {
@@ -89,6 +91,23 @@ pub async fn run(args: Args) -> Outcome {
         output::note(&format!("an engine's register may still list it: {failure}"));
     }
     output::data(&format!("{} released; its children stay\n", args.name)).and(exit_code(true))
+}
+
+/// A definition that has moved to another class leaves a ledger behind, which must not pass for that of a removed one.
+async fn refuse_if_held_elsewhere(connection: &Connection, name: &str) -> Result<(), Error> {
+    let kind = source::cluster::kind();
+    let reconciler = match connection.api.get(&kind, &kind.object(None, name)).await {
+        Err(failure) if failure.cause == Cause::Forbidden => None,
+        other => other?,
+    };
+    match reconciler.as_ref().and_then(Holder::of).filter(|holder| holder.is_outside(connection.namespace())) {
+        Some(Holder { class, namespace, .. }) => Err(format!(
+            "the Reconciler {name} belongs to the engine of the class {class} in the namespace {namespace}; \
+             if that engine is gone, name its namespace with --namespace"
+        )
+        .into()),
+        None => Ok(()),
+    }
 }
 
 /// Lets another definition take over the children and the CRD.

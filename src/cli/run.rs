@@ -7,7 +7,7 @@ use crate::{
     cluster::{Connection, Target, tasks},
     definition::{Level, Snapshot},
     engine::{Election, Engine, Listen, Settings, source::Source},
-    model::{Shard, names, time::parse_duration},
+    model::{EngineClass, Shard, names, time::parse_duration},
     program::Rules,
 };
 
@@ -19,6 +19,9 @@ pub struct Args {
     #[cfg(feature = "sandbox")]
     #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
     sandbox: bool,
+    /// Run only the definitions with this spec.class, beside the engines of other classes
+    #[arg(long, value_name = "CLASS", default_value_t)]
+    class: EngineClass,
     /// How long to wait for a missing CRD before reporting a failure
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration)]
     crd_timeout: Duration,
@@ -42,7 +45,7 @@ pub struct Args {
     /// Write only while holding a Lease, so that other replicas can stand by
     #[arg(long)]
     leader_elect: bool,
-    /// The name of that Lease
+    /// The name of that Lease; --class adds to it
     #[arg(long, value_name = "NAME", default_value = names::MANAGER, value_parser = name)]
     lease_name: String,
     /// How long a standby waits for a silent leader
@@ -95,14 +98,16 @@ pub async fn run(args: Args) -> Outcome {
     rules.diagnostics.iter().for_each(|warning| tracing::warn!(%warning, "a definition may have a mistake"));
     let source = if args.rules.is_empty() { Source::Cluster } else { Source::Files(args.rules.clone(), snapshot) };
     let is_elected = args.leader_elect || args.shard.is_some();
+    let lease = args.class.qualify(&args.lease_name);
     // Engines that share a Lease, or that run the cluster's Reconcilers, have the same definitions. Others may not.
     let register = match source {
-        _ if is_elected => Some(format!("{}.register", args.lease_name)),
-        Source::Cluster => Some(format!("{}.reconcilers.register", names::MANAGER)),
+        _ if is_elected => Some(format!("{lease}.register")),
+        Source::Cluster => Some(args.class.qualify(&format!("{}.reconcilers", names::MANAGER)) + ".register"),
         _ => None,
     };
     let settings = Settings {
         register,
+        class: args.class,
         default_brake: args.default.brake,
         concurrency: args.concurrency.get(),
         crd_timeout: args.crd_timeout,
@@ -111,7 +116,7 @@ pub async fn run(args: Args) -> Outcome {
         watch_namespaces: args.watch_namespaces,
         require_service_account: args.require_service_account,
         shard: args.shard.unwrap_or(Shard::WHOLE),
-        election: is_elected.then_some(Election { name: args.lease_name, duration: args.lease_duration }),
+        election: is_elected.then_some(Election { name: lease, duration: args.lease_duration }),
         listen: args.listen,
     };
     #[cfg(feature = "sandbox")]

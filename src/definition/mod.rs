@@ -6,6 +6,7 @@ mod diagnostic;
 mod encoding;
 mod expression;
 mod files;
+pub mod kustomize;
 pub mod notation;
 mod parent;
 mod reconciler;

@@ -76,6 +76,8 @@ pub struct Spec {
     /// Names that this definition had. It takes over their children, finalizers and memory once they are removed.
     #[serde(default)]
     pub previous_names: Vec<String>,
+    /// Only the engine that is run with this `--class` runs the definition. The default is the engine without one.
+    pub class: Option<String>,
     /// Stops reconciling every parent. For one parent, annotate it with `evenkeel.dev/paused: "true"`.
     #[serde(default)]
     pub suspend: bool,

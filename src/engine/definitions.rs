@@ -19,7 +19,7 @@ use super::{
     members::Member,
     share::Share,
     shared::Shared,
-    source::{Definitions, Written},
+    source::{Definitions, Stance, Written},
 };
 use crate::{
     cluster::tasks::{Task, restarting},
@@ -55,7 +55,12 @@ pub struct Roster {
     /// By their names as readers of a watch.
     pub readers: HashMap<Digest, Arc<str>>,
     tasks: JoinSet<()>,
+    /// The tasks that end this engine's part in a definition.
     releases: HashMap<Arc<str>, AbortHandle>,
+    /// The definitions that exist, but are not this engine's to run.
+    others: BTreeMap<String, Stance>,
+    /// What those have used that it has stopped for another class, until that class takes them.
+    stopped: BTreeMap<Arc<str>, Record>,
     events: mpsc::UnboundedSender<News>,
     news: mpsc::UnboundedReceiver<News>,
     supervisors: u64,
@@ -65,7 +70,7 @@ pub struct Roster {
 impl Roster {
     pub fn new(shared: Arc<Shared>, origin: Origin) -> Self {
         let (events, news) = mpsc::unbounded_channel();
-        let (slots, readers, releases) = Default::default();
+        let (slots, readers, releases, others, stopped) = Default::default();
         Self {
             shared,
             origin,
@@ -73,6 +78,8 @@ impl Roster {
             readers,
             tasks: JoinSet::new(),
             releases,
+            others,
+            stopped,
             events,
             news,
             supervisors: 0,
@@ -95,7 +102,8 @@ impl Roster {
                     News::Registered(names) => {
                         for name in names {
                             if !self.slots.contains_key(&*name) && !self.releases.contains_key(&*name) {
-                                self.release(name.into(), Record::default());
+                                let used = self.stopped.remove(&*name).unwrap_or_default();
+                                self.retire(name.into(), used);
                             }
                         }
                     }
@@ -109,7 +117,10 @@ impl Roster {
         self.tasks.shutdown().await;
     }
 
-    pub fn update(&mut self, definitions: Definitions) {
+    pub fn update(&mut self, mut definitions: Definitions) {
+        let others = definitions.extract_if(.., |_, written| written.stance != Stance::Runs);
+        self.others = others.map(|(name, written)| (name, written.stance)).collect();
+        self.follow_others(&definitions);
         let mut known = self.shared.known.lock();
         for (name, slot) in self.slots.iter_mut().filter(|(name, _)| !definitions.contains_key(&***name)) {
             if let Some(lineup) = slot.lineup.take() {
@@ -123,6 +134,8 @@ impl Roster {
             self.shared.activity.lock().undecided.remove(&**name);
             self.shared.approvals.set(name, Channel::Annotation, None);
         }
+        // The ledger tells whether another engine still uses a name.
+        self.others.keys().for_each(|name| _ = known.remove(&Slug::new(name)));
         known.extend(definitions.keys().map(|name| (Slug::new(name), true)));
         drop(known);
         let present =
@@ -184,10 +197,37 @@ impl Roster {
         self.tasks.spawn(restarting(Task::Definition, self.shared.connection.stats.clone(), start))
     }
 
-    fn release(&mut self, name: Arc<str>, used: Record) {
+    /// Looks again at the definitions that it has stopped or is giving up, since their classes may have changed.
+    fn follow_others(&mut self, running: &Definitions) {
+        // A release must not go on behind the back of the engine that now has the definition.
+        for (name, task) in self.releases.extract_if(|name, _| self.others.contains_key(&**name)) {
+            task.abort();
+            self.stopped.entry(name).or_default();
+        }
+        // Its register may list one that is arriving, even before it has started it.
+        let arriving = self.others.iter().filter(|(_, stance)| **stance == Stance::Arrives);
+        arriving.for_each(|(name, _)| _ = self.stopped.entry(name.as_str().into()).or_default());
+        for (name, used) in std::mem::take(&mut self.stopped) {
+            if !running.contains_key(&*name) && !self.slots.contains_key(&name) {
+                self.retire(name, used);
+            }
+        }
+    }
+
+    /// Does what is left to do for a definition of which no pass runs any more.
+    fn retire(&mut self, name: Arc<str>, used: Record) {
         self.shared.members.send_if_modified(|members| members.remove(&name));
         let (shared, definition) = (self.shared.clone(), name.to_string());
-        let task = self.spawn(move || ledger::release(shared.clone(), definition.clone(), used.clone()));
+        let task = match self.others.get(&*name).copied() {
+            None => self.spawn(move || ledger::release(shared.clone(), definition.clone(), used.clone())),
+            Some(Stance::Foreign { is_recorded_elsewhere }) => {
+                self.spawn(move || ledger::cede(shared.clone(), definition.clone(), is_recorded_elsewhere))
+            }
+            Some(_) => {
+                self.stopped.insert(name, used);
+                return;
+            }
+        };
         self.releases.insert(name, task);
     }
 
@@ -196,7 +236,7 @@ impl Roster {
     pub fn retire_removed(&mut self) -> Vec<Arc<str>> {
         let idle: Vec<_> = self.slots.extract_if(.., |_, slot| slot.removed && slot.passes == 0).collect();
         let names = idle.iter().map(|(name, _)| name.clone()).collect();
-        idle.into_iter().for_each(|(name, slot)| self.release(name, slot.used));
+        idle.into_iter().for_each(|(name, slot)| self.retire(name, slot.used));
         names
     }
 

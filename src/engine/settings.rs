@@ -1,7 +1,10 @@
 use std::time::Duration;
 
 use super::listen::Listen;
-use crate::{model::Shard, program::Brake};
+use crate::{
+    model::{EngineClass, Shard},
+    program::Brake,
+};
 
 #[derive(Clone, Debug)]
 pub struct Election {
@@ -11,6 +14,8 @@ pub struct Election {
 
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// It runs only the definitions of this class.
+    pub class: EngineClass,
     pub concurrency: usize,
     pub crd_timeout: Duration,
     pub exit_on_crd_timeout: bool,
@@ -30,6 +35,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            class: EngineClass::default(),
             // Enough to keep an API server busy, and within the seats that priority and fairness gives one account.
             concurrency: 16,
             crd_timeout: Duration::from_secs(300),

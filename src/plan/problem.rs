@@ -49,6 +49,7 @@ pub enum Reason {
     UnsafeCrdChange,
     Waiting,
     WaitingForCrds,
+    WaitingForEngine,
     /// The word that a precondition gives.
     Custom(String),
 }

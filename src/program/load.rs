@@ -39,8 +39,9 @@ pub struct Rules {
 
 impl Rules {
     pub fn load(snapshot: &Snapshot) -> Self {
-        let files = snapshot.parse();
+        let mut files = snapshot.parse();
         let mut diagnostics = files.diagnostics.clone();
+        diagnostics.extend(definition::kustomize::review(&mut files));
         let catalog = catalog(&files, &mut diagnostics);
         let (mut definitions, mut first_named) = (Vec::<Loaded>::new(), HashMap::new());
         let all: Vec<_> = files.with_role(Role::Reconciler).map(|document| &document.value).collect();

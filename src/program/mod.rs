@@ -52,7 +52,7 @@ pub struct Program {
     /// Of the whole spec. Equal digests mean the same behaviour.
     pub digest: Digest,
     /// Of the spec without `rollout`, `brake` and `suspend`, which say only when the rest takes effect, and
-    /// without `previousNames`, so that a rename keeps its revisions.
+    /// without `previousNames` and `class`, so that a rename or a move keeps its revisions.
     pub revision: ShortDigest,
     pub parent: Parent,
     pub inputs: Vec<Input>,
@@ -197,9 +197,9 @@ pub struct Case {
 /// What a revision consists of.
 pub fn revision_spec(spec: &Value) -> Value {
     let mut spec = spec.clone();
-    spec.as_object_mut()
-        .into_iter()
-        .for_each(|spec| spec.retain(|key, _| !matches!(&**key, "rollout" | "brake" | "suspend" | "previousNames")));
+    spec.as_object_mut().into_iter().for_each(|spec| {
+        spec.retain(|key, _| !matches!(&**key, "rollout" | "brake" | "suspend" | "previousNames" | "class"))
+    });
     spec
 }
 

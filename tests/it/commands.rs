@@ -206,6 +206,7 @@ async fn generated_files_are_current() {
     for (command, file) in [
         ("schema", "schemas/reconciler.json"),
         ("schema test", "schemas/test.json"),
+        ("schema kustomize", "schemas/kustomize.json"),
         ("crd", "charts/evenkeel/files/crd.yaml"),
     ] {
         assert!(Folder::new().run(command).await.exits(0).stdout == read(file), "run `evenkeel {command} > {file}`");

@@ -18,6 +18,7 @@ mod handovers;
 mod identity;
 mod isolation;
 mod items;
+mod kustomize;
 mod layers;
 mod leadership;
 mod limits;

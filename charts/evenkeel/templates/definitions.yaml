@@ -4,6 +4,9 @@ kind: ConfigMap
 metadata: {{- include "evenkeel.metadata" . | nindent 2 }}
 data:
   {{- range $name, $spec := .Values.definitions }}
+  {{- if and $.Values.class (not (hasKey $spec "class")) }}
+  {{- $spec = set (deepCopy $spec) "class" $.Values.class }}
+  {{- end }}
   {{- $definition := dict "apiVersion" "evenkeel.dev/v1alpha1" "kind" "Reconciler" "metadata" (dict "name" $name) "spec" $spec }}
   {{ printf "%s.json" $name | quote }}: {{ toPrettyJson $definition | toJson }}
   {{- end }}

@@ -11,6 +11,7 @@ metadata: {{- include "evenkeel.metadata" . | nindent 2 }}
 {{- else }}
 {{- $base := concat (include "evenkeel.baseRules" . | fromYaml).rules .Values.rbac.rules }}
 {{ include "evenkeel.grant" (dict "root" . "kind" "ClusterRole" "name" $name "body" (dict "rules" $base)) }}
-{{- $selectors := list (dict "matchLabels" (dict "evenkeel.dev/aggregate-to-engine" "true")) }}
+{{- $label := has .Values.class (list "" "default") | ternary "evenkeel.dev/aggregate-to-engine" (printf "class.evenkeel.dev/%s" .Values.class) }}
+{{- $selectors := list (dict "matchLabels" (dict $label "true")) }}
 {{ include "evenkeel.grant" (dict "root" . "kind" "ClusterRole" "name" (printf "%s:definitions" $name) "body" (dict "aggregationRule" (dict "clusterRoleSelectors" $selectors))) }}
 {{- end }}

@@ -37,6 +37,9 @@ spec:
             - --log-format={{ .Values.logFormat }}
             - --leader-elect
             - --lease-name={{ include "evenkeel.name" . }}
+            {{- with .Values.class }}
+            - --class={{ . }}
+            {{- end }}
             {{- if $sharded }}
             - --shard=$(POD_NAME)/{{ .Values.shards }}
             {{- end }}

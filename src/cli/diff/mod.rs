@@ -78,6 +78,11 @@ pub async fn run(args: Args) -> Outcome {
         survey.add(program).await?;
     }
     let mut report = survey.report;
+    for document in rules.definitions.iter().map(|loaded| &loaded.document) {
+        if let Some(note) = home::move_of(&connection, document.name(), &document.value["spec"]).await {
+            report.note(note);
+        }
+    }
     report.add_read_warnings(connection.stats.read_warnings.texts());
     match args.output {
         Format::Text => output::styled(&text::render(&report)),

@@ -10,11 +10,12 @@ use crate::{
     cli::Error,
     cluster::Connection,
     engine::{
-        ledger, source,
+        ledger,
+        source::{self, Holder},
         standing::{FileStatus, STATUS_KEY, Standing},
     },
     model::{
-        GroupKind, Object, Selector, condition,
+        EngineClass, GroupKind, Object, Selector, condition,
         names::{self, Slug},
     },
     plan::Record,
@@ -33,6 +34,9 @@ pub enum Source {
 pub struct Overview {
     pub name: String,
     pub source: Source,
+    /// That of a `Reconciler`, unless it is the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class: Option<EngineClass>,
     /// The parents' kind.
     pub parent: String,
     /// `None` if no engine has said so of the definition as it is now.
@@ -166,7 +170,16 @@ fn of_reconciler(object: &Object, gaps: &mut Vec<String>) -> Overview {
         None
     });
     let (parent, standing) = (text(&object["spec"]["parent"]["kind"]), standing.unwrap_or_default());
-    let overview = Overview { name, source: Source::Reconciler, parent, standing, ..Overview::default() };
+    let class = EngineClass::of_spec(&object["spec"]).unwrap_or_default();
+    let silence = match Holder::of(object).map(|holder| holder.class) {
+        Some(holder) if holder != class => {
+            format!("the engine of the class {holder} has not let it go, and none of the class {class} has taken it")
+        }
+        _ if class.is_default() => "no engine has reported on its latest spec yet".to_owned(),
+        _ => format!("no engine of the class {class} has reported on its latest spec yet; is one running?"),
+    };
+    let class = Some(class).filter(|class| !class.is_default());
+    let overview = Overview { name, source: Source::Reconciler, class, parent, standing, ..Overview::default() };
     match condition(object, "Ready").filter(|_| status["observedGeneration"].as_i64() == object.generation()) {
         Some(ready) => Overview {
             ready: Some(ready["status"] == "True"),
@@ -175,7 +188,7 @@ fn of_reconciler(object: &Object, gaps: &mut Vec<String>) -> Overview {
             message: text(&ready["message"]),
             ..overview
         },
-        None => Overview { message: "no engine has reported on its latest spec yet".to_owned(), ..overview },
+        None => Overview { message: silence, ..overview },
     }
 }
 

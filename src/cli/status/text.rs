@@ -26,7 +26,7 @@ pub fn table(all: &[Overview]) -> String {
         let parents = one.standing.parents.as_ref();
         let cells = [
             Some(one.name.clone()),
-            Some(format!("{:?}", one.source)),
+            Some(one.class.as_ref().map_or(format!("{:?}", one.source), |class| format!("{:?}/{class}", one.source))),
             Some(one.parent.clone()).filter(|kind| !kind.is_empty()),
             Some(verdict(one).to_owned()),
             parents.map(|parents| format!("{}/{}", parents.ready, parents.total)),
@@ -46,7 +46,8 @@ pub fn table(all: &[Overview]) -> String {
         text.extend(row.iter().zip(&widths).map(|((style, cell), width)| paint(*style, format!("{cell:width$}"))));
         text += "\n";
     }
-    for one in all.iter().filter(|one| one.ready == Some(false) || one.standing.pending_approval.is_some()) {
+    let is_amiss = |one: &Overview| one.ready == Some(false) || one.ready.is_none() && one.class.is_some();
+    for one in all.iter().filter(|one| is_amiss(one) || one.standing.pending_approval.is_some()) {
         let open = one.standing.rollout.as_ref().filter(|rollout| rollout.phase != Phase::Complete);
         text += &format!("\n{}\n", paint(BOLD, &one.name));
         text += &section("Status", status(one));
@@ -58,8 +59,9 @@ pub fn table(all: &[Overview]) -> String {
 
 pub fn details(one: &Overview) -> String {
     let (standing, origin) = (&one.standing, if one.source == Source::File { "from a file" } else { "a Reconciler" });
+    let class = one.class.as_ref().map(|class| format!(" of the class {class}")).unwrap_or_default();
     [
-        format!("{}, {origin}, {}\n", paint(BOLD, &one.name), purpose(one)),
+        format!("{}, {origin}{class}, {}\n", paint(BOLD, &one.name), purpose(one)),
         section("Status", status(one)),
         section("Result", standing.result.iter().flat_map(result::lines)),
         section("Parents", standing.parents.iter().filter(|_| !one.parent.is_empty()).flat_map(parents)),

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Ledger, Reach, free::Freed, register};
+use super::{Baggage, Ledger, Reach, free::Freed, register};
 use crate::{
     cluster::backoff,
     engine::{retry, revision::Revision, shared::Shared},
@@ -83,6 +83,20 @@ pub async fn release(shared: Arc<Shared>, definition: String, remembered: Record
         tokio::time::timeout(pause, members.changed()).await.ok();
     }
     tracing::info!(definition, freed, "the definition is removed; its children stay");
+}
+
+/// Stops answering for a definition that another class has taken. Its finalizers are that engine's now.
+pub async fn cede(shared: Arc<Shared>, definition: String, is_recorded_elsewhere: bool) {
+    let attempt = || async {
+        let mut entries = register::entries(&shared).await?;
+        entries.retain(|entry| entry.definition == definition);
+        if is_recorded_elsewhere && shared.settings.shard.is_first() {
+            Baggage::discard(&shared.connection, &Slug::new(&definition)).await?;
+        }
+        register::strike(&shared, &entries).await
+    };
+    persist(&shared, Some(&definition), "give up a definition of another class", attempt).await;
+    tracing::info!(definition, "the definition is left to another class; nothing is released");
 }
 
 /// The ledger, the register and the memory each suffice, so the loss of one holds nothing back.

@@ -1,6 +1,7 @@
 //! One ConfigMap for each definition, which outlives it. It records the kinds that the definition has used, so that
 //! they can still be pruned or released when no definition names them any more.
 
+mod baggage;
 mod duties;
 mod free;
 pub mod register;
@@ -11,8 +12,11 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
-pub(super) use self::duties::{delay, free_former_parents, free_remains, recall, release};
 pub use self::free::Reach;
+pub(super) use self::{
+    baggage::Baggage,
+    duties::{cede, delay, free_former_parents, free_remains, recall, release},
+};
 use super::perform;
 use crate::{
     cluster::{Api, Connection},

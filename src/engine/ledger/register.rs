@@ -73,9 +73,18 @@ pub(super) async fn is_struck(shared: &Shared, definition: &str) -> Result<bool,
 
 /// Adds where the definition may leave finalizers to its entry, and returns all that the entry holds.
 pub async fn enter(shared: &Shared, definition: &str, record: &Record) -> Result<Record, Failure> {
+    enter_as(shared, shared.settings.shard, definition, record).await
+}
+
+/// For a definition that arrives with finalizers, which must come off even if no shard ever starts it.
+pub async fn enter_for_all_shards(shared: &Shared, definition: &str, record: &Record) -> Result<(), Failure> {
+    enter_as(shared, Shard::WHOLE, definition, record).await.map(drop)
+}
+
+async fn enter_as(shared: &Shared, shard: Shard, definition: &str, record: &Record) -> Result<Record, Failure> {
     let mut record = Record { children: Default::default(), ..record.clone() };
     let Some(reference) = reference(shared) else { return Ok(record) };
-    let (definition, shard) = (definition.to_owned(), shared.settings.shard.to_string());
+    let (definition, shard) = (definition.to_owned(), shard.to_string());
     let key = format!("{KEY_PREFIX}{}", Digest::of(&(&definition, &shard)).short(16));
     let entered = async {
         let lease = shared.connection.api.get(&builtin::of::<Lease>(), &reference).await?;

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Definitions, Written,
+    Definitions, Stance, Written, handover,
     status::{self, Entries, Entry},
 };
 use crate::{
@@ -56,6 +56,7 @@ pub async fn follow(shared: &Arc<Shared>, sink: &mpsc::UnboundedSender<Definitio
         let (entries, seen) = watch::channel(Entries::new());
         tokio::select! {
             () = observe(shared, &kind, sink, &entries) => {}
+            () = handover::keep(shared, &kind, seen.clone()) => {}
             () = status::keep(shared, &kind, seen) => {}
             () = until(|seen| *seen == Seen::Absent) => {}
         }
@@ -80,19 +81,19 @@ async fn observe(
             .get(object.name())
             .filter(|old| old.object["spec"] == object["spec"])
             .map(|old| (old.compiled.clone(), old.written.spec.clone()));
-        let (compiled, spec) = unchanged.unwrap_or_else(|| {
-            let compiled = compile(&object).inspect_err(|error| {
-                tracing::error!(
-                    definition = object.name(),
-                    error,
-                    "invalid definition; its last good version keeps running"
-                )
-            });
-            (compiled, Arc::new(object["spec"].clone()))
-        });
+        let is_new = unchanged.is_none();
+        let (compiled, spec) = unchanged.unwrap_or_else(|| (compile(&object), Arc::new(object["spec"].clone())));
+        let stance = Stance::towards(&object, compiled.is_ok(), &shared.settings.class, shared.connection.namespace());
+        if let Some(error) = compiled.as_ref().err().filter(|_| is_new && !matches!(stance, Stance::Foreign { .. })) {
+            tracing::error!(
+                definition = object.name(),
+                error,
+                "invalid definition; its last good version keeps running"
+            );
+        }
         let program = compiled.as_ref().ok().map(|(program, _)| program.clone());
         let (last_good, approval) = (object["status"][LAST_GOOD].as_str().map(Arc::from), super::approval(&object));
-        let written = Written { spec, program, last_good, approval };
+        let written = Written { spec, program, last_good, approval, stance };
         (object.name().to_owned(), Entry { object, compiled, written })
     };
     let (mut listed, mut sent) = (Entries::new(), None);
@@ -113,12 +114,14 @@ async fn observe(
         let entries = entries.borrow();
         let definitions: Definitions =
             entries.iter().map(|(name, entry)| (name.clone(), entry.written.clone())).collect();
-        let versions: Vec<_> =
-            definitions.iter().map(|(name, written)| (name.clone(), written.digest(), written.approval)).collect();
+        let versions: Vec<_> = definitions
+            .iter()
+            .map(|(name, written)| (name.clone(), written.digest(), written.approval, written.stance))
+            .collect();
         shared
             .metrics
             .source_errors
-            .set(definitions.values().filter(|written| written.program.is_none()).count() as i64);
+            .set(definitions.values().filter(|it| it.program.is_none() && it.stance == Stance::Runs).count() as i64);
         if sent.replace(versions.clone()) != Some(versions) {
             sink.send(definitions).ok();
         }

@@ -1,8 +1,11 @@
 //! Where definitions come from. Every source sends the whole set, each time that it changes.
 
 pub mod cluster;
+mod custody;
 mod files;
+mod handover;
 mod reconciler_crd;
+mod sorter;
 mod status;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -10,7 +13,10 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-pub use self::reconciler_crd::crd;
+pub use self::{
+    custody::{Holder, Stance},
+    reconciler_crd::crd,
+};
 use super::shared::Shared;
 use crate::{
     cluster::tasks::caught_aside,
@@ -32,6 +38,8 @@ pub struct Written {
     pub last_good: Option<Arc<str>>,
     /// The hash in its annotation.
     pub approval: Option<ShortDigest>,
+    /// The definitions of other classes are listed too, so that one which moves is not taken for one that is removed.
+    pub stance: Stance,
 }
 
 impl Written {
@@ -70,7 +78,16 @@ pub enum Source {
 impl Source {
     pub(super) async fn run(self, shared: Arc<Shared>, sink: mpsc::UnboundedSender<Definitions>) {
         match self {
-            Self::Files(paths, first) => files::follow(&shared, paths, first, &sink).await,
+            Self::Files(paths, first) => {
+                let (unsorted, mut read) = mpsc::unbounded_channel();
+                let sort = async {
+                    let mut sorter = sorter::Sorter::new(shared.settings.class.clone());
+                    while let Some(definitions) = read.recv().await {
+                        sink.send(sorter.sort(definitions)).ok();
+                    }
+                };
+                tokio::join!(files::follow(&shared, paths, first, &unsorted), sort);
+            }
             Self::Cluster => cluster::follow(&shared, &sink).await,
             #[cfg(feature = "sandbox")]
             Self::Given(mut given) => {

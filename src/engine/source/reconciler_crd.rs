@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::custody::{HOLDER, Holder};
 use crate::{
     definition::{Spec, schema::structural_schema},
     engine::standing::Standing,
@@ -50,6 +51,7 @@ fn columns() -> Value {
         column("Progressing", "integer", ".status.parents.progressing"),
         column("Failing", "integer", ".status.parents.failing"),
         column("Rollout", "string", ".status.rollout.phase"),
+        column("Class", "string", ".spec.class"),
         wide("Revision", ".status.revisions.stable"),
         wide("Approval", ".status.pendingApproval"),
         wide("Status", &of_ready("message")),
@@ -66,6 +68,7 @@ fn status() -> Value {
     let fields = &mut status["properties"];
     fields["observedGeneration"] = json!({"type": "integer", "format": "int64"});
     fields["conditions"] = crate::model::condition_list_schema();
+    fields[HOLDER] = structural_schema::<Holder>();
     fields[LAST_GOOD] =
         json!({"type": "string", "description": "The last spec that ran, as JSON. It runs while a newer one cannot."});
     status

@@ -11,7 +11,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::Written;
+use super::{
+    Written,
+    custody::{HOLDER, Holder, Stance},
+};
 use crate::{
     engine::{
         approvals::Pending,
@@ -126,6 +129,13 @@ impl Writer<'_> {
 
     fn next_write(&self, entry: &Entry, live: &Object) -> Option<Op> {
         let generation = entry.object.generation().filter(|generation| live.generation() == Some(*generation))?;
+        let (class, namespace) = (self.shared.settings.class.clone(), self.shared.connection.namespace().to_owned());
+        // A fresh read may show, before the watch does, that another class has taken it.
+        if [entry.written.stance, Stance::towards(live, entry.compiled.is_ok(), &class, &namespace)]
+            != [Stance::Runs; 2]
+        {
+            return None;
+        }
         let (report, outlook) =
             (self.shared.report(live.name()), self.shared.outlooks.borrow().get(live.name()).cloned());
         let stored = &live["status"];
@@ -155,6 +165,7 @@ impl Writer<'_> {
             (standing.pending_approval, standing.pending_change) = (Some(hash.to_string()), Some(change));
         }
         let Value::Object(mut fields) = json!(standing) else { return None };
+        fields.insert(HOLDER.to_owned(), json!(Holder { class, namespace, stopped: false }));
         // An older version must not stay in the place of one that is too large.
         fields.extend(last_good.filter(|_| !is_too_large).map(|spec| (LAST_GOOD.to_owned(), spec.into())));
         fields.retain(|field, _| self.old_crd.as_ref().is_none_or(|crd| !crd.drops.contains(field)));

@@ -128,6 +128,9 @@ impl Builder {
         {
             self.report(Finding::error(&at.join("serviceAccount"), "this is not a valid namespace and name"));
         }
+        if let Some(Err(rule)) = spec.class.as_deref().map(str::parse::<crate::model::EngineClass>) {
+            self.report(Finding::error(&at.join("class"), "this is not a valid class").hint(rule));
+        }
         let parent = self.parent(spec.parent.as_ref(), spec.status.as_ref(), &at.join("parent"));
         let parent_kind = parent.known_kind(&self.catalog);
         let mut vars = BTreeMap::new();

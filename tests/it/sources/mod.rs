@@ -1,5 +1,6 @@
 //! Definitions that change while the engine runs, in files and in the cluster.
 
+mod classes;
 mod kinds;
 mod last_good;
 mod removal;

@@ -8,13 +8,11 @@ spec:
     apiVersion: example.com/v1
     kind: PodSet
     crd:
-      spec:
-        type: object
-        required: [image]
-        properties:
-          image: {type: string}
-          replicas: {type: integer, default: 1, minimum: 0, maximum: 100}
-          storage: {type: string, default: 1Gi}
+      fields:
+        image: string | required=true
+        replicas: integer | default=1 minimum=0 maximum=100
+        storage: k8s.Quantity | default=1Gi
+      scale: {labelSelectorPath: .status.selector}
   vars:
     name: ${{ parent.metadata.name }}-${{ item }}
     labels:

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::{Outcome, default_brake::DefaultBrake, exit_code, output, rules};
 use crate::{
     definition::{self, Format, Level, Role, Snapshot},
-    program::{lack_of_brake, scenario},
+    program::{Rules, lack_of_brake, scenario},
 };
 
 #[derive(clap::Args)]
@@ -19,11 +19,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let mut rules = rules::inspect(&args.rules, &Snapshot::read(&args.rules));
+    let mut rules = Rules::load(&Snapshot::read(&args.rules));
+    // Those who keep a library can check it without the definitions that use it.
+    let libraries = rules.files.with_role(Role::Library).count();
+    if libraries == 0 {
+        rules::require_definition(&args.rules, &mut rules);
+    }
     // Going without a brake is a choice, so the other commands do not repeat this.
     for loaded in rules.definitions.iter().filter(|_| args.default.brake.is_none()) {
-        let finding = loaded.program.as_ref().and_then(|program| lack_of_brake(program, &loaded.document.value));
-        rules.diagnostics.extend(finding.map(|finding| loaded.document.locate(finding)));
+        let finding = loaded.program.as_ref().and_then(|program| lack_of_brake(program, &loaded.linked));
+        let located = finding.map(|finding| rules.locate(loaded, finding));
+        rules.diagnostics.extend(located.into_iter().flatten());
     }
     let of_tests = rules.files.with_role(Role::Test).flat_map(|document| scenario::read(document, &rules).1);
     rules.diagnostics.extend(of_tests.collect::<Vec<_>>());
@@ -36,7 +42,12 @@ pub fn run(args: &Args) -> Outcome {
             (warnings, "warning"),
         ];
         let [definitions, errors, warnings] = counts.map(|(number, noun)| output::count(number, noun));
-        output::styled(&format!("{definitions} checked: {errors}, {warnings}\n"))?;
+        let libraries = match libraries {
+            0 => String::new(),
+            1 => " and 1 library".into(),
+            several => format!(" and {several} libraries"),
+        };
+        output::styled(&format!("{definitions}{libraries} checked: {errors}, {warnings}\n"))?;
     }
     exit_code(!rules.has(Level::Suspect))
 }

@@ -11,7 +11,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     if args.rules.is_empty() {
-        return output::data(&yaml::to_string(&source::crd())).and(exit_code(true));
+        return output::data(&source::crds().map(|crd| yaml::to_string(&crd)).join("---\n")).and(exit_code(true));
     }
     let rules = rules::load(&args.rules)?;
     let crds: Vec<_> =

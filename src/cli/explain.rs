@@ -19,7 +19,7 @@ use crate::{
     },
     model::{Cause, Kind, Object, ObjectRef, Selector, condition, items, kstatus, names, whole_cluster},
     plan::{Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request},
-    program::Program,
+    program::{Libraries, Program},
 };
 
 /// Of the objects of one entry, so that the answer fits on a screen.
@@ -75,7 +75,8 @@ pub async fn run(args: Args) -> Outcome {
                 };
             held_back
                 .extend(objects.iter().filter(|object| is_held_back(object)).map(|object| object.name().to_owned()));
-            objects.iter().filter_map(|object| Some(source::cluster::compile(object).ok()?.0)).collect()
+            let libraries = libraries_of(&connection, &objects).await?;
+            objects.iter().filter_map(|object| Some(source::cluster::compile(object, &libraries).1.ok()?.0)).collect()
         }
     };
     let (written, name) = match &args.subject {
@@ -117,6 +118,19 @@ pub async fn run(args: Args) -> Outcome {
         output::note("no definition for this kind is in the cluster; name its RULES to see what each child waits for");
     }
     finish(text, &connection)
+}
+
+async fn libraries_of(connection: &Connection, reconcilers: &[Object]) -> Result<Libraries, Error> {
+    if !reconcilers.iter().any(source::libraries::are_used_by) {
+        return Ok(Libraries::default());
+    }
+    match connection.api.list(&source::libraries::kind(), None, &Selector::default(), |_| true).await {
+        Err(failure) if matches!(failure.cause, Cause::NotServed | Cause::Forbidden) => {
+            output::note(&format!("the cluster's libraries are unknown: {failure}"));
+            Ok(Libraries::default())
+        }
+        listed => Ok(source::libraries::read(&listed?)),
+    }
 }
 
 async fn of_definition(

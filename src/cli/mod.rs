@@ -1,6 +1,7 @@
 //! The commands. Data goes to stdout and logs to stderr; the exit code is 0, 1 for findings or failure, 2 for usage.
 
 mod approve;
+mod build;
 mod check;
 mod crd;
 mod default_brake;
@@ -48,6 +49,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Report every mistake in definitions, without a cluster
     Check(check::Args),
+    /// Print definitions with their libraries and files put in, for a cluster or for kustomize
+    Build(build::Args),
     /// Print the children and the status for some parents, without a cluster
     Render(render::Args),
     /// Show what definitions would create, change and delete in the cluster
@@ -86,6 +89,7 @@ enum Command {
 #[derive(Clone, Copy, ValueEnum)]
 enum SchemaKind {
     Reconciler,
+    Library,
     Test,
     /// The merge keys for the `openapi` of a kustomization
     Kustomize,
@@ -95,6 +99,7 @@ impl SchemaKind {
     fn text(self) -> String {
         let schema = match self {
             Self::Reconciler => schema::json_schema::<definition::Reconciler>(),
+            Self::Library => schema::json_schema::<definition::Library>(),
             Self::Kustomize => definition::kustomize::openapi(),
             Self::Test => schema::json_schema::<definition::Test>(),
         };
@@ -128,6 +133,7 @@ fn dispatch(command: Command) -> Outcome {
     match command {
         Command::Run(args) => block_on(1, run::run(*args)),
         Command::Check(args) => check::run(&args),
+        Command::Build(args) => build::run(&args),
         Command::Render(args) => render::run(&args),
         Command::Diff(args) => block_on(1, diff::run(args)),
         Command::Explain(args) => block_on(1, explain::run(args)),

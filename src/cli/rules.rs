@@ -11,13 +11,17 @@ use crate::{
 /// With every mistake among the diagnostics, finding no definition included.
 pub fn inspect(paths: &[PathBuf], snapshot: &Snapshot) -> Rules {
     let mut rules = Rules::load(snapshot);
+    require_definition(paths, &mut rules);
+    rules
+}
+
+pub fn require_definition(paths: &[PathBuf], rules: &mut Rules) {
     if rules.definitions.is_empty() && !rules.has(Level::Error) {
         let name = paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
         let diagnostic = Diagnostic::error(&Arc::new(Source::new(name, String::new())), None, "no definition found");
         let hint = "a definition has `apiVersion: evenkeel.dev/v1alpha1` and `kind: Reconciler`, in a .yaml, .yml or .json file; `evenkeel init` writes one";
         rules.diagnostics.push(diagnostic.hint(hint));
     }
-    rules
 }
 
 /// Prints the diagnostics, and fails if one is an error.

@@ -66,8 +66,8 @@ pub async fn run_engine(
     };
     let connection = Connection::open(&Target { kubeconfig: Some(sandbox.kubeconfig()), ..target }).await?;
     let user = User::new(connection.clone());
-    let reconciler_crd = matches!(source, Source::Cluster).then(source::crd);
-    for crd in rules.files.with_role(Role::Crd).map(|document| &document.value).chain(&reconciler_crd) {
+    let own_crds = matches!(source, Source::Cluster).then(source::crds);
+    for crd in rules.files.with_role(Role::Crd).map(|document| &document.value).chain(own_crds.iter().flatten()) {
         user.apply(crd, "sample").await?;
     }
     if connection.namespace() != "default" {

@@ -103,11 +103,27 @@ pub struct Diagnostic {
     pub span: Option<Range<usize>>,
     pub message: String,
     pub hint: Option<String>,
+    /// For a mistake in a library, the way there from a definition. The innermost comes first.
+    pub calls: Vec<CallSite>,
+}
+
+/// Where a library, or a piece of one, is used.
+#[derive(Clone, Debug)]
+pub struct CallSite {
+    pub source: Arc<Source>,
+    pub span: Range<usize>,
+}
+
+impl fmt::Display for CallSite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "used at {}", self.source.name)?;
+        self.source.position(self.span.start).iter().try_for_each(|(line, column)| write!(f, ":{line}:{column}"))
+    }
 }
 
 impl Diagnostic {
     pub fn error(source: &Arc<Source>, span: Option<Range<usize>>, message: impl Into<String>) -> Self {
-        Self { level: Level::Error, source: source.clone(), span, message: message.into(), hint: None }
+        Self { level: Level::Error, source: source.clone(), span, message: message.into(), hint: None, calls: vec![] }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
@@ -125,6 +141,7 @@ impl fmt::Display for Diagnostic {
         f.write_str(&self.source.name)?;
         self.position().iter().try_for_each(|(line, column)| write!(f, ":{line}:{column}"))?;
         write!(f, ": {}", self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, " ({hint})"))
+        self.hint.iter().try_for_each(|hint| write!(f, " ({hint})"))?;
+        self.calls.iter().try_for_each(|call| write!(f, ", {call}"))
     }
 }

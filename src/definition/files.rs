@@ -1,113 +1,25 @@
-//! Finds the documents among files and directories.
+//! Finds the documents in files, and places in those.
 
 use std::{
-    collections::{HashMap, HashSet},
-    fs,
-    io::{self, Read},
+    collections::{BTreeMap, HashMap},
     ops::Range,
-    path::{Path, PathBuf},
     sync::Arc,
 };
 
 use serde_json::Value;
-use walkdir::WalkDir;
 
 use super::{
-    Diagnostic, Finding, Level, Place, Source, encoding,
+    CallSite, Diagnostic, Finding, Level, Place, Source,
     source::Alignment,
+    texts::Texts,
     yaml::{self, Content, Node},
 };
 use crate::model::{FieldPath, names};
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
-
-/// The text of some files at one moment, or why one cannot be read. Equal snapshots hold equal documents.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Snapshot(Vec<(Arc<Source>, Option<String>)>);
-
-impl Snapshot {
-    /// Reads files, `*.yaml`, `*.yml` and `*.json` under directories, and standard input for `-`.
-    pub fn read(paths: &[PathBuf]) -> Self {
-        let (mut snapshot, mut visited) = (Self::default(), HashSet::new());
-        for path in paths {
-            if path == Path::new("-") {
-                snapshot.add("<stdin>".into(), read_limited(io::stdin()));
-            } else {
-                snapshot.visit(path, &mut visited);
-            }
-        }
-        snapshot
-    }
-
-    #[cfg(test)]
-    pub fn of_text(name: &str, text: &str) -> Self {
-        let mut snapshot = Self::default();
-        snapshot.add(name.to_owned(), Ok(text.into()));
-        snapshot
-    }
-
-    fn visit(&mut self, root: &Path, visited: &mut HashSet<PathBuf>) {
-        // Symbolic links may lead to one file or directory twice.
-        let mut is_new = |path: &Path| visited.insert(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()));
-        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
-        let counts = |path: &Path| path == root || is_wanted(path);
-        for entry in walk.filter_entry(|entry| counts(entry.path()) && is_new(entry.path())) {
-            match entry {
-                Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry) => {
-                    self.add(entry.path().display().to_string(), fs::File::open(entry.path()).and_then(read_limited))
-                }
-                Err(error) => {
-                    let path = error.path().unwrap_or(root).to_owned();
-                    // Only a link that loops has no I/O error, and what it leads to is read anyway.
-                    if let Some(error) = error.into_io_error().filter(|_| counts(&path)) {
-                        self.add(path.display().to_string(), Err(error));
-                    }
-                }
-            }
-        }
-    }
-
-    fn add(&mut self, name: String, bytes: io::Result<Vec<u8>>) {
-        let text = bytes.map_err(|error| format!("cannot read it: {error}")).and_then(|bytes| encoding::decode(&bytes));
-        let error = text.as_ref().err().cloned();
-        self.0.push((Arc::new(Source::new(name, text.unwrap_or_default())), error));
-    }
-
-    pub fn parse(&self) -> Files {
-        let mut files = Files::default();
-        for (source, unreadable) in &self.0 {
-            let nodes = unreadable
-                .as_ref()
-                .map_or_else(|| yaml::parse(source), |why| Err(Diagnostic::error(source, None, why)));
-            match nodes {
-                Ok(nodes) if nodes.is_empty() => files.empty.push(source.name.clone()),
-                Ok(nodes) => nodes.into_iter().for_each(|node| files.add(source, node)),
-                Err(diagnostic) => files.diagnostics.push(diagnostic),
-            }
-        }
-        files
-    }
-}
-
-/// Hidden entries are editors' leftovers, `.git`, and the `..data` copies in a mounted ConfigMap.
-fn is_wanted(path: &Path) -> bool {
-    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase());
-    !hidden && (path.is_dir() || matches!(extension.as_deref(), Some("yaml" | "yml" | "json")))
-}
-
-fn read_limited(reader: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![];
-    if reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    Ok(bytes)
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Reconciler,
+    Library,
     Test,
     Crd,
     /// Any other Kubernetes object.
@@ -130,9 +42,28 @@ pub struct Files {
     pub diagnostics: Vec<Diagnostic>,
     /// Files without a document, as one is while an editor saves it.
     pub empty: Vec<String>,
+    /// By the name of the file whose definitions name them.
+    texts: BTreeMap<String, Arc<Texts>>,
 }
 
 impl Files {
+    pub(super) fn with_texts(texts: BTreeMap<String, Arc<Texts>>) -> Self {
+        Self { texts, ..Self::default() }
+    }
+
+    /// What a definition may name under `files`.
+    pub fn texts_of(&self, document: &Document) -> Arc<Texts> {
+        self.texts.get(&document.source.name).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn add_source(&mut self, source: &Arc<Source>, unreadable: Option<&str>) {
+        match unreadable.map_or_else(|| yaml::parse(source), |why| Err(Diagnostic::error(source, None, why))) {
+            Ok(nodes) if nodes.is_empty() => self.empty.push(source.name.clone()),
+            Ok(nodes) => nodes.into_iter().for_each(|node| self.add(source, node)),
+            Err(diagnostic) => self.diagnostics.push(diagnostic),
+        }
+    }
+
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Document> {
         self.documents.iter().filter(move |document| document.role == role)
     }
@@ -165,8 +96,13 @@ fn role(document: &Value) -> Role {
     let ours =
         resembles(group, names::PREFIX.trim_end_matches('/')) || group == "evenkeel" || group.starts_with("evenkeel.");
     let has_parent = document["spec"]["parent"].is_object();
+    let has_pieces = ["templates", "groups"].iter().any(|key| document["spec"][key].is_object());
     if ours && resembles(kind, "test") || kind == "Test" && api_version.is_empty() {
         Role::Test
+    } else if resembles(kind, "library") && (ours && !has_parent || has_pieces && !group.contains('.'))
+        || ours && has_pieces && !resembles(kind, "reconciler")
+    {
+        Role::Library
     } else if ours || resembles(kind, "reconciler") && (has_parent || !group.contains('.')) {
         Role::Reconciler
     } else if kind == "CustomResourceDefinition" {
@@ -197,7 +133,11 @@ impl Document {
 
     fn diagnostic<'a>(&'a self, finding: Finding, strings: &mut Strings<'a>) -> Diagnostic {
         let Finding { level, place, message, hint } = finding;
-        Diagnostic { level, source: self.source.clone(), span: Some(self.span(&place, strings)), message, hint }
+        Diagnostic { level, hint, ..Diagnostic::error(&self.source, Some(self.span(&place, strings)), message) }
+    }
+
+    pub fn call_site(&self, path: &FieldPath) -> CallSite {
+        CallSite { source: self.source.clone(), span: self.span(&path.into(), &mut HashMap::new()) }
     }
 
     fn span<'a>(&'a self, place: &Place, strings: &mut Strings<'a>) -> Range<usize> {

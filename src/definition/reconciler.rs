@@ -11,6 +11,7 @@ use super::{
     child::{Child, OnError},
     crd::ParentCrd,
     expression::{Expression, Items, MapTemplate},
+    linking::{GroupCall, TextFile},
     parent::Parent,
     safeguards::{Brake, Rollout},
 };
@@ -50,6 +51,15 @@ enum ReconcilerKind {
 pub struct Spec {
     /// The objects to reconcile. Templates read each one as `parent`. Without it, the definition runs once for the cluster.
     pub parent: Option<Parent>,
+    /// The libraries whose templates and groups `$use` can name. Without this key, `$use` is an ordinary key.
+    #[serde(default, rename = "libraries")]
+    _libraries: Vec<String>,
+    /// Plain texts. Templates read them as `files.<name>`.
+    #[serde(default)]
+    pub files: BTreeMap<String, TextFile>,
+    /// The calls of groups that `evenkeel build` has replaced by their entries. It is not written by hand.
+    #[serde(default)]
+    pub calls: Vec<GroupCall>,
     /// Objects that are watched and never written. Templates read them as `inputs.<id>`.
     #[serde(default)]
     pub inputs: Vec<Input>,

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level as Severity, Origin, Renderer, Snippet};
 use serde::Serialize;
 
-use super::{Diagnostic, Level};
+use super::{Diagnostic, Level, Source};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -23,6 +23,15 @@ struct Entry<'a> {
     column: Option<usize>,
     message: &'a str,
     hint: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    file: &'a str,
+    line: usize,
+    column: usize,
 }
 
 impl<'a> From<&'a Diagnostic> for Entry<'a> {
@@ -35,6 +44,10 @@ impl<'a> From<&'a Diagnostic> for Entry<'a> {
             column,
             message: &diagnostic.message,
             hint: diagnostic.hint.as_deref(),
+            calls: Vec::from_iter(diagnostic.calls.iter().filter_map(|call| {
+                let (line, column) = call.source.position(call.span.start)?;
+                Some(Call { file: &call.source.name, line, column })
+            })),
         }
     }
 }
@@ -50,27 +63,35 @@ pub fn report(diagnostics: &[Diagnostic], format: Format) -> String {
 }
 
 fn text(diagnostic: &Diagnostic) -> String {
-    use annotate_snippets::Level as Severity;
     let severity = if diagnostic.level == Level::Warning { Severity::WARNING } else { Severity::ERROR };
-    let (name, text) = (diagnostic.source.name.as_str(), diagnostic.source.text.as_str());
     let group = Group::with_title(severity.primary_title(&diagnostic.message));
-    let span = diagnostic.span.clone().filter(|span| text.get(span.clone()).is_some());
-    let group = match span.zip(diagnostic.position()) {
-        Some((span, (line, column))) => {
-            let (shown, starts_line) = line_around(text, span.start);
-            let caret = AnnotationKind::Primary.span(span.start - shown.start..span.end.min(shown.end) - shown.start);
-            let snippet = Snippet::source(&text[shown]).line_start(line).annotation(caret);
-            if starts_line {
-                group.element(snippet.path(name))
-            } else {
-                // The column of a snippet counts from its own start.
-                group.element(Origin::path(name).line(line).char_column(column)).element(snippet)
-            }
-        }
-        None => group.element(Origin::path(name)),
-    };
+    let group = with_place(group, &diagnostic.source, diagnostic.span.clone());
     let group = group.elements(diagnostic.hint.iter().map(|hint| Severity::HELP.message(hint)));
-    Renderer::styled().render(&[group]) + "\n\n"
+    let calls = diagnostic.calls.iter().map(|call| {
+        with_place(
+            Group::with_title(Severity::NOTE.secondary_title("used here")),
+            &call.source,
+            Some(call.span.clone()),
+        )
+    });
+    Renderer::styled().render(&[group].into_iter().chain(calls).collect::<Vec<_>>()) + "\n\n"
+}
+
+fn with_place<'a>(group: Group<'a>, source: &'a Source, span: Option<Range<usize>>) -> Group<'a> {
+    let (name, text) = (source.name.as_str(), source.text.as_str());
+    let span = span.filter(|span| text.get(span.clone()).is_some());
+    let Some(((line, column), span)) = span.and_then(|span| Some((source.position(span.start)?, span))) else {
+        return group.element(Origin::path(name));
+    };
+    let (shown, starts_line) = line_around(text, span.start);
+    let caret = AnnotationKind::Primary.span(span.start - shown.start..span.end.min(shown.end) - shown.start);
+    let snippet = Snippet::source(&text[shown]).line_start(line).annotation(caret);
+    if starts_line {
+        group.element(snippet.path(name))
+    } else {
+        // The column of a snippet counts from its own start.
+        group.element(Origin::path(name).line(line).char_column(column)).element(snippet)
+    }
 }
 
 /// The line that holds a byte, or its nearest part if it is long, and whether that starts the line.
@@ -86,6 +107,8 @@ fn github(entry: &Entry<'_>) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let file = data(entry.file).replace(':', "%3A").replace(',', "%2C");
     let position = entry.line.zip(entry.column).map(|(line, column)| format!(",line={line},col={column}"));
-    let message = entry.hint.map_or_else(|| entry.message.to_owned(), |hint| format!("{}\n{hint}", entry.message));
+    let calls = entry.calls.iter().map(|call| format!("used at {}:{}:{}", call.file, call.line, call.column));
+    let lines = [entry.message].into_iter().chain(entry.hint).map(str::to_owned).chain(calls);
+    let message = lines.collect::<Vec<_>>().join("\n");
     format!("::{} file={file}{}::{}\n", entry.severity, position.unwrap_or_default(), data(&message))
 }

@@ -2,19 +2,35 @@
 
 use std::sync::LazyLock;
 
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Map, Value, json};
 
-use super::{Reconciler, Test};
+use super::{Child, GroupUse, Library, Reconciler, Test};
 use crate::model::{Shape, items};
 
 pub static RECONCILER: LazyLock<Shape> = LazyLock::new(Shape::of::<Reconciler>);
 pub static TEST: LazyLock<Shape> = LazyLock::new(Shape::of::<Test>);
+/// It lets an entry of a group be a child or a call. Which of the two shapes below applies is judged later.
+pub static LIBRARY: LazyLock<Shape> = LazyLock::new(|| Shape::from_schema(&json_schema::<Library>()));
+pub static CHILD: LazyLock<Shape> = LazyLock::new(Shape::of::<Child>);
+pub static GROUP_USE: LazyLock<Shape> = LazyLock::new(Shape::of::<GroupUse>);
 
 /// Draft 7, which every editor reads, with each type in place.
 pub fn json_schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    settings.with_transform(RecursiveTransform(admit_calls)).into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// Where people write a child, they may write the call of a group. Linking leaves only children, so no type has both.
+fn admit_calls(schema: &mut Schema) {
+    if schema.pointer("/properties/object").is_none() || schema.pointer("/properties/dependsOn").is_none() {
+        return;
+    }
+    let (call, required) = (schemars::schema_for!(GroupUse).to_value(), schema.remove("required"));
+    schema.insert("anyOf".into(), json!([{"required": required}, {"required": ["$use"]}]));
+    if let Some(properties) = schema.get_mut("properties") {
+        ["$use", "$with"].into_iter().for_each(|key| properties[key] = call["properties"][key].clone());
+    }
 }
 
 /// The schema of a part of a Reconciler for its CRD.
@@ -57,8 +73,8 @@ fn object(schema: &Value) -> Value {
     };
     let properties: Map<_, _> = properties.iter().map(|(key, property)| (key.clone(), structural(property))).collect();
     let mut result = json!({"type": "object", "properties": properties});
-    if let Some(required) = schema.get("required") {
-        result["required"] = required.clone();
+    for key in ["required", "anyOf"].into_iter().filter(|key| schema.get(key).is_some()) {
+        result[key] = schema[key].clone();
     }
     result
 }

@@ -89,6 +89,8 @@ pub struct TestStep {
 pub struct TestEdit {
     /// The name that the definition has in the files. It is needed only among several.
     pub definition: Option<String>,
+    /// Edits this library instead, and so each definition that uses it.
+    pub library: Option<String>,
     /// Goes back to the definition as it is in the files.
     #[serde(default)]
     pub restore: bool,

@@ -29,11 +29,15 @@ impl<T> Typed<T> {
 }
 
 pub fn typed<T: DeserializeOwned>(document: &Value, shape: &Shape) -> Typed<T> {
+    typed_at(document, shape, &FieldPath::default())
+}
+
+/// For the part that a document has `at` some path.
+pub fn typed_at<T: DeserializeOwned>(part: &Value, shape: &Shape, at: &FieldPath) -> Typed<T> {
     let mut typed = Typed { value: None, findings: vec![], blanked: HashSet::new() };
-    let root = FieldPath::default();
-    match serde_json::from_value(typed.repair(document, shape, &root)) {
+    match serde_json::from_value(typed.repair(part, shape, at)) {
         Ok(value) => typed.value = Some(value),
-        Err(error) => typed.findings.push(Finding::error(&root, error.to_string())),
+        Err(error) => typed.findings.push(Finding::error(at, error.to_string())),
     }
     typed
 }
@@ -53,6 +57,9 @@ impl<T> Typed<T> {
                     format!("expected {}, found {}", shape.describe(), Shape::describe_value(value)),
                 );
                 let finding = match (shape, value) {
+                    _ if value.get("$use").is_some() => {
+                        finding.hint("`$use` stands only where `$if` can; put it in a var, and read that here")
+                    }
                     (Shape::List(_), _) => finding.hint("start each item on a line of its own with `- `"),
                     (Shape::Text(_), Value::Bool(_) | Value::Number(_)) => finding.hint("quote the value"),
                     (Shape::Boolean | Shape::Integer, Value::String(_)) => {
@@ -82,6 +89,11 @@ impl<T> Typed<T> {
                         // `key:` with nothing after it is how a commented-out block reads.
                         Some(_) if inner.is_null() && fields.contains_key(key) => {}
                         Some(field) => _ = repaired.insert(key.clone(), self.repair(inner, field, &at.join(key))),
+                        None if key == "$use" => {
+                            let finding = Finding::error(Place::key(&at.join(key)), "unknown key `$use`");
+                            let hint = "it needs `spec.libraries`, and stands for a node of a template or for a child";
+                            self.findings.push(finding.hint(hint));
+                        }
                         None => {
                             let known = shape.field_names();
                             meant.extend(super::did_you_mean(key, &known));

@@ -80,10 +80,12 @@ impl Child {
 
     /// Whether its template can give a namespace, written out or in what it merges.
     pub fn may_name_namespace(&self) -> bool {
-        let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
-        self.metadata("namespace").is_some()
-            || !is_written_out(&self.object)
-            || !self.object.entry("metadata").is_some_and(is_written_out)
+        self.metadata("namespace").is_some() || !self.has_plain_metadata()
+    }
+
+    /// Whether its name and namespace can only be those that are written.
+    pub fn has_plain_metadata(&self) -> bool {
+        self.object.is_written_out() && self.object.entry("metadata").is_some_and(Template::is_written_out)
     }
 
     /// Whether it reads an input or a child, so that what it lacks may yet arrive.

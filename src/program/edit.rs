@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Catalog, Program, load::generated_crd};
+use super::{Catalog, Program, library::Libraries, load::generated_crd};
 use crate::{
-    definition::{Finding, Level, Place, TestEdit},
+    definition::{Finding, Level, Place, TestEdit, Texts},
     model::{FieldPath, Step, items},
 };
 
@@ -17,6 +17,10 @@ const LISTS: [&str; 3] = ["inputs", "children", "beforeDelete"];
 #[derive(Clone)]
 pub struct Version {
     pub document: Value,
+    /// The linked spec, which is the one that the engine gets.
+    pub spec: Arc<Value>,
+    pub libraries: Arc<Libraries>,
+    pub texts: Arc<Texts>,
     pub program: Arc<Program>,
     /// With the CRD of this version's own `parent.crd`.
     pub catalog: Catalog,
@@ -46,19 +50,22 @@ impl Version {
         let mut catalog = in_files.catalog.clone();
         // A mistake in it is reported with the definition's.
         generated_crd(&document).map(|crd| catalog.prefer(&crd));
-        let (program, found) = Program::compile(&document, &catalog);
+        let (libraries, texts) = (self.libraries.clone(), self.texts.clone());
+        let built = Program::build(&document, &libraries, &texts, &catalog);
+        let found = built.plain_findings();
         // What the earlier version had too has been reported there.
-        let known = Program::compile(&self.document, &self.catalog).1;
+        let known = Program::build(&self.document, &libraries, &texts, &self.catalog).plain_findings();
         let is_new = |finding: &Finding| known.iter().all(|old| old.message != finding.message);
         let found = found.into_iter().filter(|finding| finding.level == Level::Error || is_new(finding));
         findings.extend(found.map(|finding| placed(finding, edit, &document, at)));
-        let program = program.filter(|_| findings.iter().all(|finding| finding.level < Level::Error));
-        (program.map(|program| Self { document, program, catalog }), findings)
+        let spec = Arc::new(built.document["spec"].clone());
+        let program = built.program.filter(|_| findings.iter().all(|finding| finding.level < Level::Error));
+        (program.map(|program| Self { document, spec, libraries, texts, program, catalog }), findings)
     }
 }
 
 /// Merges into the entry with this id, adds it, or for `null` removes it.
-fn patch_entry(list: &mut Value, id: &str, patch: &Value, at: &FieldPath) -> Result<(), Finding> {
+pub(super) fn patch_entry(list: &mut Value, id: &str, patch: &Value, at: &FieldPath) -> Result<(), Finding> {
     let mut entries = items(list).to_vec();
     match (entries.iter().position(|entry| entry["id"] == id), patch) {
         (Some(position), Value::Null) => _ = entries.remove(position),

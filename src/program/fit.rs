@@ -18,6 +18,7 @@ pub fn template(node: &Template, shape: &Shape, at: &FieldPath, findings: &mut V
         |found: &str| findings.push(suspect(at, format!("expected {}, found {found}", shape.describe())));
     match (node, shape) {
         (_, Shape::Any | Shape::Either(_)) | (Template::Value(_) | Template::Literal(Value::Null), _) => {}
+        (Template::Call(call), _) => template(&call.body, shape, &call.body_at, findings),
         (Template::Literal(Value::Number(_) | Value::Bool(_)), Shape::Text(_) | Shape::Bytes) => {}
         (Template::Literal(value), _) if !shape.admits(value) => mistyped(Shape::describe_value(value)),
         (Template::Literal(Value::String(text)), Shape::Text(choices))
@@ -59,13 +60,13 @@ pub fn template(node: &Template, shape: &Shape, at: &FieldPath, findings: &mut V
 
 fn list_item(node: &Template, item: &Shape, at: &FieldPath, findings: &mut Vec<Finding>) {
     match node {
-        Template::For { body, .. } if let Template::List(items) = &**body => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, inner)| list_item(inner, item, &at.join("$do").join(index), findings));
-        }
-        Template::For { body, .. } => list_item(body, item, &at.join("$do"), findings),
+        Template::For { body, .. } => match body.unwrapped(&at.join("$do")) {
+            (Template::List(items), at) => {
+                items.iter().enumerate().for_each(|(index, inner)| list_item(inner, item, &at.join(index), findings))
+            }
+            (body, at) => list_item(body, item, at, findings),
+        },
+        Template::Call(call) => list_item(&call.body, item, &call.body_at, findings),
         Template::If { then, otherwise, .. } => {
             list_item(then, item, &at.join("$then"), findings);
             list_item(otherwise, item, &at.join("$else"), findings);
@@ -80,6 +81,7 @@ pub fn may_write(node: &Template, key: &str) -> bool {
         Template::Map { bases, .. } => node.entry(key).is_some() || bases.iter().any(|base| may_write(base, key)),
         Template::If { then, otherwise, .. } => may_write(then, key) || may_write(otherwise, key),
         Template::For { body, .. } => may_write(body, key),
+        Template::Call(call) => call.given().chain([&call.body]).any(|part| may_write(part, key)),
         _ => false,
     }
 }

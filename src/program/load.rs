@@ -1,18 +1,63 @@
 //! From documents to programs.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
-use super::{Catalog, Program, build::build, crd, renames, written_nulls};
+use super::{
+    Catalog, Program,
+    build::build,
+    crd,
+    library::{self, Libraries, Library, Origins, Traced},
+    renames, written_nulls,
+};
 use crate::{
-    definition::{self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, schema},
+    definition::{self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, Texts, schema},
     model::{FieldPath, KindName},
 };
 
+/// What has become of a definition.
+pub struct Built {
+    /// The linked document, whose spec is the one to store. It is the written one if linking has failed.
+    pub document: Value,
+    /// `None` if one of the findings is an error.
+    pub program: Option<Arc<Program>>,
+    pub findings: Vec<Traced>,
+    origins: Origins,
+}
+
+impl Built {
+    /// With each finding at a place in the definition itself.
+    pub fn plain_findings(&self) -> Vec<Finding> {
+        self.findings.iter().cloned().map(Traced::into_finding).collect()
+    }
+}
+
 impl Program {
-    /// The program, unless one of the findings is an error.
+    /// Links a definition with its libraries and the texts of its files, and compiles the result.
+    pub fn build(document: &Value, libraries: &Libraries, texts: &Texts, catalog: &Catalog) -> Built {
+        match library::link(document, libraries, texts) {
+            Ok(library::Linked { document, origins }) => {
+                let (program, findings) = Self::compile_linked(&document, catalog);
+                let findings = findings.into_iter().map(|finding| origins.trace(finding)).collect();
+                Built { document, program, findings, origins }
+            }
+            Err(findings) => Built { document: document.clone(), program: None, findings, origins: Origins::default() },
+        }
+    }
+
+    /// For a definition that needs no library and no file. Gives the program, unless one of the findings is an error.
+    #[cfg(test)]
     pub fn compile(document: &Value, catalog: &Catalog) -> (Option<Arc<Self>>, Vec<Finding>) {
+        let built = Self::build(document, &Libraries::default(), &Texts::default(), catalog);
+        let findings = built.plain_findings();
+        (built.program, findings)
+    }
+
+    fn compile_linked(document: &Value, catalog: &Catalog) -> (Option<Arc<Self>>, Vec<Finding>) {
         let mut typed = definition::typed::<Reconciler>(document, &schema::RECONCILER);
         let built = typed.value.as_ref().map(|definition| build(definition, &document["spec"], catalog));
         let (program, findings) = built.unzip();
@@ -24,14 +69,18 @@ impl Program {
 
 pub struct Loaded {
     pub document: Document,
+    /// As [`Built::document`].
+    pub linked: Value,
     /// `None` if the definition has an error.
     pub program: Option<Arc<Program>>,
+    origins: Origins,
 }
 
 /// Everything among some files.
 pub struct Rules {
     pub files: Files,
     pub definitions: Vec<Loaded>,
+    pub libraries: Arc<Libraries>,
     pub catalog: Catalog,
     /// In the order of the files and their lines.
     pub diagnostics: Vec<Diagnostic>,
@@ -43,10 +92,15 @@ impl Rules {
         let mut diagnostics = files.diagnostics.clone();
         diagnostics.extend(definition::kustomize::review(&mut files));
         let catalog = catalog(&files, &mut diagnostics);
+        let read: Vec<_> = files.with_role(Role::Library).map(|it| (it, Arc::new(Library::read(&it.value)))).collect();
+        let libraries = Arc::new(read.iter().map(|(_, library)| library.clone()).collect());
         let (mut definitions, mut first_named) = (Vec::<Loaded>::new(), HashMap::new());
         let all: Vec<_> = files.with_role(Role::Reconciler).map(|document| &document.value).collect();
         for document in files.with_role(Role::Reconciler) {
-            let (mut program, mut findings) = Program::compile(&document.value, &catalog);
+            let Built { document: linked, mut program, findings: traced, origins } =
+                Program::build(&document.value, &libraries, &files.texts_of(document), &catalog);
+            diagnostics.extend(locate(&files, document, traced));
+            let mut findings = vec![];
             let first = *first_named.entry(document.name()).or_insert(definitions.len());
             if let Some(twin) = definitions.get_mut(first).filter(|_| !document.name().is_empty()) {
                 let message = format!("{} also defines `{}`", twin.document.source.name, document.name());
@@ -60,15 +114,23 @@ impl Rules {
             findings.extend(written_nulls::warnings(&document.value));
             diagnostics.extend(document.locate_all(findings));
             diagnostics.extend(document.scalar_traps());
-            definitions.push(Loaded { document: document.clone(), program });
+            definitions.push(Loaded { document: document.clone(), linked, program, origins });
+        }
+        for (document, library) in &read {
+            diagnostics.extend(check_library(&files, document, library, &libraries));
         }
         diagnostics.sort_by_key(|diagnostic| {
             (diagnostic.source.name.clone(), diagnostic.span.as_ref().map(|span| span.start))
         });
-        diagnostics.dedup_by(|one, other| {
-            one.source == other.source && one.span == other.span && one.message == other.message
-        });
-        Self { files, definitions, catalog, diagnostics }
+        // Of a mistake in a library, the first report stays, which has a call if any definition makes one.
+        let mut told = HashSet::new();
+        diagnostics.retain(|it| told.insert((it.source.name.clone(), it.span.clone(), it.message.clone())));
+        Self { files, definitions, libraries, catalog, diagnostics }
+    }
+
+    /// For a finding about a definition's linked document.
+    pub fn locate(&self, loaded: &Loaded, finding: Finding) -> Vec<Diagnostic> {
+        locate(&self.files, &loaded.document, vec![loaded.origins.trace(finding)])
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &Arc<Program>> {
@@ -78,6 +140,32 @@ impl Rules {
     pub fn has(&self, level: Level) -> bool {
         self.diagnostics.iter().any(|diagnostic| diagnostic.level >= level)
     }
+}
+
+fn check_library(files: &Files, document: &Document, library: &Library, libraries: &Libraries) -> Vec<Diagnostic> {
+    let mut findings = written_nulls::of_library(&document.value);
+    let first = files.with_role(Role::Library).find(|other| other.name() == document.name());
+    if let Some(twin) = first.filter(|first| !std::ptr::eq(*first, document) && !document.name().is_empty()) {
+        let message = format!("{} also defines the library `{}`", twin.source.name, document.name());
+        findings.push(Finding::error(&FieldPath::keys(&["metadata", "name"]), message).hint("rename or remove one"));
+    }
+    let traced = library::check(library, libraries);
+    [locate(files, document, traced), document.locate_all(findings), document.scalar_traps()].concat()
+}
+
+/// Finds each place in the document that was linked, or in one of its libraries.
+fn locate(files: &Files, own: &Document, findings: Vec<Traced>) -> Vec<Diagnostic> {
+    let document = |library: &Option<String>| {
+        let name = library.as_deref().filter(|name| own.role != Role::Library || *name != own.name());
+        name.and_then(|name| files.with_role(Role::Library).find(|library| library.name() == name)).unwrap_or(own)
+    };
+    // Finding many places in one string at once is much faster.
+    let (plain, called): (Vec<_>, Vec<_>) = findings.into_iter().partition(|traced| traced.calls.is_empty());
+    let called = called.into_iter().map(|Traced { finding, library, calls }| Diagnostic {
+        calls: calls.iter().rev().map(|call| document(&call.library).call_site(&call.path)).collect(),
+        ..document(&library).locate(finding)
+    });
+    own.locate_all(plain.into_iter().map(|traced| traced.finding).collect()).into_iter().chain(called).collect()
 }
 
 /// The CRDs among the files, and those that the definitions describe.

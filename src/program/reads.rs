@@ -8,7 +8,7 @@ use std::{
 use super::{Reuse, fit};
 use crate::{
     definition::{Finding, Level, Place},
-    model::{Kind, Shape, Step},
+    model::{Kind, Shape, Step, names},
     template::{Group, Read, Uses},
 };
 
@@ -108,7 +108,9 @@ impl<'a> Analysis<'a> {
     }
 
     fn ids(&self, group: Group) -> Vec<String> {
-        self.members.keys().filter(|(of, _)| *of == group).map(|(_, id)| id.clone()).collect()
+        // A var with any other name holds an argument of a group.
+        let ids = self.members.keys().filter(|(of, id)| *of == group && names::is_identifier(id));
+        ids.map(|(_, id)| id.clone()).collect()
     }
 
     /// What a var, an input or a child reads.
@@ -177,7 +179,9 @@ impl<'a> Analysis<'a> {
     }
 
     fn check_site(&mut self, site: &Site) {
-        if let Owner::Member(Group::Vars, id) = &site.owner {
+        if let Owner::Member(Group::Vars, id) = &site.owner
+            && names::is_identifier(id)
+        {
             // Its names are judged where it is used.
             return drop(self.reach_of(Group::Vars, id));
         }
@@ -307,6 +311,8 @@ fn unknown_name(name: &str, place: &Place, visible: &[&str]) -> Finding {
         "item" | "loop" => finding.hint("it exists only under `forEach`"),
         "self" => finding.hint("it exists only in `readyWhen`; elsewhere read `children.<id>`"),
         "reconcile" => finding.hint("it exists only in status rules"),
+        "params" => finding.hint("it exists only in a library"),
+        "files" => finding.hint("name some under `spec.files`"),
         "spec" | "metadata" | "status" => finding.hint(format!("did you mean `parent.{name}`?")),
         _ => finding.suggest(name, ["parent", "inputs", "children", "vars"].iter().chain(visible)),
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 pub use super::edit::Version;
-use super::load::Rules;
+use super::{edit_library::Shelf, load::Rules};
 use crate::{
     definition::{Diagnostic, Document, Finding, Level, Test, TestStep, schema, typed},
     model::FieldPath,
@@ -37,12 +37,18 @@ pub fn read(document: &Document, rules: &Rules) -> (Option<Scenario>, Vec<Diagno
     let has_definition = |directory: &&Path| rules.definitions.iter().any(|it| is_under(&it.document, directory));
     let home = directories.find(has_definition).unwrap_or(Path::new("")).to_owned();
     let in_files = rules.definitions.iter().filter(|loaded| is_under(&loaded.document, &home)).map(|loaded| {
-        let (document, catalog) = (loaded.document.value.clone(), rules.catalog.clone());
-        Some(Version { document, program: loaded.program.clone()?, catalog })
+        Some(Version {
+            document: loaded.document.value.clone(),
+            spec: loaded.linked["spec"].clone().into(),
+            libraries: rules.libraries.clone(),
+            texts: rules.files.texts_of(&loaded.document),
+            program: loaded.program.clone()?,
+            catalog: rules.catalog.clone(),
+        })
     });
     let (in_files, mut findings) = (in_files.collect::<Option<Vec<_>>>(), vec![]);
     let scenario = typed.value.take().zip(in_files).map(|(test, in_files)| {
-        let edited = follow_edits(&test, &in_files, &mut findings);
+        let edited = follow_edits(&test, &in_files, Shelf::new(&rules.files), &mut findings);
         Scenario { test, home, in_files, edited }
     });
     typed.extend(findings);
@@ -70,12 +76,21 @@ pub fn position(in_files: &[Version], name: Option<&str>, at: &FieldPath) -> Res
     }
 }
 
-fn follow_edits(test: &Test, in_files: &[Version], findings: &mut Vec<Finding>) -> Vec<Option<Vec<Version>>> {
+fn follow_edits(
+    test: &Test,
+    in_files: &[Version],
+    mut shelf: Shelf<'_>,
+    findings: &mut Vec<Finding>,
+) -> Vec<Option<Vec<Version>>> {
     // One that an edit has broken is `None`, since all that follows would be the same mistake again.
     let (mut current, mut edited) = (Vec::from_iter(in_files.iter().cloned().map(Some)), vec![]);
     for (index, step) in test.spec.steps.iter().enumerate() {
         for (number, edit) in step.edit.iter().enumerate() {
             let at = step_path(index).join("edit").join(number);
+            if let Some(name) = &edit.library {
+                findings.extend(shelf.edit(name, edit, &mut current, &at));
+                continue;
+            }
             let Ok(slot) = position(in_files, edit.definition.as_deref(), &at).map_err(|it| findings.push(it)) else {
                 continue;
             };

@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use minijinja::machinery;
+use minijinja::{Value, machinery};
 
-use super::{Group, work::CheckBudget};
+use super::{Group, arguments::Params, surroundings::Surroundings, work::CheckBudget};
 use crate::{
     definition::{Finding, Place},
     model::Step,
@@ -33,6 +33,8 @@ impl Read {
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
     pub reads: Vec<Read>,
+    /// The reads of a call's `params`. What the arguments read is among `reads`.
+    pub of_params: Vec<Read>,
     /// Where `random_string` is called.
     pub random: Vec<Place>,
     /// For each name that the template binds, the numbers of the reads at which it comes into force and ends, in turn.
@@ -57,6 +59,8 @@ pub(super) enum Slot {
     Local(String),
     Member(Group, String),
     Group(Group),
+    Params(Params),
+    Constant(Value),
 }
 
 #[derive(Default)]
@@ -67,6 +71,7 @@ pub struct Compiler {
     pub(super) uses: Uses,
     bound: Vec<String>,
     pub(super) budget: CheckBudget,
+    pub(super) around: Surroundings,
 }
 
 impl Compiler {
@@ -79,6 +84,18 @@ impl Compiler {
             self.uses.bindings.entry(name.to_owned()).or_default().push(self.uses.reads.len());
             self.bound.push(name.to_owned());
         }
+    }
+
+    /// The name is not bound in it, whatever it is outside.
+    pub(super) fn without<T>(&mut self, name: &str, compile: impl FnOnce(&mut Self) -> T) -> T {
+        let is_bound = self.is_bound(name);
+        let turn = |uses: &mut Uses| {
+            uses.bindings.get_mut(name).filter(|_| is_bound).into_iter().for_each(|turns| turns.push(uses.reads.len()));
+        };
+        turn(&mut self.uses);
+        let compiled = compile(self);
+        turn(&mut self.uses);
+        compiled
     }
 
     /// What is bound in it ends with it.

@@ -34,6 +34,8 @@ enum Code {
         code: Expression<'static, 'static>,
         steps: usize,
     },
+    /// The second is not evaluated unless the first is true.
+    Both(Box<[Expr; 2]>),
     /// It has a mistake. Such a definition never runs.
     Broken,
 }
@@ -67,11 +69,35 @@ impl Code {
 pub struct Expr {
     code: Code,
     slots: Vec<Slot>,
-    at: FieldPath,
+    /// Its place, as a message names it.
+    at: String,
 }
 
 impl Expr {
+    /// Gives just what the slot holds.
+    pub(super) fn of_slot(slot: Slot) -> Self {
+        Self { code: Code::Path { label: String::new(), keys: vec![] }, slots: vec![slot], at: String::new() }
+    }
+
+    /// A condition that holds if both do.
+    pub fn and(self, other: Option<Self>) -> Self {
+        let Some(other) = other else { return self };
+        Self { at: other.at.clone(), slots: vec![], code: Code::Both(Box::new([self, other])) }
+    }
+
     pub fn evaluate(&self, scope: &Scope<'_>) -> Result<Value, Fault> {
+        self.value(scope).map_err(|fault| match fault {
+            // Many pieces have a param of this name.
+            Fault::Missing { path, origin, detail: None }
+                if path.starts_with("params.") && self.slots.iter().any(|slot| matches!(slot, Slot::Params(_))) =>
+            {
+                Fault::Missing { path, origin, detail: Some(format!("in {}", self.at)) }
+            }
+            other => other,
+        })
+    }
+
+    fn value(&self, scope: &Scope<'_>) -> Result<Value, Fault> {
         let run = scope.run;
         run.steps(8 + self.slots.len() * (2 + scope.len() / 16))?;
         let _level = run.descend()?;
@@ -79,9 +105,13 @@ impl Expr {
         let mut values = self.slots.iter().map(|slot| match slot {
             Slot::Local(name) => Ok(scope.local(name).unwrap_or_default()),
             Slot::Member(group, id) => Ok(member(*group, id)),
+            Slot::Params(params) => params.evaluate(scope),
+            Slot::Constant(value) => Ok(value.clone()),
             Slot::Group(group) => {
-                let ids = scope.names.ids(*group);
+                let mut ids = scope.names.ids(*group);
                 run.steps(8 * ids.len())?;
+                // The others hold the arguments of groups.
+                ids.retain(|id| names::is_identifier(id));
                 Ok(Value::from_object(Members(ids.into_iter().map(|id| (id.to_owned(), member(*group, id))).collect())))
             }
         });
@@ -91,6 +121,7 @@ impl Expr {
                 let base = values.next().transpose()?.unwrap_or_default();
                 return follow(label, &base, keys, run).map_err(|fault| self.blame(fault));
             }
+            Code::Both(both) => return Ok((both[0].test(scope)? && both[1].test(scope)?).into()),
             Code::Broken => return Err(self.invalid("the expression has a mistake")),
         };
         let (values, quotable) = (values.collect::<Result<_, Fault>>()?, failure::Quotable::of(scope));
@@ -175,7 +206,7 @@ impl Compiler {
     }
 
     pub(super) fn broken(place: &Place) -> Expr {
-        Expr { code: Code::Broken, slots: vec![], at: place.path.clone() }
+        Expr { code: Code::Broken, slots: vec![], at: place.path.to_string() }
     }
 
     pub(super) fn is_short_enough(&mut self, origin: Origin<'_>, bare: bool, syntax: SyntaxConfig) -> bool {
@@ -198,9 +229,10 @@ impl Compiler {
     }
 
     pub(super) fn lower(&mut self, tree: &ast::Expr<'_>, origin: Origin<'_>) -> Expr {
+        let first_read = self.uses.reads.len();
         let mut rewriter = Rewriter { compiler: self, origin, slots: vec![], steps: 0 };
         let source = rewriter.expr(tree, false);
-        let Rewriter { slots, steps, .. } = rewriter;
+        let Rewriter { mut slots, steps, .. } = rewriter;
         let code = Code::path(tree, &slots).unwrap_or_else(|| match ENVIRONMENT.compile_expression_owned(source) {
             Ok(code) => Code::Jinja { code, steps },
             Err(_) => {
@@ -209,7 +241,8 @@ impl Compiler {
                 Code::Broken
             }
         });
-        Expr { code, slots, at: origin.place.path.clone() }
+        self.resolve(first_read, &mut slots);
+        Expr { code, slots, at: self.label(&origin.place.path) }
     }
 
     pub(super) fn syntax_error(&mut self, error: &minijinja::Error, origin: Origin<'_>) {

@@ -22,7 +22,7 @@ pub(super) struct Round<'a> {
 impl Round<'_> {
     /// Adds the item to a fault that may be its own. The fault stays of the same kind.
     pub fn blame(self, fault: Fault, scope: &Scope<'_>) -> Fault {
-        if scope.run.is_spent() || scope.names.is_shared(&fault) {
+        if scope.run.is_spent() || scope.names.is_shared(&fault) || scope.is_of_argument(&fault) {
             return fault;
         }
         let is_skipped = self.may_be_skipped && scope.may_skip(&fault);

@@ -81,7 +81,7 @@ impl Object for Members {
     }
 }
 
-pub fn to_fault(error: &Error, at: &FieldPath) -> Fault {
+pub fn to_fault(error: &Error, at: &str) -> Fault {
     let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
     let text = match (causes.find_map(|cause| cause.downcast_ref::<Fault>()), error.kind(), error.detail()) {
         (Some(Fault::Invalid(message)), ..) => message.clone(),

@@ -67,6 +67,7 @@ fn add_keys<'a>(body: &'a Template, scope: &Scope<'a>, keys: &mut Vec<String>) {
             let branches = [(true, then), (false, otherwise)].into_iter();
             branches.filter(|(side, _)| taken != Some(!side)).for_each(|(_, branch)| add_keys(branch, scope, keys));
         }
+        Template::Call(call) => add_keys(&call.body, &call.enter(scope), keys),
         Template::For { .. } => {
             _ = body.rounds(scope, Output::Entries, |body, inner| {
                 add_keys(body, inner, keys);
@@ -80,7 +81,10 @@ fn add_keys<'a>(body: &'a Template, scope: &Scope<'a>, keys: &mut Vec<String>) {
 impl Scope<'_> {
     /// Whether the fault can be one item's own. What cannot be read, or fails for all alike, is not.
     pub fn may_skip(&self, fault: &Fault) -> bool {
-        !matches!(fault, Fault::Unreadable { .. }) && !self.run.is_spent() && self.names.may_skip(fault)
+        !matches!(fault, Fault::Unreadable { .. })
+            && !self.run.is_spent()
+            && !self.is_of_argument(fault)
+            && self.names.may_skip(fault)
     }
 
     /// Reports an item that a loop goes on without.

@@ -224,8 +224,9 @@ fn write<'a>(pieces: &'a [Piece], scope: &mut Scope<'a>, text: &mut String) -> R
             Piece::For { names, list, filter, body, otherwise } => {
                 let (_scratch, mut items, mut positions) = (run.scratch(), vec![], vec![]);
                 let all = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?;
-                let blame =
-                    |fault, index: usize| Round { list: Some(list), index, item: &all[index], may_be_skipped: false }.blame(fault, scope);
+                let blame = |fault, index: usize| {
+                    Round { list: Some(list), index, item: &all[index], may_be_skipped: false }.blame(fault, scope)
+                };
                 for (position, item) in all.iter().enumerate() {
                     run.steps((scope.len() + names.len()) / 2)?;
                     let mut inner = scope.clone();

@@ -6,7 +6,7 @@ use minijinja::{Value, value::ValueKind};
 use serde_json::{Map, Value as Json};
 
 use super::{
-    Compiled, Compiler, Expr, Fault, MAX_OBJECTS, Scope,
+    Compiled, Compiler, Expr, Fault, MAX_OBJECTS, Scope, Signature,
     convert::{MAP_BYTES, Scale},
     from_json, loop_items,
     map_builder::MapBuilder,
@@ -40,6 +40,7 @@ pub enum Template {
         bases: Vec<Template>,
         entries: Vec<Entry>,
     },
+    Call(Box<Call>),
     If {
         test: Expr,
         then: Box<Template>,
@@ -60,13 +61,31 @@ pub struct Entry {
     pub value: Template,
 }
 
+/// A library's template, with the arguments of one use.
+#[derive(Debug)]
+pub struct Call {
+    /// Those that the body reads.
+    pub(super) arguments: Vec<Argument>,
+    pub body: Template,
+    pub body_at: FieldPath,
+}
+
+#[derive(Debug)]
+pub(super) struct Argument {
+    pub name: String,
+    pub given: Template,
+    pub signature: Arc<Signature>,
+    /// What a message starts with.
+    pub label: String,
+}
+
 impl Compiler {
     pub fn template(&mut self, value: &Json, at: &FieldPath) -> Compiled<Template> {
         let template = self.node(value, at);
         self.finish(template)
     }
 
-    fn node(&mut self, value: &Json, at: &FieldPath) -> Template {
+    pub(super) fn node(&mut self, value: &Json, at: &FieldPath) -> Template {
         match value {
             Json::String(text) => self.string(text, &Place::value(at)),
             Json::Array(list) => {
@@ -92,7 +111,7 @@ impl Compiler {
                 self.findings.push(finding.hint(format!("add `{needs}:` at the same indentation")));
             }
         }
-        let mut bases = vec![];
+        let mut bases = Vec::from_iter(self.call(map, at));
         bases.extend(map.get("$merge").map(|merged| match merged {
             Json::Object(_) => self.node(merged, &at.join("$merge")),
             _ => Template::Value(self.directive(merged, &at.join("$merge"))),
@@ -104,7 +123,9 @@ impl Compiler {
             otherwise: self.branch(map, "$else", at),
         }));
         let mut entries = vec![];
-        let is_directive = |key: &str| DIRECTIVES.contains(&key) || key == ON_ERROR && map.contains_key("$for");
+        let is_directive = |key: &str| {
+            DIRECTIVES.contains(&key) || key == ON_ERROR && map.contains_key("$for") || Self::is_key_of_call(map, key)
+        };
         for (key, value) in map.iter().filter(|(key, _)| !is_directive(key)) {
             let at = at.join(key);
             // `$ref`, `$schema` and `$id` are real keys in JSON Schemas.
@@ -118,7 +139,14 @@ impl Compiler {
                 value: self.node(value, &at),
             });
         }
-        let stands_alone = entries.is_empty() && bases.len() == 1 && !map.contains_key("$merge");
+        // Linking repeats an object's kind beside the call that gives it.
+        let repeats = |entry: &Entry| match (&bases[..], entry.value.literal_text()) {
+            ([call @ Template::Call(_)], Some(text)) if matches!(&*entry.written_key, "apiVersion" | "kind") => {
+                call.entry(&entry.written_key).and_then(Template::literal_text) == Some(text)
+            }
+            _ => false,
+        };
+        let stands_alone = entries.iter().all(repeats) && bases.len() == 1 && !map.contains_key("$merge");
         bases.pop_if(|_| stands_alone).unwrap_or(Template::Map { bases, entries })
     }
 
@@ -181,6 +209,7 @@ impl Template {
             Self::Value(expr) => expr.evaluate(scope),
             Self::Text(pieces) => text::render(pieces, scope).map(Value::from),
             Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.evaluate(scope),
+            Self::Call(call) => call.body.evaluate(&call.enter(scope)),
             // On its own, a `$for` gives a map if its body is one.
             Self::For { .. } if self.gives_entries() => self.merged(scope),
             Self::List(_) | Self::For { .. } => {
@@ -228,7 +257,11 @@ impl Template {
     }
 
     pub(super) fn blame(&self, fault: Fault) -> Fault {
-        if let Self::Value(expr) = self { expr.blame(fault) } else { fault }
+        match self {
+            Self::Value(expr) => expr.blame(fault),
+            Self::Call(call) => call.body.blame(fault),
+            _ => fault,
+        }
     }
 
     /// The JSON, without the keys and items that are `none`.
@@ -249,6 +282,7 @@ impl Template {
             Self::If { test, then, otherwise } => {
                 if test.test(scope)? { then } else { otherwise }.build(scope, depth, scale)
             }
+            Self::Call(call) => call.body.build(&call.enter(scope), depth, scale),
             Self::List(_) => {
                 scale.add(0, depth)?;
                 let mut list = vec![];
@@ -286,19 +320,29 @@ impl Template {
         match self {
             Self::Map { entries, .. } => entries.iter().any(|entry| !matches!(entry.key, Self::Literal(_))),
             Self::For { body, .. } => body.gives_entries(),
+            Self::Call(call) => call.body.gives_entries(),
             Self::If { then, otherwise, .. } => then.gives_entries() || otherwise.gives_entries(),
             _ => false,
         }
     }
 
-    /// The template of a written key.
+    /// The template of a written key. One from within a call can be evaluated only after [`Self::opened`].
     pub fn entry(&self, key: &str) -> Option<&Self> {
-        let Self::Map { entries, .. } = self else { return None };
-        entries.iter().find(|entry| entry.written_key == key).map(|entry| &entry.value)
+        match self {
+            Self::Map { entries, .. } => {
+                entries.iter().find(|entry| entry.written_key == key).map(|entry| &entry.value)
+            }
+            Self::Call(call) => call.body.entry(key),
+            _ => None,
+        }
     }
 
     pub fn literal_text(&self) -> Option<&str> {
-        if let Self::Literal(json) = self { json.as_str() } else { None }
+        match self {
+            Self::Literal(json) => json.as_str(),
+            Self::Call(call) => call.body.literal_text(),
+            _ => None,
+        }
     }
 
     pub(super) fn rounds<'a>(
@@ -325,6 +369,7 @@ impl Template {
     pub(super) fn each_item<'a>(&'a self, scope: &Scope<'a>, visit: &mut Visit<'a, '_>) -> Result<(), Fault> {
         match self {
             Self::List(items) => items.iter().try_for_each(|item| item.splice(scope, visit)),
+            Self::Call(call) => call.body.each_item(&call.enter(scope), visit),
             single => single.splice(scope, visit),
         }
     }
@@ -334,6 +379,7 @@ impl Template {
         match self {
             Self::For { .. } => self.rounds(scope, Output::Items, |body, inner| body.each_item(inner, visit)),
             Self::If { test, then, otherwise } => if test.test(scope)? { then } else { otherwise }.splice(scope, visit),
+            Self::Call(call) => call.body.splice(&call.enter(scope), visit),
             item => visit(item, scope),
         }
     }
@@ -351,6 +397,7 @@ impl Template {
             Self::If { test, then, otherwise } => {
                 if test.test(scope)? { then } else { otherwise }.merge_into(scope, map)
             }
+            Self::Call(call) => call.body.merge_into(&call.enter(scope), map),
             Self::Map { bases, entries } => {
                 bases.iter().try_for_each(|base| base.merge_into(scope, map))?;
                 for entry in entries {

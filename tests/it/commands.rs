@@ -205,6 +205,7 @@ async fn init_overwrites_nothing() {
 async fn generated_files_are_current() {
     for (command, file) in [
         ("schema", "schemas/reconciler.json"),
+        ("schema library", "schemas/library.json"),
         ("schema test", "schemas/test.json"),
         ("schema kustomize", "schemas/kustomize.json"),
         ("crd", "charts/evenkeel/files/crd.yaml"),

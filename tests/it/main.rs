@@ -21,6 +21,7 @@ mod items;
 mod kustomize;
 mod layers;
 mod leadership;
+mod libraries;
 mod limits;
 mod loops;
 mod many;

@@ -60,6 +60,6 @@ rules:
 {{- define "evenkeel.baseRules" -}}
 rules:
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
-  - {apiGroups: [evenkeel.dev], resources: [reconcilers], verbs: [get, list, watch]}
+  - {apiGroups: [evenkeel.dev], resources: [reconcilers, libraries], verbs: [get, list, watch]}
   - {apiGroups: [evenkeel.dev], resources: [reconcilers/status], verbs: [patch]}
 {{- end }}

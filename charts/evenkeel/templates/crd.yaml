@@ -1,6 +1,9 @@
 {{- if and .Values.crd.install (not .Values.watchNamespaces) }}
-{{- /* A template, so that upgrades update it; kept, so that uninstalling deletes no Reconciler. */}}
-{{- $crd := .Files.Get "files/crd.yaml" | fromYaml }}
+{{- /* Templates, so that upgrades update them; kept, so that uninstalling deletes no Reconciler or Library. */}}
+{{- range splitList "\n---\n" (.Files.Get "files/crd.yaml") }}
+{{- $crd := fromYaml . }}
 {{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false") }}
+---
 {{ toYaml $crd }}
+{{- end }}
 {{- end }}

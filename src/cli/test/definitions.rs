@@ -56,8 +56,8 @@ impl<'a> Definitions<'a> {
     fn give(&self) {
         self.given.send_modify(|given| {
             let mut earlier = std::mem::take(given);
-            for Version { document, program, .. } in self.current {
-                let (spec, rest) = (document["spec"].clone().into(), earlier.remove(&program.name).unwrap_or_default());
+            for Version { spec, program, .. } in self.current {
+                let (spec, rest) = (spec.clone(), earlier.remove(&program.name).unwrap_or_default());
                 given.insert(program.name.clone(), Written { spec, program: Some(program.clone()), ..rest });
             }
         });

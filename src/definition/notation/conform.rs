@@ -41,7 +41,6 @@ impl fmt::Display for Mismatch {
 impl Field {
     /// Fills in the defaults, and gives the first thing that does not fit. As on the API server, a key that is null
     /// counts as left out. Unlike there, an unknown key is a mistake.
-    #[allow(dead_code)]
     pub fn conform(&self, value: &mut Value) -> Result<(), Mismatch> {
         self.conform_and_weigh(value).map(drop)
     }

@@ -18,7 +18,6 @@ pub enum Purpose {
     /// The API server.
     Crd,
     /// [`Field::conform`], which knows no CEL, no formats and no earlier value.
-    #[allow(dead_code)]
     Params,
 }
 

@@ -62,7 +62,7 @@ impl Cast {
                 let previous = program.previous_names.iter().map(|previous| &previous.name);
                 spec["previousNames"] = previous.filter(|name| lineage.contains(name)).cloned().collect();
                 let spec = if successor.is_some() { with_caution_of(&spec, &written.spec) } else { spec };
-                self.members.insert(*revision, source::compile(&program.name, &spec).0.map(member));
+                self.members.insert(*revision, source::compile(&program.name, &spec).map(member));
             }
         }
         let made = self.members.values().flatten().flat_map(|member| member.candidate.program.owned_kinds());

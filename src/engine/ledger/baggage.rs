@@ -9,8 +9,9 @@ use crate::{
     model::{
         Failure, Object,
         names::{self, Slug},
+        whole_cluster,
     },
-    plan::{Op, Record},
+    plan::{Op, Record, anchor},
 };
 
 type Data = Map<String, Value>;
@@ -21,17 +22,21 @@ pub struct Baggage {
     ledger: Option<Record>,
     state: Data,
     revisions: Data,
+    /// The engine's annotations on the anchor of a definition without a parent: its memory, and whether it is paused.
+    anchor: Data,
 }
 
 impl Baggage {
-    pub async fn read(connection: &Connection, slug: &Slug) -> Result<Self, Failure> {
+    pub async fn read(connection: &Connection, slug: &Slug, has_anchor: bool) -> Result<Self, Failure> {
         let ledger = Ledger::load(connection, slug).await?;
         if let Some(warning) = ledger.warning() {
             tracing::warn!(definition = slug.as_str(), "{warning}");
         }
         let state = data(get(connection, &slug.state()).await?.as_ref());
         let revisions = data(get(connection, &slug.revisions()).await?.as_ref());
-        Ok(Self { ledger: ledger.exists().then_some(ledger.record).and_then(Result::ok), state, revisions })
+        let anchor = if has_anchor { get(connection, &slug.anchor()).await? } else { None };
+        let anchor = anchor.map(|stored| anchor::annotations(&stored, names::PREFIX)).unwrap_or_default();
+        Ok(Self { ledger: ledger.exists().then_some(ledger.record).and_then(Result::ok), state, revisions, anchor })
     }
 
     pub fn has_state(&self) -> bool {
@@ -46,6 +51,9 @@ impl Baggage {
         ledger.store(&connection.api, record.clone()).await?;
         replace(connection, slug, &slug.revisions(), self.revisions).await?;
         replace(connection, slug, &slug.state(), self.state).await?;
+        if !self.anchor.is_empty() {
+            unpack_anchor(connection, slug, self.anchor).await?;
+        }
         Ok(record)
     }
 
@@ -62,6 +70,14 @@ async fn get(connection: &Connection, name: &str) -> Result<Option<Object>, Fail
 
 fn data(config_map: Option<&Object>) -> Data {
     config_map.and_then(|found| found["data"].as_object().cloned()).unwrap_or_default()
+}
+
+async fn unpack_anchor(connection: &Connection, slug: &Slug, annotations: Data) -> Result<(), Failure> {
+    let reference = kind().object(Some(connection.namespace()), &slug.anchor());
+    let stored = get(connection, &reference.name).await?;
+    let parent = stored.map_or_else(whole_cluster::blank, |stored| anchor::as_parent(&stored, slug));
+    let op = anchor::write(&Op::amend(&parent, json!({"annotations": annotations})), &parent, &reference, slug);
+    perform::write(&connection.api, &kind(), &reference, &slug.manager(), &op).await.map(drop)
 }
 
 async fn replace(connection: &Connection, slug: &Slug, name: &str, wanted: Data) -> Result<(), Failure> {

@@ -1,45 +1,46 @@
 //! Definitions from the cluster's `Reconciler` objects, whose status then tells how each is doing.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use kube::{
-    core::{ApiResource, DynamicObject, GroupVersionKind},
-    runtime::watcher::{self, Event},
-};
-use serde_json::json;
+use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use super::{
     Definitions, Stance, Written, handover,
+    libraries::{self, Shelf},
+    mirror::{self, Mirror},
     status::{self, Entries, Entry},
 };
 use crate::{
-    cluster,
     definition::Level,
     engine::shared::Shared,
-    model::{Kind, KindName, Object, Seen, names},
+    model::{Cause, Doubt, Kind, KindName, Object, Seen, names},
     plan::{self, standalone::LAST_GOOD},
-    program::Program,
+    program::{Libraries, Program},
 };
+
+/// How long the first list of libraries may take, before the definitions that use one are reported as held up.
+const FOR_LIBRARIES: Duration = Duration::from_secs(10);
+/// An edit that moves an entry between a library and a definition is two writes. Taken alone, one would prune it.
+const FOR_OTHER_HALF: Duration = Duration::from_secs(2);
+/// Edits that never end must not keep all of them from being taken.
+const MAX_PAUSES: usize = 5;
 
 pub fn kind() -> Kind {
     Kind { namespaced: false, ..Kind::guessed(&KindName::new(names::API_VERSION, "Reconciler")) }
 }
 
-/// The program of a `Reconciler` object, or its errors with their field paths.
-pub fn compile(object: &Object) -> Result<(Arc<Program>, String), String> {
-    let (program, findings) = super::compile(object.name(), &object["spec"]);
+/// The linked spec of a `Reconciler` object, and its program with its suspects, or its errors with their field paths.
+pub fn compile(object: &Object, libraries: &Libraries) -> (Value, Result<(Arc<Program>, String), String>) {
+    let (spec, program, findings) = super::link(object.name(), &object["spec"], libraries);
     let of_level =
         |level: Level| plan::list(findings.iter().filter(|finding| finding.level == level).map(ToString::to_string));
-    program.map(|program| (program, of_level(Level::Suspect))).ok_or_else(|| of_level(Level::Error))
+    (spec, program.map(|program| (program, of_level(Level::Suspect))).ok_or_else(|| of_level(Level::Error)))
 }
 
 pub async fn follow(shared: &Arc<Shared>, sink: &mpsc::UnboundedSender<Definitions>) {
     let kind = kind();
-    let until = async |holds: fn(&Seen<Arc<Kind>>) -> bool| {
-        let mut changed = shared.kinds.changed.subscribe();
-        changed.wait_for(|()| holds(&shared.kinds.get(&kind.id.preferred(), None))).await.ok();
-    };
+    let until = |holds| mirror::until(shared, &kind, holds);
     loop {
         if !matches!(shared.kinds.resolve(&kind.id.preferred()).await, Ok(Some(_))) {
             tracing::warn!(
@@ -69,22 +70,115 @@ async fn observe(
     sink: &mpsc::UnboundedSender<Definitions>,
     entries: &watch::Sender<Entries>,
 ) {
-    let resource = ApiResource::from_gvk_with_plural(
-        &GroupVersionKind::gvk(&kind.id.group, &kind.version, &kind.id.kind),
-        &kind.plural,
-    );
-    let api = kube::Api::<DynamicObject>::all_with(shared.connection.api.watch_client(), &resource);
-    let entry = |object: DynamicObject| {
-        let object = Object::from(json!(object));
-        let unchanged = entries
-            .borrow()
-            .get(object.name())
-            .filter(|old| old.object["spec"] == object["spec"])
-            .map(|old| (old.compiled.clone(), old.written.spec.clone()));
-        let is_new = unchanged.is_none();
-        let (compiled, spec) = unchanged.unwrap_or_else(|| (compile(&object), Arc::new(object["spec"].clone())));
+    let (objects, library_objects) = (watch::Sender::new(Err(Doubt::Pending)), watch::Sender::new(Err(Doubt::Pending)));
+    let follow_libraries = async {
+        // An engine whose definitions use none needs neither their CRD nor the right to read them.
+        let uses_any = |objects: &Mirror| objects.iter().flat_map(|all| all.values()).any(libraries::are_used_by);
+        objects.subscribe().wait_for(uses_any).await.ok();
+        libraries::follow(shared, &library_objects).await;
+    };
+    let compiler = Compiler {
+        shared,
+        entries,
+        objects: objects.subscribe(),
+        library_objects: library_objects.subscribe(),
+        shelf: Shelf::default(),
+    };
+    tokio::join!(mirror::keep(shared, kind, &objects), follow_libraries, compiler.run(sink));
+}
+
+/// Makes definitions of the objects, each time that those or the libraries change.
+struct Compiler<'a> {
+    shared: &'a Shared,
+    entries: &'a watch::Sender<Entries>,
+    objects: watch::Receiver<Mirror>,
+    library_objects: watch::Receiver<Mirror>,
+    shelf: Shelf,
+}
+
+impl Compiler<'_> {
+    async fn run(mut self, sink: &mpsc::UnboundedSender<Definitions>) {
+        let mut sent = None;
+        loop {
+            tokio::select! {
+                _ = self.objects.changed() => {}
+                _ = self.library_objects.changed() => {}
+            }
+            self.await_libraries().await;
+            let Ok(objects) = self.objects.borrow_and_update().clone() else { continue };
+            let has_new_libraries = self.shelf.catch_up(&self.library_objects.borrow_and_update());
+            let entries: Entries =
+                objects.into_iter().map(|(name, object)| (name, self.entry(object, has_new_libraries))).collect();
+            let definitions: Definitions =
+                entries.iter().map(|(name, entry)| (name.clone(), entry.written.clone())).collect();
+            self.entries.send_replace(entries);
+            let versions: Vec<_> = definitions
+                .iter()
+                .map(|(name, written)| (name.clone(), written.digest(), written.approval, written.stance))
+                .collect();
+            let errors = definitions.values().filter(|it| it.program.is_none() && it.stance == Stance::Runs);
+            self.shared.metrics.source_errors.set(errors.count() as i64);
+            if sent.replace(versions.clone()) != Some(versions) {
+                sink.send(definitions).ok();
+            }
+        }
+    }
+
+    /// Whether a `Reconciler` that uses libraries, or used to, passes the test with its spec as it was last taken.
+    fn any_user(&self, test: impl Fn(Option<&Value>, &Value) -> bool) -> bool {
+        self.objects.borrow().iter().flat_map(|all| all.values()).any(|object| {
+            let old = self.entries.borrow().get(object.name()).map(|old| old.object.clone());
+            old.iter().chain([object]).any(libraries::are_used_by)
+                && test(old.as_ref().map(|old| &old["spec"]), &object["spec"])
+        })
+    }
+
+    /// Waits for the first list of libraries, and for the rest of an edit, if the news concerns any.
+    async fn await_libraries(&mut self) {
+        if self.any_user(|old, new| old != Some(new)) {
+            let is_answered = |mirror: &Mirror| match mirror {
+                Err(Doubt::Failed(failure)) => failure.cause == Cause::Forbidden,
+                other => other.is_ok(),
+            };
+            _ = tokio::time::timeout(FOR_LIBRARIES, self.library_objects.wait_for(is_answered)).await;
+        }
+        let has_library_edit = self.shelf.libraries.is_ok() && self.shelf.is_behind(&self.library_objects.borrow());
+        if !has_library_edit && !self.any_user(|old, new| old.is_some_and(|old| old != new)) {
+            return;
+        }
+        let versions = || [&self.objects, &self.library_objects].map(|all| mirror::versions(&all.borrow()));
+        for _ in 0..MAX_PAUSES {
+            let before = versions();
+            tokio::time::sleep(FOR_OTHER_HALF).await;
+            if versions() == before {
+                break;
+            }
+        }
+    }
+
+    fn entry(&self, object: Object, has_new_libraries: bool) -> Entry {
+        let (shared, old) = (self.shared, self.entries.borrow().get(object.name()).cloned());
+        let uses_libraries = libraries::are_used_by(&object);
+        let (spec, compiled) = match (&old, &self.shelf.libraries) {
+            (Some(old), _) if old.object["spec"] == object["spec"] && !(uses_libraries && has_new_libraries) => {
+                (old.written.spec.clone(), old.compiled.clone())
+            }
+            (_, Err(doubt)) if uses_libraries => {
+                let why = if let Doubt::Failed(failure) = doubt { failure.to_string() } else { "no answer".into() };
+                (Arc::new(object["spec"].clone()), Err(format!("spec.libraries: they cannot be read: {why}")))
+            }
+            (_, libraries) => {
+                let (spec, compiled) = compile(&object, libraries.as_ref().unwrap_or(&Libraries::default()));
+                (Arc::new(spec), compiled)
+            }
+        };
         let stance = Stance::towards(&object, compiled.is_ok(), &shared.settings.class, shared.connection.namespace());
-        if let Some(error) = compiled.as_ref().err().filter(|_| is_new && !matches!(stance, Stance::Foreign { .. })) {
+        let is_news = |error: &&String| {
+            old.is_none_or(|old| old.object["spec"] != object["spec"] || old.compiled.as_ref().err() != Some(error))
+        };
+        if let Some(error) =
+            compiled.as_ref().err().filter(is_news).filter(|_| !matches!(stance, Stance::Foreign { .. }))
+        {
             tracing::error!(
                 definition = object.name(),
                 error,
@@ -93,38 +187,6 @@ async fn observe(
         }
         let program = compiled.as_ref().ok().map(|(program, _)| program.clone());
         let (last_good, approval) = (object["status"][LAST_GOOD].as_str().map(Arc::from), super::approval(&object));
-        let written = Written { spec, program, last_good, approval, stance };
-        (object.name().to_owned(), Entry { object, compiled, written })
-    };
-    let (mut listed, mut sent) = (Entries::new(), None);
-    cluster::follow(api, watcher::Config::default(), &kind.resource(), &shared.connection.stats, |event| {
-        match event {
-            Ok(Event::Init) => return listed.clear(),
-            Ok(Event::InitApply(object)) => return listed.extend([entry(object)]),
-            Ok(Event::InitDone) => _ = entries.send_replace(std::mem::take(&mut listed)),
-            Ok(Event::Apply(object)) => {
-                let entry = entry(object);
-                entries.send_modify(|entries| entries.extend([entry]));
-            }
-            Ok(Event::Delete(object)) => {
-                entries.send_modify(|entries| _ = entries.remove(&object.metadata.name.unwrap_or_default()))
-            }
-            Err(_) => return,
-        }
-        let entries = entries.borrow();
-        let definitions: Definitions =
-            entries.iter().map(|(name, entry)| (name.clone(), entry.written.clone())).collect();
-        let versions: Vec<_> = definitions
-            .iter()
-            .map(|(name, written)| (name.clone(), written.digest(), written.approval, written.stance))
-            .collect();
-        shared
-            .metrics
-            .source_errors
-            .set(definitions.values().filter(|it| it.program.is_none() && it.stance == Stance::Runs).count() as i64);
-        if sent.replace(versions.clone()) != Some(versions) {
-            sink.send(definitions).ok();
-        }
-    })
-    .await;
+        Entry { object, compiled, written: Written { spec, program, last_good, approval, stance } }
+    }
 }

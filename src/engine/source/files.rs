@@ -27,8 +27,8 @@ pub async fn follow(shared: &Shared, paths: Vec<PathBuf>, first: Snapshot, sink:
     let mut last = loaded.clone();
     loop {
         tokio::time::sleep(POLL).await;
-        let paths = paths.clone();
-        let Ok(now) = tokio::task::spawn_blocking(move || Arc::new(Snapshot::read(&paths))).await else { continue };
+        let (paths, earlier) = (paths.clone(), last.clone());
+        let Ok(now) = tokio::task::spawn_blocking(move || Arc::new(earlier.read_again(&paths))).await else { continue };
         if std::mem::replace(&mut last, now.clone()) != now || now == loaded {
             continue;
         }
@@ -58,7 +58,7 @@ fn definitions(rules: &Rules, homes: &mut BTreeMap<String, (String, Arc<Value>)>
     let unusable = |spec: &Arc<Value>| Written { spec: spec.clone(), ..Written::default() };
     let mut definitions: Definitions = homes.iter().map(|(name, (_, spec))| (name.clone(), unusable(spec))).collect();
     for loaded in rules.definitions.iter().filter(|loaded| crate::model::names::is_subdomain(loaded.document.name())) {
-        let (name, spec) = (loaded.document.name().to_owned(), Arc::new(loaded.document.value["spec"].clone()));
+        let (name, spec) = (loaded.document.name().to_owned(), Arc::new(loaded.linked["spec"].clone()));
         let approval = super::approval(&loaded.document.value);
         definitions.insert(name.clone(), Written { program: loaded.program.clone(), approval, ..unusable(&spec) });
         homes.insert(name, (loaded.document.source.name.clone(), spec));

@@ -161,19 +161,21 @@ impl Mover<'_> {
         let (shared, object) = (self.shared, &self.entry.object);
         let (slug, last_good) = (names::Slug::new(object.name()), last_good(object));
         // The kinds of the version that ran make up for much of a ledger that is lost.
-        let ran = super::compile(object.name(), &last_good).0;
+        let ran = super::compile(object.name(), &last_good);
         let mut record = ran.map(|program| Record::default().including(&program)).unwrap_or_default();
         if holder.is_outside(shared.connection.namespace()) {
             let hash = ShortDigest::of(&(object.uid(), object.generation(), &holder.namespace));
-            let baggage = match Baggage::read(&shared.connection.in_namespace(&holder.namespace), &slug).await {
-                Ok(baggage) if baggage.has_state() || !is_guarded(object, &last_good) => baggage,
-                Err(failure) if !failure.needs_a_person() => return Err(failure),
-                outcome if self.entry.written.approval == Some(hash) => outcome.unwrap_or_default(),
-                outcome => {
-                    self.ask_for_approval(holder, hash, outcome.as_ref().err()).await?;
-                    return outcome.map(|_| false);
-                }
-            };
+            let has_anchor = object["spec"]["parent"].is_null();
+            let baggage =
+                match Baggage::read(&shared.connection.in_namespace(&holder.namespace), &slug, has_anchor).await {
+                    Ok(baggage) if baggage.has_state() || !is_guarded(object, &last_good) => baggage,
+                    Err(failure) if !failure.needs_a_person() => return Err(failure),
+                    outcome if self.entry.written.approval == Some(hash) => outcome.unwrap_or_default(),
+                    outcome => {
+                        self.ask_for_approval(holder, hash, outcome.as_ref().err()).await?;
+                        return outcome.map(|_| false);
+                    }
+                };
             // An earlier attempt may have been stored without an answer, and the old records emptied since.
             let live = shared.connection.api.get(self.kind, &object.reference()).await?;
             if live.is_none_or(|live| live.resource_version() != object.resource_version()) {

@@ -1,10 +1,12 @@
 //! Where definitions come from. Every source sends the whole set, each time that it changes.
 
 pub mod cluster;
+mod crds;
 mod custody;
 mod files;
 mod handover;
-mod reconciler_crd;
+pub mod libraries;
+mod mirror;
 mod sorter;
 mod status;
 
@@ -14,15 +16,15 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 pub use self::{
+    crds::crds,
     custody::{Holder, Stance},
-    reconciler_crd::crd,
 };
 use super::shared::Shared;
 use crate::{
     cluster::tasks::caught_aside,
-    definition::{Finding, Snapshot},
+    definition::{Finding, Snapshot, Texts},
     model::{Digest, FieldPath, ShortDigest, names},
-    program::{Catalog, Program},
+    program::{Catalog, Libraries, Program},
 };
 
 /// By name.
@@ -57,13 +59,23 @@ fn approval(document: &Value) -> Option<ShortDigest> {
     document["metadata"]["annotations"][names::APPROVE].as_str()?.trim().parse().ok()
 }
 
-pub(super) fn compile(name: &str, spec: &Value) -> (Option<Arc<Program>>, Vec<Finding>) {
+/// For a stored spec, which is linked already.
+pub(super) fn compile(name: &str, spec: &Value) -> Option<Arc<Program>> {
+    link(name, spec, &Libraries::default()).1
+}
+
+/// The linked spec, and its program unless one of the findings is an error.
+fn link(name: &str, spec: &Value, libraries: &Libraries) -> (Value, Option<Arc<Program>>, Vec<Finding>) {
     let document =
         json!({"apiVersion": names::API_VERSION, "kind": "Reconciler", "metadata": {"name": name}, "spec": spec});
     // A definition that ended the process would do so again at every start.
-    caught_aside(|| Program::compile(&document, &Catalog::default())).unwrap_or_else(|| {
-        (None, vec![Finding::error(&FieldPath::keys(&["spec"]), "the engine failed on it; please report this")])
-    })
+    match caught_aside(|| Program::build(&document, libraries, &Texts::default(), &Catalog::default())) {
+        Some(mut built) => (built.document["spec"].take(), built.program.take(), built.plain_findings()),
+        None => {
+            let finding = Finding::error(&FieldPath::keys(&["spec"]), "the engine failed on it; please report this");
+            (spec.clone(), None, vec![finding])
+        }
+    }
 }
 
 pub enum Source {

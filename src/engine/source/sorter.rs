@@ -53,7 +53,7 @@ mod tests {
         let mut sorter = Sorter::new("canary".parse().unwrap());
         let mut runs = |class: Value, kind: Value| {
             let spec = json!({"class": class, "parent": {"apiVersion": "v1", "kind": kind}});
-            let written = Written { program: compile("d", &spec).0, spec: spec.into(), ..Written::default() };
+            let written = Written { program: compile("d", &spec), spec: spec.into(), ..Written::default() };
             sorter.sort([("d".to_owned(), written)].into())["d"].stance == Stance::Runs
         };
         assert!(runs(json!("canary"), json!("Secret")));

@@ -24,7 +24,7 @@ impl LastGood {
 
     pub fn restore(name: &str, spec: Arc<str>, written: &Written) -> Option<Self> {
         let program = serde_json::from_str(&spec).ok().and_then(|spec: Value| {
-            if spec == *written.spec { written.program.clone() } else { source::compile(name, &spec).0 }
+            if spec == *written.spec { written.program.clone() } else { source::compile(name, &spec) }
         });
         if program.is_none() {
             tracing::warn!(definition = name, "the stored last good version cannot be used");
@@ -43,7 +43,7 @@ impl LastGood {
         }
         let good: Value = serde_json::from_str(&self.spec).unwrap_or_default();
         let cautious = Some(with_caution_of(&good, &written.spec)).filter(|cautious| *cautious != good);
-        let cautious = cautious.and_then(|spec| source::compile(&self.program.name, &spec).0);
+        let cautious = cautious.and_then(|spec| source::compile(&self.program.name, &spec));
         let mut candidate = Candidate::new(cautious.unwrap_or_else(|| self.program.clone()));
         let adds_before_delete =
             items(&written.spec["beforeDelete"]).iter().any(|entry| !has_id(&good, "beforeDelete", entry));

@@ -165,8 +165,7 @@ impl<'a> Rendered<'a, '_> {
 
     /// The stored object that the entry merges at its top. What a child reads from itself is its own.
     fn source(&self) -> Result<Option<Object>, Fault> {
-        let Template::Map { bases, .. } = &self.child.object else { return Ok(None) };
-        let merged: Vec<_> = bases.iter().map(|base| base.render_as_map(self.scope)).collect::<Result<_, _>>()?;
+        let merged = merged(&self.child.object, self.scope)?;
         let stored = merged.into_iter().filter(|base| base["metadata"]["uid"].is_string()).map(Object::from);
         Ok(stored.rev().find(|base| base["kind"] == *self.object.kind.kind && base.reference() != *self.object))
     }
@@ -187,10 +186,25 @@ impl<'a> Rendered<'a, '_> {
 
     /// Whether the entry has the key written out, or a var does that it may have merged at any level.
     fn is_written(&self, path: &[&str]) -> Result<bool, Fault> {
-        let in_var = |var: &'a Template| (0..path.len()).any(|level| writes(var, &path[level..], None) == Ok(true));
         Ok(writes(&self.child.object, path, Some(self.scope))?
-            || self.program.vars.values().any(|var| in_var(&var.template)))
+            || self.program.vars.values().any(|var| writes_at_any_level(&var.template, path)))
     }
+}
+
+/// What a map merges at its top, also within the calls that give it.
+fn merged<'a>(template: &'a Template, scope: &Scope<'a>) -> Result<Vec<Value>, Fault> {
+    let (template, scope) = template.opened(scope);
+    let Template::Map { bases, .. } = template else { return Ok(vec![template.render_as_map(&scope)?]) };
+    let each = bases.iter().map(|base| match base {
+        Template::Call(_) => merged(base, &scope),
+        _ => Ok(vec![base.render_as_map(&scope)?]),
+    });
+    Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+/// For a var or an argument, which may have been merged at any level.
+fn writes_at_any_level(template: &Template, path: &[&str]) -> bool {
+    (0..path.len()).any(|level| writes(template, &path[level..], None) == Ok(true))
 }
 
 /// Without a scope, both branches of an `$if` count.
@@ -212,6 +226,10 @@ pub fn writes<'a>(template: &'a Template, path: &[&str], scope: Option<&Scope<'a
             None => Ok(writes(then, path, None)? || writes(otherwise, path, None)?),
         },
         Template::For { body, .. } => writes(body, path, None),
+        Template::Call(call) => {
+            let inner = scope.map(|scope| call.enter(scope));
+            Ok(call.given().any(|given| writes_at_any_level(given, path)) || writes(&call.body, path, inner.as_ref())?)
+        }
         _ => Ok(false),
     }
 }

@@ -29,7 +29,9 @@ pub fn rendered(
         return Err(Fault::Invalid("`bcrypt` works only in a child with `ownership: CreateOnly` or `Once`".into()));
     }
     let needs_hash = match &draft {
-        Product::Object { kind, reference, .. } => has_blank && is_to_be_created(templates, memory, child, kind, reference),
+        Product::Object { kind, reference, .. } => {
+            has_blank && is_to_be_created(templates, memory, child, kind, reference)
+        }
         Product::NotServed { .. } => false,
     };
     match needs_hash.then(|| templates.run.with_hashes(&render)).flatten() {

@@ -95,20 +95,26 @@ pub fn identity<'a>(
     scope: &Scope<'a>,
 ) -> Result<ObjectRef, Fault> {
     let not_served = |kind: &KindName| Err(Fault::Invalid(format!("{kind} is not served")));
-    let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
-    if !is_written_out(&child.object) || !child.object.entry("metadata").is_some_and(is_written_out) {
+    if !child.has_plain_metadata() {
         return match object(observer, child, served, scope)? {
             Product::Object { reference, .. } => Ok(reference),
             Product::NotServed { kind, .. } => not_served(&kind),
         };
     }
-    let text = |template: Option<&'a Template>| template.map_or(Ok(None), |template| template.optional_text(scope));
-    match served.choose(child, |key| text(child.object.entry(key)))? {
+    let text = |path: &[&str]| text_at(&child.object, path, scope);
+    match served.choose(child, |key| text(&[key]))? {
         Choice::Served(kind) => {
-            reference(observer, child, kind, text(child.metadata("namespace"))?, text(child.metadata("name"))?)
+            reference(observer, child, kind, text(&["metadata", "namespace"])?, text(&["metadata", "name"])?)
         }
         Choice::NotServed(kind) => not_served(kind),
     }
+}
+
+/// Renders only the field at these written keys.
+fn text_at<'a>(template: &'a Template, path: &[&str], scope: &Scope<'a>) -> Result<Option<String>, Fault> {
+    let [key, rest @ ..] = path else { return template.optional_text(scope) };
+    let (map, scope) = template.opened(scope);
+    map.entry(key).map_or(Ok(None), |inner| text_at(inner, rest, &scope))
 }
 
 fn reference(

@@ -52,6 +52,8 @@ impl Results {
                 results.wishes.kept.push(at.clone());
             }
         };
+        let (template, scope) = template.opened(scope);
+        let scope = &*scope;
         let Template::Map { bases, entries } = template else {
             let value = template.render(scope).map_err(|fault| outcome(self, at, fault)).ok();
             let value = value.filter(|value| !value.is_null());

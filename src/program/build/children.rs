@@ -7,7 +7,7 @@ use crate::program::{Child, fit, reads::Subject};
 use crate::{
     definition::{self as written, Finding, Ignore, Level, OnDelete, OnError, OnImmutable, Ownership, Place},
     model::{FieldPath, Kind, KindName, Shape},
-    template::{Expr, Group, JsonPath, Template},
+    template::{Expr, Group, JsonPath, Template, call},
 };
 use serde_json::Value;
 
@@ -94,22 +94,19 @@ impl Builder {
         kind: Option<&Kind>,
         parent: Option<&Kind>,
     ) {
-        for key in ["apiVersion", "kind"] {
-            self.refuse_randomness(&object[key], &at.join(key));
+        for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+            self.refuse_randomness(&call::part(object, path), at);
         }
-        let at = at.join("metadata");
-        for key in ["name", "namespace"] {
-            self.refuse_randomness(&object["metadata"][key], &at.join(key));
-        }
-        let is_written_out = |template: &Template| matches!(template, Template::Map { bases, .. } if bases.is_empty());
-        if !is_written_out(template) || !template.entry("metadata").is_none_or(is_written_out) {
+        let (metadata, at) = (template.entry("metadata"), template.unwrapped(at).1.join("metadata"));
+        if !template.is_written_out() || !metadata.is_none_or(Template::is_written_out) {
             return;
         }
-        if object["metadata"]["name"].is_null() {
+        let has = |key| !matches!(metadata.and_then(|it| it.entry(key)), None | Some(Template::Literal(Value::Null)));
+        if !has("name") {
             let finding = Finding::error(&at, "a child needs `metadata.name`");
             self.report(finding.hint("the name is its identity, as in `name: ${{ parent.metadata.name }}`"));
         }
-        self.check_namespace(kind, !object["metadata"]["namespace"].is_null(), parent, &at);
+        self.check_namespace(kind, has("namespace"), parent, &at);
     }
 
     /// Compiles a part of the object's identity once more on its own, where nothing random is allowed.

@@ -1,6 +1,7 @@
 //! Turns a typed definition into a program, and finds its mistakes on the way.
 
 mod children;
+mod groups;
 mod inputs;
 mod kinds;
 mod loops;
@@ -131,6 +132,7 @@ impl Builder {
         if let Some(Err(rule)) = spec.class.as_deref().map(str::parse::<crate::model::EngineClass>) {
             self.report(Finding::error(&at.join("class"), "this is not a valid class").hint(rule));
         }
+        self.files(&spec.files, &at.join("files"));
         let parent = self.parent(spec.parent.as_ref(), spec.status.as_ref(), &at.join("parent"));
         let parent_kind = parent.known_kind(&self.catalog);
         let mut vars = BTreeMap::new();
@@ -139,6 +141,7 @@ impl Builder {
             self.declare(Group::Vars, id, Place::key(&at), Subject { kind: None, lists: 0 });
             vars.insert((*id).clone(), Var { template: self.template(value, &at), reuse: Reuse::default() });
         }
+        let calls = self.calls(spec, &mut vars);
         let inputs = self.limited(&spec.inputs, &at.join("inputs"));
         let inputs = inputs.map(|(input, at)| self.input(input, &at, parent_kind.as_deref())).collect();
         let preconditions = self.limited(&spec.preconditions, &at.join("preconditions"));
@@ -149,8 +152,9 @@ impl Builder {
         let entries: Vec<_> = ordinary.chain(hooks).collect();
         let (mut children, mut objects) = (vec![], BTreeMap::new());
         for (position, (child, at, before_delete)) in entries.iter().enumerate() {
-            self.check_relations(child, at, *before_delete, &mut objects, spec);
-            let built = self.child(child, at, &parent.kind, parent_kind.as_deref());
+            self.check_relations(child, at, *before_delete, objects.entry(calls.namesakes(child)).or_default(), spec);
+            let built = self
+                .in_group(&child.id, at, &calls, |this| this.child(child, at, &parent.kind, parent_kind.as_deref()));
             children.push(Child { position, before_delete: *before_delete, ..built });
         }
         let status = spec.status_or_default();
@@ -207,7 +211,10 @@ impl Builder {
 
         let ends_in_labels =
             |read: &Read| read.steps.len().checked_sub(1).and_then(|last| read.key(last)) == Some("labels");
-        program.reads_whole_labels = self.sites.iter().flat_map(|site| &site.uses.reads).any(ends_in_labels);
+        // What a param called `labels` holds shows in its argument.
+        let within_params = self.sites.iter().flat_map(|site| &site.uses.of_params).filter(|read| read.steps.len() > 1);
+        program.reads_whole_labels =
+            self.sites.iter().flat_map(|site| &site.uses.reads).chain(within_params).any(ends_in_labels);
         let mut reads = self.sites.iter().flat_map(|site| &site.uses.reads).filter(|read| read.root == "parent");
         program.reads_own_status = reads.any(|read| {
             matches!(

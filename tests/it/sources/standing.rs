@@ -225,7 +225,7 @@ async fn the_commands_steer_a_reconciler_which_is_ready_only_when_its_rollout_is
 async fn a_crd_that_drops_the_counts_costs_no_write_for_each_change_of_them() {
     let (world, _turn) = alone().await;
     let current = run(&["crd"]).await.exits(0).stdout;
-    let mut released = parse(&current);
+    let mut released = parse(current.split("\n---\n").next().unwrap());
     let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties";
     let known = ["conditions", "observedGeneration", "lastGoodSpec"];
     released.pointer_mut(fields).unwrap().as_object_mut().unwrap().retain(|field, _| known.contains(&field.as_str()));

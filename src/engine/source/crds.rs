@@ -1,18 +1,36 @@
-//! The CustomResourceDefinition of `Reconciler`.
+//! The CustomResourceDefinitions of `Reconciler` and `Library`.
 
 use serde_json::{Value, json};
 
 use super::custody::{HOLDER, Holder};
 use crate::{
-    definition::{Spec, schema::structural_schema},
+    definition::{LibrarySpec, Spec, schema::structural_schema},
     engine::standing::Standing,
-    model::names,
+    model::{Kind, names},
     plan::standalone::LAST_GOOD,
     program,
 };
 
-pub fn crd() -> Value {
-    let kind = super::cluster::kind();
+pub fn crds() -> [Value; 2] {
+    let reconciler = json!({
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": columns(),
+        "schema": schema(
+            "Describes one operator: the kind to watch, the children to own, and how to compute status.",
+            json!({"spec": structural_schema::<Spec>(), "status": status()}),
+        ),
+    });
+    let library = json!({
+        "schema": schema(
+            "Templates and groups of children that Reconcilers share. Those report its mistakes.",
+            json!({"spec": structural_schema::<LibrarySpec>()}),
+        ),
+    });
+    [crd(&super::cluster::kind(), reconciler), crd(&super::libraries::kind(), library)]
+}
+
+fn crd(kind: &Kind, mut version: Value) -> Value {
+    json_patch::merge(&mut version, &json!({"name": kind.version, "served": true, "storage": true}));
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -20,22 +38,15 @@ pub fn crd() -> Value {
         "spec": {
             "group": kind.id.group,
             "scope": "Cluster",
-            "names": {"kind": kind.id.kind, "plural": kind.plural, "singular": "reconciler"},
-            "versions": [{
-                "name": kind.version,
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": columns(),
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "description": "Describes one operator: the kind to watch, the children to own, and how to compute status.",
-                    "required": ["spec"],
-                    "properties": {"spec": structural_schema::<Spec>(), "status": status()},
-                }},
-            }],
+            "names": {"kind": kind.id.kind, "plural": kind.plural, "singular": kind.id.kind.to_lowercase()},
+            "versions": [version],
         },
     })
+}
+
+fn schema(description: &str, properties: Value) -> Value {
+    let root = json!({"type": "object", "description": description, "required": ["spec"], "properties": properties});
+    json!({"openAPIV3Schema": root})
 }
 
 fn columns() -> Value {

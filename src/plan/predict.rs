@@ -78,6 +78,10 @@ fn field_set(value: &Value) -> Value {
     value.as_object().into_iter().flatten().map(|(key, inner)| (format!("f:{key}"), field_set(inner))).collect()
 }
 
+fn entry_of(object: &Value, manager: &str, operation: &str, owned: Value) -> Value {
+    json!({"manager": manager, "operation": operation, "apiVersion": object["apiVersion"], "fieldsV1": owned})
+}
+
 /// Gives the manager what a merge patch of the status has set, and takes that from all others.
 fn record_status(object: &mut Value, manager: &str, patch: &Value) {
     let (changed, mut owned, mut entries) = (FieldSet::from(field_set(patch)), field_set(patch), vec![]);
@@ -91,7 +95,9 @@ fn record_status(object: &mut Value, manager: &str, patch: &Value) {
         }
     }
     let owned = Value::from(FieldSet::from(owned).within(object));
-    entries.push(json!({"manager": manager, "operation": "Update", "subresource": "status", "fieldsV1": owned}));
+    let mut entry = entry_of(object, manager, "Update", owned);
+    entry["subresource"] = "status".into();
+    entries.push(entry);
     FieldPath::keys(&["metadata", "managedFields"]).set(object, entries.into());
 }
 
@@ -119,7 +125,7 @@ pub fn record_apply(object: &mut Value, manager: &str, body: &Value, before: Opt
         take_changed(entry, body, before);
     }
     if owned != json!({"f:metadata": {}}) {
-        entries.push(json!({"manager": manager, "operation": "Apply", "fieldsV1": owned}));
+        entries.push(entry_of(object, manager, "Apply", owned));
     }
     FieldPath::keys(&["metadata", "managedFields"]).set(object, entries.into());
 }

@@ -117,14 +117,14 @@ fn the_caret_finds_the_right_one_of_several_equal_words() {
 }
 
 #[test]
-fn a_status_in_a_patch_fails_the_check_but_not_a_run() {
-    for (keys, status, level) in [
-        ("ownership: Patch", "{replicas: 1}", Level::Suspect),
-        ("ownership: Patch", "{}", Level::Warning),
-        ("ownership: Once", "{replicas: 1}", Level::Warning),
+fn only_a_patch_may_have_a_status_without_a_warning() {
+    for (keys, status, levels) in [
+        ("ownership: Patch", "{replicas: 1}", vec![]),
+        ("ownership: Patch", "{conditions: [{type: Gate}]}", vec![Level::Suspect]),
+        ("ownership: Once", "{replicas: 1}", vec![Level::Warning]),
     ] {
         let rules = load(&format!("{HEAD}{}      status: {status}\n", child(keys, "paused: true")));
-        assert_eq!(Vec::from_iter(rules.diagnostics.iter().map(|one| one.level)), [level], "{keys} {status}");
+        assert_eq!(Vec::from_iter(rules.diagnostics.iter().map(|one| one.level)), levels, "{keys} {status}");
     }
 }
 

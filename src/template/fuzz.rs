@@ -174,7 +174,8 @@ fn no_operation_does_more_than_it_is_charged_for() {
             let call = operation.map_or_else(|| name.to_owned(), |operation| grammar.call(operation));
             (ran, tries) = (ran + grammar.exercise(&format!("${{{{ ({call}) is none }}}}").into(), 20), tries + 1);
         }
-        assert!(ran > 0, "no use of `{name}` had fitting arguments");
+        // It never gives a value.
+        assert!(ran > 0 || name == "fail", "no use of `{name}` had fitting arguments");
     }
 }
 

@@ -187,14 +187,37 @@ fn toml_and_gzip_give_the_same_bytes_in_every_release() {
         "plugins": {"io.cri": {"on": true}}, "inputs": [{"name": "a"}, {"name": "b", "tags": {"x": "C:\\"}}],
     });
     let toml = with_parent("parent | totoml", &config).unwrap();
-    assert_eq!(toml, "GOLDEN_TOML");
+    let text = r#"lines = """
+one
+two
+"""
+ports = [1, 2]
+ratio = 0.5
+title = "a \"b\"\u001B"
+
+[empty]
+
+[[inputs]]
+name = "a"
+
+[[inputs]]
+name = "b"
+
+[inputs.tags]
+x = 'C:\'
+
+[plugins."io.cri"]
+on = true
+"#;
+    assert_eq!(toml, text);
     let mut expected = config;
     expected.as_object_mut().unwrap().remove("unset");
     assert_eq!(with_parent("parent | fromtoml", &toml), Ok(expected));
 
-    assert_eq!(expression("[gzip(''), 'héllo héllo héllo' | gzip]"), Ok(json!(["GOLDEN_GZIP"])));
+    let short = json!(["H4sIAAAAAAAA/wMAAAAAAAAAAAA=", "H4sIAAAAAAAA/8s4vDInJ18hA5kCAFdv3gAUAAAA"]);
+    assert_eq!(expression("[gzip(''), 'héllo héllo héllo' | gzip]"), Ok(short));
     let long = "range(2000) | map('sha256') | map('replace', 'a', ' the same words ') | join(' ') | gzip | sha256";
-    assert_eq!(expression(long), Ok(json!("GOLDEN_LONG")));
+    assert_eq!(expression(long), Ok(json!("83183ee9206cfa6b3883ddc867c1c3ae82e6c4483b71cd4578d844ea5b247c6d")));
 }
 
 #[test]

@@ -201,7 +201,13 @@ fn append(text: &mut String, more: &str, run: &Run) -> Result<(), Fault> {
     if text.len() + more.len() > MAX_TEXT_BYTES {
         return Err(Fault::Invalid(format!("a string exceeds the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
     }
-    run.scan(more.len()).map(|()| text.push_str(more))
+    run.scan(more.len())?;
+    if text.capacity() < text.len() + more.len() {
+        // Doubling would take three times the size of a long text, to add a full stop.
+        text.reserve_exact(more.len() + text.len() / 8 + 64);
+    }
+    text.push_str(more);
+    Ok(())
 }
 
 fn write<'a>(pieces: &'a [Piece], scope: &mut Scope<'a>, text: &mut String) -> Result<(), Fault> {

@@ -13,7 +13,6 @@ use super::{
     price::SLOT_BYTES,
     round::Round,
     scalar_text,
-    skip::{self, Output},
     text::{self, Parsed, Piece},
     work::KEPT_BYTES_PER_STEP,
 };
@@ -27,6 +26,13 @@ const DIRECTIVES: [&str; 6] = ["$if", "$then", "$else", "$for", "$do", "$merge"]
 const ON_ERROR: &str = "$onError";
 
 pub(super) type Visit<'a, 'v> = dyn FnMut(&'a Template, &Scope<'a>) -> Result<(), Fault> + 'v;
+
+/// What the rounds of a `$for` give.
+#[derive(Clone, Copy)]
+pub(super) enum Output {
+    Items,
+    Entries,
+}
 
 #[derive(Debug)]
 pub enum Template {
@@ -343,26 +349,6 @@ impl Template {
             Self::Call(call) => call.body.literal_text(),
             _ => None,
         }
-    }
-
-    pub(super) fn rounds<'a>(
-        &'a self,
-        scope: &Scope<'a>,
-        output: Output,
-        mut each: impl FnMut(&'a Self, &Scope<'a>) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
-        let Self::For { names, list, body, skips_errors } = self else { return Ok(()) };
-        let items: Arc<[_]> = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?.into();
-        let in_round = |index: usize, each: &mut Visit<'a, '_>| {
-            scope.run.steps((scope.len() + names.len()) / 4)?;
-            let (item, mut inner) = (&items[index], scope.in_loop(index, &items));
-            let unpacked = inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault));
-            let round = Round { list: Some(list), index, item, may_be_skipped: *skips_errors };
-            unpacked.and_then(|()| each(body, &inner)).map_err(|fault| round.blame(fault, scope))
-        };
-        let skipped = if *skips_errors { skip::try_out(scope, output, items.len(), in_round)? } else { vec![] };
-        let mut others = (0..items.len()).filter(|index| skipped.binary_search(index).is_err());
-        others.try_for_each(|index| in_round(index, &mut each))
     }
 
     /// Visits the items of a list, or of a `$for` that gives one.

@@ -36,9 +36,9 @@ async fn check_reports_like_a_compiler_and_run_refuses_the_same() {
     let folder = Folder::new().with("a,b.yaml", webapp().replace("parent.spec.image", "parent.spec.image | uper"));
     let report = "\
 error: unknown filter `uper`
-  --> ./a,b.yaml:57:50
+  --> ./a,b.yaml:54:50
    |
-57 |                   image: ${{ parent.spec.image | uper }}
+54 |                   image: ${{ parent.spec.image | uper }}
    |                                                  ^^^^
    |
    = help: did you mean `upper`?
@@ -50,11 +50,11 @@ error: unknown filter `uper`
     );
     assert_eq!(folder.run("run .").await.exits(1).stderr, format!("{report}error: found 1 error\n"));
     let github = folder.run("check . --format github").await.exits(1).stdout;
-    assert_eq!(github, "::error file=./a%2Cb.yaml,line=57,col=50::unknown filter `uper`%0Adid you mean `upper`?\n");
+    assert_eq!(github, "::error file=./a%2Cb.yaml,line=54,col=50::unknown filter `uper`%0Adid you mean `upper`?\n");
     let found = parse(&folder.run("check . --format json").await.exits(1).stdout);
     assert_eq!(
         found,
-        json!([{"severity": "error", "file": "./a,b.yaml", "line": 57, "column": 50, "message": "unknown filter `uper`", "hint": "did you mean `upper`?"}])
+        json!([{"severity": "error", "file": "./a,b.yaml", "line": 54, "column": 50, "message": "unknown filter `uper`", "hint": "did you mean `upper`?"}])
     );
     assert!(Folder::new().with("x.yaml", "a: b").run("check .").await.exits(1).stdout.contains("no definition found"));
     assert!(folder.run("check nowhere").await.exits(1).stdout.contains("cannot read it"));

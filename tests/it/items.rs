@@ -14,7 +14,7 @@ const PODS: &str = "
           metadata: {name: '${{ item }}'}
           spec:
             automountServiceAccountToken: false
-            containers: [{name: main, image: app, args: ['${{ parent.spec.version }}']}]";
+            containers: [{name: main, image: 'app:pending', args: ['${{ parent.spec.version }}']}]";
 
 const READY: &str = "{status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}}";
 
@@ -154,7 +154,7 @@ async fn objects_from_data_may_be_of_the_listed_kinds_only() {
     world.thing("a", &objects(&["Secret", "ServiceAccount"])).await;
     assert!(world.is("Thing/a", "Stalled=True/RenderError").await.contains("Secret (v1) is not among"));
     world.assert_kept(&both).await;
-    assert!(world.try_get("Secret/x").await.is_err());
+    assert_eq!(world.get("Secret/x").await, Value::Null);
 
     world.thing("a", &objects(&["ServiceAccount"])).await;
     world.gone("ConfigMap/x").await;

@@ -160,9 +160,7 @@ async fn an_edit_of_a_library_or_a_text_reloads_and_a_bad_one_deletes_nothing() 
     for (number, (says, break_it)) in breakages.iter().enumerate() {
         break_it();
         engine.logs(says).await;
-        if number == 0 {
-            engine.logs("cannot run").await;
-        }
+        engine.logs_times("reconciling Thing", 4).await;
         world.patch("Thing/a", &format!("{{spec: {{value: v{number}, extra: false}}}}")).await;
         let data = &world.field("ConfigMap/a", "/data/value", format!("v{number}")).await["data"];
         assert_eq!((&data["version"], &data["page"]), (&json!("two"), &json!("[second")), "{says}");

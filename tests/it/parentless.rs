@@ -117,7 +117,7 @@ async fn nothing_is_lost_with_the_anchor_a_rename_or_a_change_of_parent() {
     world.write("rules.yaml", &renamed(&whole));
     world.field("Secret/a", "/metadata/labels/evenkeel.dev~1definition", format!("{}-new", world.id)).await;
     world.wait("ConfigMap/evenkeel-state.$ID-new", |state| status_in(state)["ready"] == true).await;
-    world.try_get("Secret/seed").await.unwrap_err();
+    assert_eq!(world.get("Secret/seed").await, Value::Null);
     world.write("rules.yaml", &renamed(COPIES));
     world.field("ConfigMap/theirs", "/data/mark", "theirs").await;
 

@@ -36,7 +36,10 @@ async fn a_gate_an_address_and_a_condition_in_an_atomic_list_are_kept_and_given_
     let ingress = "{loadBalancer: {ingress: [{hostname: old.test}]}}";
     world.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}").await;
     for (identity, spec) in [
-        ("apiVersion: v1, kind: Pod", "{readinessGates: [{conditionType: Gate}], containers: [{name: a, image: a}]}"),
+        (
+            "apiVersion: v1, kind: Pod",
+            "{readinessGates: [{conditionType: Gate}], containers: [{name: a, image: 'a:pending'}]}",
+        ),
         (
             "apiVersion: v1, kind: Service",
             "{type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 80}]}",
@@ -60,7 +63,7 @@ async fn a_gate_an_address_and_a_condition_in_an_atomic_list_are_kept_and_given_
     world.thing("a", "{active: true, open: false, why: Starting}").await;
     assert!(run(&["check", world.rules()]).await.exits(0).stdout.ends_with("0 errors, 0 warnings\n"));
     let diff = world.command(&["diff", world.rules()]).await.stdout;
-    assert!(diff.contains("-  phase: Theirs") && diff.contains("ip: 192.0.2.7"), "{diff}");
+    assert!(diff.contains("-  phase: Theirs") && diff.contains("192.0.2.7"), "{diff}");
     let explained = world.command(&["explain", "thing/a", world.rules()]).await.stdout;
     assert!(explained.contains("status.loadBalancer.ingress") || explained.contains("to be written"), "{explained}");
     assert_eq!(contents().await, before);

@@ -43,6 +43,10 @@ spec:
       name: Approval
       priority: 1
       type: string
+    - jsonPath: .spec.class
+      name: Class
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Status
       priority: 1
@@ -65,7 +69,20 @@ spec:
               beforeDelete:
                 description: Children that are made when the parent is deleted, and must be ready before any other child goes.
                 items:
+                  anyOf:
+                  - required:
+                    - id
+                    - object
+                  - required:
+                    - $use
                   properties:
+                    $use:
+                      description: "In place of `object`: a library's group, as `LIBRARY.NAME`. An `id` beside it becomes a prefix of the group's ids."
+                      type: string
+                    $with:
+                      description: The values for the params of the group that `$use` names. They are templates.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     adopt:
                       description: Takes over an existing object that has no controller, with the fields that kubectl or Helm left.
                       type: boolean
@@ -88,8 +105,23 @@ spec:
                       items:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
+                    kinds:
+                      description: The kinds that the object may be. With this, its `apiVersion` and `kind` may come from templates.
+                      items:
+                        properties:
+                          apiVersion:
+                            description: The group and version, such as `apps/v1`.
+                            type: string
+                          kind:
+                            description: The kind, such as `Deployment`.
+                            type: string
+                        required:
+                        - apiVersion
+                        - kind
+                        type: object
+                      type: array
                     object:
-                      description: The object's template. `apiVersion` and `kind` are literal; the namespace defaults to the parent's own.
+                      description: The object's template. `apiVersion` and `kind` are literal without `kinds`; the namespace defaults to the parent's own.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     onDelete:
@@ -97,6 +129,12 @@ spec:
                       enum:
                       - Delete
                       - Orphan
+                      type: string
+                    onError:
+                      description: What an item of `forEach` that fails does to the others. The default is `Fail`.
+                      enum:
+                      - Fail
+                      - Skip
                       type: string
                     onImmutable:
                       description: What happens when a change touches an immutable field. The default is `Fail`.
@@ -119,12 +157,16 @@ spec:
                     readyWhen:
                       description: When the child, read as `self`, is ready. The default is kstatus, made stricter for Jobs, failed Pods and outdated conditions.
                       x-kubernetes-preserve-unknown-fields: true
+                    rolling:
+                      description: Makes and changes the objects of `forEach` in order, each once the last is ready, and deletes them in reverse.
+                      properties:
+                        maxUnavailable:
+                          description: "How many objects may be unready at a time: a number, or a percentage of the items. The default is 1."
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                     when:
                       description: The child exists only while this is true.
                       x-kubernetes-preserve-unknown-fields: true
-                  required:
-                  - id
-                  - object
                   type: object
                 type: array
               brake:
@@ -142,10 +184,57 @@ spec:
                 required:
                 - maxDeletes
                 type: object
+              calls:
+                description: The calls of groups that `evenkeel build` has replaced by their entries. It is not written by hand.
+                items:
+                  description: What is left of a call of a group once its entries stand among the others.
+                  properties:
+                    entries:
+                      description: The ids of the entries that read these params.
+                      items:
+                        type: string
+                      type: array
+                    group:
+                      description: The group, as messages name it.
+                      type: string
+                    params:
+                      description: The group's params, in the short schema notation.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    prefix:
+                      description: What the call has put before each id. The entries read each other without it.
+                      type: string
+                    when:
+                      description: The entries exist only while this is true.
+                      x-kubernetes-preserve-unknown-fields: true
+                    with:
+                      description: The values for the params. They are templates.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    within:
+                      description: The position, from 0, of the earlier call whose group has made this one.
+                      type: integer
+                  required:
+                  - group
+                  type: object
+                type: array
               children:
                 description: The objects that each parent owns. Templates read the live ones as `children.<id>`.
                 items:
+                  anyOf:
+                  - required:
+                    - id
+                    - object
+                  - required:
+                    - $use
                   properties:
+                    $use:
+                      description: "In place of `object`: a library's group, as `LIBRARY.NAME`. An `id` beside it becomes a prefix of the group's ids."
+                      type: string
+                    $with:
+                      description: The values for the params of the group that `$use` names. They are templates.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     adopt:
                       description: Takes over an existing object that has no controller, with the fields that kubectl or Helm left.
                       type: boolean
@@ -168,8 +257,23 @@ spec:
                       items:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
+                    kinds:
+                      description: The kinds that the object may be. With this, its `apiVersion` and `kind` may come from templates.
+                      items:
+                        properties:
+                          apiVersion:
+                            description: The group and version, such as `apps/v1`.
+                            type: string
+                          kind:
+                            description: The kind, such as `Deployment`.
+                            type: string
+                        required:
+                        - apiVersion
+                        - kind
+                        type: object
+                      type: array
                     object:
-                      description: The object's template. `apiVersion` and `kind` are literal; the namespace defaults to the parent's own.
+                      description: The object's template. `apiVersion` and `kind` are literal without `kinds`; the namespace defaults to the parent's own.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     onDelete:
@@ -177,6 +281,12 @@ spec:
                       enum:
                       - Delete
                       - Orphan
+                      type: string
+                    onError:
+                      description: What an item of `forEach` that fails does to the others. The default is `Fail`.
+                      enum:
+                      - Fail
+                      - Skip
                       type: string
                     onImmutable:
                       description: What happens when a change touches an immutable field. The default is `Fail`.
@@ -199,14 +309,34 @@ spec:
                     readyWhen:
                       description: When the child, read as `self`, is ready. The default is kstatus, made stricter for Jobs, failed Pods and outdated conditions.
                       x-kubernetes-preserve-unknown-fields: true
+                    rolling:
+                      description: Makes and changes the objects of `forEach` in order, each once the last is ready, and deletes them in reverse.
+                      properties:
+                        maxUnavailable:
+                          description: "How many objects may be unready at a time: a number, or a percentage of the items. The default is 1."
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                     when:
                       description: The child exists only while this is true.
                       x-kubernetes-preserve-unknown-fields: true
-                  required:
-                  - id
-                  - object
                   type: object
                 type: array
+              class:
+                description: Only the engine that is run with this `--class` runs the definition. The default is the engine without one.
+                type: string
+              files:
+                additionalProperties:
+                  description: A text, or the file that holds it.
+                  properties:
+                    path:
+                      description: A file within RULES, relative to the definition's own. A definition in a cluster has `text` instead.
+                      type: string
+                    text:
+                      description: The text itself, which `evenkeel build` puts in the place of `path`.
+                      type: string
+                  type: object
+                description: Plain texts. Templates read them as `files.<name>`.
+                type: object
               inputs:
                 description: Objects that are watched and never written. Templates read them as `inputs.<id>`.
                 items:
@@ -232,6 +362,12 @@ spec:
                     namespace:
                       description: The default is the parent's own. A literal `'*'` is every namespace.
                       type: string
+                    onError:
+                      description: With `Skip`, an item of `forEach` that fails gives `none` too, and is reported. The default is `Fail`.
+                      enum:
+                      - Fail
+                      - Skip
+                      type: string
                     optional:
                       description: Lets the definition start while the kind is not served. The input is then undefined.
                       type: boolean
@@ -243,8 +379,13 @@ spec:
                   - kind
                   type: object
                 type: array
+              libraries:
+                description: The libraries whose templates and groups `$use` can name. Without this key, `$use` is an ordinary key.
+                items:
+                  type: string
+                type: array
               parent:
-                description: The objects to reconcile. Templates read each one as `parent`.
+                description: The objects to reconcile. Templates read each one as `parent`. Without it, the definition runs once for the cluster.
                 properties:
                   apiVersion:
                     description: The group and version, such as `example.com/v1`.
@@ -252,6 +393,11 @@ spec:
                   crd:
                     description: The engine makes and updates this CRD. It never deletes it, nor takes over one that it did not make.
                     properties:
+                      categories:
+                        description: Groups of kinds that `kubectl get` lists together, such as `all`.
+                        items:
+                          type: string
+                        type: array
                       columns:
                         description: Columns for `kubectl get`, between Reason and Age.
                         items:
@@ -285,9 +431,26 @@ spec:
                           - jsonPath
                           type: object
                         type: array
+                      fields:
+                        description: "The fields of `spec` in the short notation, such as `size: integer | default=3 minimum=1`."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       plural:
                         description: The resource name. The default is the kind's English plural in lower case.
                         type: string
+                      scale:
+                        description: Lets `kubectl scale` and autoscalers set a number in the spec. `{}` takes the default paths.
+                        properties:
+                          labelSelectorPath:
+                            description: The selector of the Pods as a string, such as `.status.selector`. A HorizontalPodAutoscaler needs it.
+                            type: string
+                          specReplicasPath:
+                            description: The wanted number. The default is `.spec.replicas`.
+                            type: string
+                          statusReplicasPath:
+                            description: The present number. The default is `.status.replicas`.
+                            type: string
+                        type: object
                       scope:
                         description: Whether parents live in namespaces. The default is `Namespaced`.
                         enum:
@@ -300,13 +463,52 @@ spec:
                           type: string
                         type: array
                       spec:
-                        description: The OpenAPI v3 schema of `spec`. Without it, any spec is accepted.
+                        description: The OpenAPI v3 schema of `spec`, in place of `fields`. Without either, any spec is accepted.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       status:
-                        description: The OpenAPI v3 schema of `status`, to which conditions are added. Without it, any field is kept.
+                        description: The OpenAPI v3 schema of `status`, in place of `statusFields`. Without either, any field is kept.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      statusFields:
+                        description: The fields of `status` in the short notation, to which conditions are added.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      types:
+                        description: Named types for `fields` and `statusFields`, in the same notation.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      validations:
+                        description: CEL rules for the whole object, which the API server enforces. They see `self.spec` and `self.metadata.name`.
+                        items:
+                          properties:
+                            fieldPath:
+                              description: The field that a refusal names, such as `.spec.max`.
+                              type: string
+                            message:
+                              description: What a refusal says, in one line.
+                              type: string
+                            messageExpression:
+                              description: CEL that gives the message.
+                              type: string
+                            optionalOldSelf:
+                              description: Runs a rule with `oldSelf` at creation too, where that is an empty optional.
+                              type: boolean
+                            reason:
+                              description: The reason of a refusal, for programs. The default is `FieldValueInvalid`.
+                              enum:
+                              - FieldValueInvalid
+                              - FieldValueForbidden
+                              - FieldValueRequired
+                              - FieldValueDuplicate
+                              type: string
+                            rule:
+                              description: CEL that must be true, such as `self.spec.min <= self.spec.max`. With `oldSelf`, it judges only updates.
+                              type: string
+                          required:
+                          - rule
+                          type: object
+                        type: array
                       versions:
                         description: More versions to serve with the same schema. That of `parent.apiVersion` is always served, and is the stored one.
                         items:
@@ -336,8 +538,14 @@ spec:
                     items:
                       type: string
                     type: array
+                  onUnselect:
+                    description: What happens to the children and patches of a parent that stops matching. The default is `Release`.
+                    enum:
+                    - Release
+                    - Delete
+                    type: string
                   selector:
-                    description: Only objects with these labels are parents. One that stops matching is released, and its children stay.
+                    description: Only objects with these labels are parents.
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector requirements. The requirements are ANDed.
@@ -474,7 +682,9 @@ spec:
                 - name
                 type: object
               status:
-                description: How to compute the parent's status. Without this key or `parent.crd`, status is left to someone else.
+                description: |-
+                  How to compute the parent's status. Without this key or `parent.crd`, status is left to someone else. Without a
+                  parent, it is shown in the `status.result` of the definition.
                 properties:
                   builtin:
                     description: Which built-in parts to write. The default is all that Kubernetes does not itself write on the parent's kind.
@@ -485,6 +695,7 @@ spec:
                       - Ready
                       - Stalled
                       - Contested
+                      - Skipped
                       type: string
                     type: array
                   conditions:
@@ -533,8 +744,6 @@ spec:
                 description: Named templates, read as `vars.<name>`. They can read anything that is visible where they are used.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-            required:
-            - parent
             type: object
           status:
             default:
@@ -585,6 +794,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              engine:
+                description: The engine that answers for the definition.
+                properties:
+                  class:
+                    description: Its class. It differs from `spec.class` until an engine of that class has taken the definition.
+                    type: string
+                  namespace:
+                    description: Where it keeps the definition's records.
+                    type: string
+                  stopped:
+                    description: Whether it has let go, so that another may take the definition.
+                    type: boolean
+                type: object
               lastGoodSpec:
                 description: The last spec that ran, as JSON. It runs while a newer one cannot.
                 type: string
@@ -633,6 +855,10 @@ spec:
               pendingChange:
                 description: What that hash approves.
                 type: string
+              result:
+                description: For a definition without a parent, the fields and conditions that a parent's status would have.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               revisions:
                 description: The versions of the spec, each named by its hash.
                 properties:
@@ -725,3 +951,164 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: libraries.evenkeel.dev
+spec:
+  group: evenkeel.dev
+  names:
+    kind: Library
+    plural: libraries
+    singular: library
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Templates and groups of children that Reconcilers share. Those report its mistakes.
+        properties:
+          spec:
+            properties:
+              groups:
+                additionalProperties:
+                  properties:
+                    children:
+                      description: Entries as in a definition. They can read only `params`, and each other as `children.<id>`.
+                      items:
+                        anyOf:
+                        - required:
+                          - id
+                          - object
+                        - required:
+                          - $use
+                        properties:
+                          $use:
+                            description: "In place of `object`: a library's group, as `LIBRARY.NAME`. An `id` beside it becomes a prefix of the group's ids."
+                            type: string
+                          $with:
+                            description: The values for the params of the group that `$use` names. They are templates.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          adopt:
+                            description: Takes over an existing object that has no controller, with the fields that kubectl or Helm left.
+                            type: boolean
+                          deleteWhen:
+                            description: "Retires the child: it is deleted in the foreground, and the parent stays Ready."
+                            x-kubernetes-preserve-unknown-fields: true
+                          dependsOn:
+                            description: The ids of children that must be ready before this one is created or changed. It is deleted before them.
+                            items:
+                              type: string
+                            type: array
+                          forEach:
+                            description: Makes one object for each `item` of a list or a map. The other keys are judged for each item.
+                            x-kubernetes-preserve-unknown-fields: true
+                          id:
+                            description: Templates read the live child as `children.<id>`.
+                            type: string
+                          ignore:
+                            description: JSONPaths of fields that take the template's value at creation, and are left to the cluster afterwards.
+                            items:
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          kinds:
+                            description: The kinds that the object may be. With this, its `apiVersion` and `kind` may come from templates.
+                            items:
+                              properties:
+                                apiVersion:
+                                  description: The group and version, such as `apps/v1`.
+                                  type: string
+                                kind:
+                                  description: The kind, such as `Deployment`.
+                                  type: string
+                              required:
+                              - apiVersion
+                              - kind
+                              type: object
+                            type: array
+                          object:
+                            description: The object's template. `apiVersion` and `kind` are literal without `kinds`; the namespace defaults to the parent's own.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          onDelete:
+                            description: What happens when the child is no longer wanted or its parent goes. The default is `Delete`.
+                            enum:
+                            - Delete
+                            - Orphan
+                            type: string
+                          onError:
+                            description: What an item of `forEach` that fails does to the others. The default is `Fail`.
+                            enum:
+                            - Fail
+                            - Skip
+                            type: string
+                          onImmutable:
+                            description: What happens when a change touches an immutable field. The default is `Fail`.
+                            enum:
+                            - Fail
+                            - Recreate
+                            - RecreateKeepingDependents
+                            type: string
+                          optional:
+                            description: Skips the child while the cluster does not serve its kind.
+                            type: boolean
+                          ownership:
+                            description: How much of the object's life the engine manages. The default is `Full`.
+                            enum:
+                            - Full
+                            - CreateOnly
+                            - Once
+                            - Patch
+                            type: string
+                          readyWhen:
+                            description: When the child, read as `self`, is ready. The default is kstatus, made stricter for Jobs, failed Pods and outdated conditions.
+                            x-kubernetes-preserve-unknown-fields: true
+                          rolling:
+                            description: Makes and changes the objects of `forEach` in order, each once the last is ready, and deletes them in reverse.
+                            properties:
+                              maxUnavailable:
+                                description: "How many objects may be unready at a time: a number, or a percentage of the items. The default is 1."
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          when:
+                            description: The child exists only while this is true.
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      type: array
+                    params:
+                      description: "What a call may pass, in the short schema notation: `app: string | required=true`."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - children
+                  type: object
+                description: The same in `children` or `beforeDelete` puts the entries of one of these there.
+                type: object
+              libraries:
+                description: The other libraries that this one uses.
+                items:
+                  type: string
+                type: array
+              templates:
+                additionalProperties:
+                  properties:
+                    params:
+                      description: "What a call may pass, in the short schema notation: `app: string | required=true`."
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    template:
+                      description: Any template. It can read only `params`.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - template
+                  type: object
+                description: "`{$use: LIBRARY.NAME, $with: {...}}` puts one of these in the place of any node of a template."
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true

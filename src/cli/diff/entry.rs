@@ -103,6 +103,9 @@ fn essentials(object: &Object, with_hashes: bool, with_status: bool) -> Value {
         object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).filter(|_| !with_hashes)
     {
         annotations.retain(|key, _| !is_hash(key));
+        if annotations.is_empty() {
+            FieldPath::keys(&["metadata", "annotations"]).remove(&mut object);
+        }
     }
     object
 }

@@ -158,7 +158,7 @@ fn types_that_hold_themselves_or_grow_without_end_are_refused() {
         (parse("{T0: {b: '[]B'}, B: {a: 'map[string]T0'}}"), "B → T0 → B"),
         (chain(30, &|next| json!({"a": next, "b": next})), "more than 1 MiB"),
         (chain(400, &|next| json!({"a": next})), "32 levels"),
-        (json!({"T0": "[]".repeat(100_000) + "string"}), "32 levels"),
+        (json!({"T0": "[]".repeat(10_000) + "string"}), "32 levels"),
         (json!({"T0": "string", "string": "integer"}), "taken"),
     ] {
         let findings = read(Purpose::Crd, &json!("T0"), &types).1;

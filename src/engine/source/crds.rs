@@ -62,9 +62,9 @@ fn columns() -> Value {
         column("Progressing", "integer", ".status.parents.progressing"),
         column("Failing", "integer", ".status.parents.failing"),
         column("Rollout", "string", ".status.rollout.phase"),
-        column("Class", "string", ".spec.class"),
         wide("Revision", ".status.revisions.stable"),
         wide("Approval", ".status.pendingApproval"),
+        wide("Class", ".spec.class"),
         wide("Status", &of_ready("message")),
         column("Age", "date", ".metadata.creationTimestamp"),
     ])

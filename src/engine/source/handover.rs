@@ -139,11 +139,7 @@ impl Mover<'_> {
                 tracing::info!(definition, %class, "waiting for its engine to let it go");
                 return Ok(Next::At(since + PATIENCE));
             }
-            Some(holder) if has_run(object) => {
-                if !self.fetch_records(holder).await? {
-                    return Ok(Next::Nothing);
-                }
-            }
+            Some(holder) if has_run(object) && !self.fetch_records(holder).await? => return Ok(Next::Nothing),
             _ => {}
         }
         let mut status = json!({HOLDER: {"class": own.class, "namespace": own.namespace, "stopped": null}});

@@ -25,6 +25,9 @@ pub fn opt_out(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>, history: &H
         return remover.hold_back(remover.templates.observer.subject.reference, fault);
     }
     let leaving = leaving(remover);
+    if let Some((first, Err(fault))) = leaving.first().map(|first| (first, remover.evidence())) {
+        return remover.hold_back(&first.owned.reference, fault);
+    }
     let needed = remover.needed_by(leaving.iter().map(|one| &*one.owned));
     let mut out_of_turn = remover.out_of_turn(leaving.iter().map(|one| &*one.owned));
     for one in leaving.iter().filter(|one| !one.owned.object.is_terminating()) {

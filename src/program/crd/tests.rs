@@ -180,7 +180,7 @@ fn a_mistake_in_the_short_notation_is_found_where_it_is_written() {
         ("{fields: {}, spec: {}}", none(), Level::Error, "fields"),
         ("{fields: {a: Name, b: Name}, types: {Name: 'string | pattern=(?!x)'}}", none(), Level::Suspect, "(?!x)"),
         ("{fields: {a: '[]k8s.Toleration | listType=map listMapKey=key'}}", none(), Level::Suspect, "key"),
-        ("{fields: {a: '[]Id'}, types: {Id: {id: string | immutable=true}}}", none(), Level::Suspect, "immutable"),
+        ("{fields: {a: '[]Id'}, types: {Id: {id: string | immutable=true}}}", none(), Level::Suspect, "Id"),
         ("{fields: {a: string, $markers: validation=has(self.b)}}", none(), Level::Suspect, "has(self.b)"),
         ("{statusFields: {a: string | required=true}}", none(), Level::Warning, "statusFields"),
         (db, reads("parent.spec.db.user"), Level::Warning, "db"),

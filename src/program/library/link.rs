@@ -1,11 +1,13 @@
 //! The link step as a whole. It is pure: the same documents and texts always give the same definition.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{
     groups::Entries,
     libraries::Libraries,
-    linker::{Context, Linker},
+    linker::{Context, Linker, MAX_ADDED_BYTES},
     origins::{Origins, Traced},
     parsed::{Library, Sort},
 };
@@ -44,16 +46,23 @@ pub fn link(document: &Value, libraries: &Libraries, texts: &Texts) -> Result<Li
 pub fn check(library: &Library, libraries: &Libraries) -> Vec<Traced> {
     let (mut linker, context) = (Linker::new(libraries), Context::of_library(library));
     library.findings.iter().for_each(|finding| linker.report(finding.clone(), &context));
-    if linker.require_listed(&context) {
-        // They share one limit, so that a library of many pieces, each just within it, is not slow to check.
-        linker.allowance *= 16;
-        for piece in library.pieces(Sort::Template).values().filter(|piece| piece.errors.is_empty()) {
-            let at = piece.at.join("template");
-            linker.node(&piece.body, &at, &FieldPath::default(), &context.within(piece));
+    if !linker.require_listed(&context) {
+        return linker.findings;
+    }
+    let pieces =
+        [Sort::Template, Sort::Group].map(|sort| library.pieces(sort).values().map(move |piece| (sort, piece)));
+    let mut added = 0;
+    for (sort, piece) in pieces.into_iter().flatten().filter(|(_, piece)| piece.errors.is_empty()) {
+        (linker.allowance, linker.ids) = (MAX_ADDED_BYTES, BTreeSet::new());
+        let (context, nowhere) = (context.within(piece), FieldPath::default());
+        match sort {
+            Sort::Template => drop(linker.node(&piece.body, &piece.at.join("template"), &nowhere, &context)),
+            Sort::Group => drop(linker.group(piece, &mut Entries::new(nowhere), &context)),
         }
-        for piece in library.pieces(Sort::Group).values().filter(|piece| piece.errors.is_empty()) {
-            linker.ids.clear();
-            linker.group(piece, &mut Entries::new(FieldPath::default()), &context.within(piece));
+        added += MAX_ADDED_BYTES - linker.allowance;
+        // The calls in the other pieces are then judged only where a definition uses them.
+        if linker.allowance == 0 || added > 16 * MAX_ADDED_BYTES {
+            break;
         }
     }
     linker.findings

@@ -38,12 +38,12 @@ const FULL: &str = "{categories: [$ID], scale: {labelSelectorPath: .status.selec
 #[tokio::test]
 async fn a_short_schema_fills_in_scales_lists_and_refuses_through_kubectl() {
     let world = World::new().await;
-    let status = "status: {fields: {replicas: '${{ parent.spec.replicas }}', selector: app=a, \
+    let status = "\nstatus: {fields: {replicas: '${{ parent.spec.replicas }}', selector: app=a, \
         disk: '${{ parent.spec.cache.disk.size }}'}}";
     world.write("rules.yaml", &sites("v1", FULL, status));
     let engine = world.start().await;
     engine.logs("reconciling").await;
-    let bare = "{apiVersion: example.com/v1, kind: Site, metadata: {name: a}}";
+    let bare = "{apiVersion: example.com/v1, kind: Site, metadata: {name: a, namespace: $ID}}";
     world.apply(bare).await;
     world.field("Site/a", "/status/disk", "1Gi").await;
     world.write(".site.yaml", bare);

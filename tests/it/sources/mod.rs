@@ -3,6 +3,7 @@
 mod classes;
 mod kinds;
 mod last_good;
+mod libraries;
 mod removal;
 mod standing;
 

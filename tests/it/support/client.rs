@@ -81,7 +81,7 @@ impl Client {
 
     fn api(&self, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
         const CLUSTER_SCOPED: &str = "Namespace ClusterRole ClusterRoleBinding CustomResourceDefinition PriorityClass \
-            ValidatingWebhookConfiguration MutatingWebhookConfiguration Reconciler Slice Feature StorageClass \
+            ValidatingWebhookConfiguration MutatingWebhookConfiguration Reconciler Library Slice Feature StorageClass \
             ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding";
         let group = match kind {
             "ConfigMap" | "Secret" | "Service" | "ServiceAccount" | "Namespace" | "Event" | "Pod" => "",
@@ -92,7 +92,7 @@ impl Client {
             "NetworkPolicy" => "networking.k8s.io",
             "Lease" => "coordination.k8s.io",
             "CustomResourceDefinition" => "apiextensions.k8s.io",
-            "Reconciler" => "evenkeel.dev",
+            "Reconciler" | "Library" => "evenkeel.dev",
             "Thing" | "Gadget" => "tests.io",
             "Feed" => &format!("{}.tests.io", self.id),
             _ if kind.contains("Role") => "rbac.authorization.k8s.io",
@@ -101,7 +101,7 @@ impl Client {
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
             group,
-            if kind == "Reconciler" { "v1alpha1" } else { "v1" },
+            if group == "evenkeel.dev" { "v1alpha1" } else { "v1" },
             kind,
         ));
         if CLUSTER_SCOPED.split_whitespace().any(|one| one == kind) {

@@ -43,7 +43,6 @@ fn a_mistake_in_a_template_shows_its_place_and_each_call() {
         ("", "<<children.a>>", "children", "sees only `params`"),
         ("app: string", "<<app>>", "app", "did you mean `params.app`?"),
         ("app: string", "<<params.ap>>", "ap", "did you mean `app`?"),
-        ("size: {cpu: integer}", "{priority: <<params.size.cpus>>}", "cpus", "did you mean `cpu`?"),
         ("app: strin", "{}", "strin", "string"),
         ("", "<<1 | uper>>", "uper", "unknown filter"),
         ("", "{hostnam: a}", "hostnam", "did you mean `hostname`?"),
@@ -53,6 +52,13 @@ fn a_mistake_in_a_template_shows_its_place_and_each_call() {
     ] {
         assert_mistake(&with(params, template), caret, &["lib.inner", "lib.outer"], says);
     }
+    // What only looks wrong does not keep the piece from being used, so no call is to blame.
+    assert_mistake(
+        &with("size: {cpu: integer}", "{priority: <<params.size.cpus>>}"),
+        "cpus",
+        &[],
+        "did you mean `cpu`?",
+    );
     let is_cycle =
         |one: &Diagnostic| one.message == "a cycle: lib.outer -> lib.inner -> lib.outer" && one.calls.len() == 2;
     assert!(load(&with("", "{$use: lib.outer}")).diagnostics.iter().any(is_cycle));

@@ -1,21 +1,42 @@
-//! `onError: Skip`: which rounds of a loop to go on without.
+//! The rounds of a `$for`, and which of them `onError: Skip` goes on without.
 
-use super::{Fault, Scope, Template, tree::Visit};
+use std::sync::Arc;
 
-/// What the rounds of a `$for` give.
-#[derive(Clone, Copy)]
-pub(super) enum Output {
-    Items,
-    Entries,
-}
+use super::{
+    Fault, Scope, Template, loop_items,
+    round::Round,
+    tree::{Output, Visit},
+};
 
 /// Whether so many failures, beside no success, are more likely the template's fault than each item's own.
 pub fn is_total_failure(failed: usize, has_success: bool) -> bool {
     failed > 1 && !has_success
 }
 
+impl Template {
+    pub(super) fn rounds<'a>(
+        &'a self,
+        scope: &Scope<'a>,
+        output: Output,
+        mut each: impl FnMut(&'a Self, &Scope<'a>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let Self::For { names, list, body, skips_errors } = self else { return Ok(()) };
+        let items: Arc<[_]> = loop_items(&list.evaluate(scope)?, scope.run).map_err(|fault| list.blame(fault))?.into();
+        let in_round = |index: usize, each: &mut Visit<'a, '_>| {
+            scope.run.steps((scope.len() + names.len()) / 4)?;
+            let (item, mut inner) = (&items[index], scope.in_loop(index, &items));
+            let unpacked = inner.unpack(names, item.clone()).map_err(|fault| list.blame(fault));
+            let round = Round { list: Some(list), index, item, may_be_skipped: *skips_errors };
+            unpacked.and_then(|()| each(body, &inner)).map_err(|fault| round.blame(fault, scope))
+        };
+        let skipped = if *skips_errors { try_out(scope, output, items.len(), in_round)? } else { vec![] };
+        let mut others = (0..items.len()).filter(|index| skipped.binary_search(index).is_err());
+        others.try_for_each(|index| in_round(index, &mut each))
+    }
+}
+
 /// Runs each round for nothing, so that no failure leaves half of an item behind. Gives the numbers of those to skip.
-pub(super) fn try_out<'a>(
+fn try_out<'a>(
     scope: &Scope<'a>,
     output: Output,
     rounds: usize,

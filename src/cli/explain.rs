@@ -1,4 +1,4 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use serde::Deserialize;
 
@@ -18,7 +18,9 @@ use crate::{
         standing::{Phase, Standing},
     },
     model::{Cause, Kind, Object, ObjectRef, Selector, condition, items, kstatus, names, whole_cluster},
-    plan::{Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request},
+    plan::{
+        Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request, standalone::LAST_GOOD,
+    },
     program::{Libraries, Program},
 };
 
@@ -60,7 +62,7 @@ fn parse_subject(text: &str) -> Result<Subject, &'static str> {
 pub async fn run(args: Args) -> Outcome {
     let given = (!args.rules.is_empty()).then(|| rules::load(&args.rules)).transpose()?;
     let connection = Connection::open(&args.target).await?;
-    let mut held_back = vec![];
+    let mut caveats = Caveats::new();
     let programs: Vec<Arc<Program>> = match given {
         Some(rules) => rules.programs().cloned().collect(),
         None => {
@@ -73,10 +75,14 @@ pub async fn run(args: Args) -> Outcome {
                     }
                     listed => listed?,
                 };
-            held_back
-                .extend(objects.iter().filter(|object| is_held_back(object)).map(|object| object.name().to_owned()));
             let libraries = libraries_of(&connection, &objects).await?;
-            objects.iter().filter_map(|object| Some(source::cluster::compile(object, &libraries).1.ok()?.0)).collect()
+            let mut programs = vec![];
+            for object in &objects {
+                let (program, caveat) = version_to_explain(object, &libraries);
+                programs.extend(program);
+                caveats.extend(caveat.map(|caveat| (object.name().to_owned(), caveat)));
+            }
+            programs
         }
     };
     let (written, name) = match &args.subject {
@@ -88,7 +94,7 @@ pub async fn run(args: Args) -> Outcome {
             let home = home::find(&connection, args.target.namespace.is_some(), program).await?;
             let mut preview = Preview::new(home, &args.watch_namespaces, programs.iter());
             let text = heading(name, &preview.anchored_parent(program).await?)
-                + &of_definition(&mut preview, program, &whole_cluster::reference(), &held_back).await?;
+                + &of_definition(&mut preview, program, &whole_cluster::reference(), &caveats).await?;
             return finish(text, &connection);
         }
     };
@@ -111,13 +117,27 @@ pub async fn run(args: Args) -> Outcome {
     let mut text = heading(&reference.to_string(), &parent);
     let programs: Vec<_> = programs.iter().filter(|program| program.parent.kind.id == kind.id).collect();
     for program in &programs {
-        text += &of_definition(&mut preview, program, &reference, &held_back).await?;
+        text += &of_definition(&mut preview, program, &reference, &caveats).await?;
     }
     if programs.is_empty() {
         text += &format!("\n{}", tree(&recorded(&connection, &preview, &kind, &reference).await?));
         output::note("no definition for this kind is in the cluster; name its RULES to see what each child waits for");
     }
     finish(text, &connection)
+}
+
+/// By definition, why the engine may do otherwise than the plan says.
+type Caveats = BTreeMap<String, &'static str>;
+
+fn version_to_explain(reconciler: &Object, libraries: &Libraries) -> (Option<Arc<Program>>, Option<&'static str>) {
+    if let Ok((program, _)) = source::cluster::compile(reconciler, libraries).1 {
+        let caveat = "this plan is of the newest spec, which a rollout, the brake or the CRD guard holds back";
+        return (Some(program), is_held_back(reconciler).then_some(caveat));
+    }
+    let last_good = reconciler["status"][LAST_GOOD].as_str().and_then(|spec| serde_json::from_str(spec).ok());
+    let caveat =
+        "the newest spec is invalid, so this plan is of the last good one, which removes nothing from a living parent";
+    (last_good.and_then(|spec| source::compile(reconciler.name(), &spec)), Some(caveat))
 }
 
 async fn libraries_of(connection: &Connection, reconcilers: &[Object]) -> Result<Libraries, Error> {
@@ -137,11 +157,10 @@ async fn of_definition(
     preview: &mut Preview,
     program: &Arc<Program>,
     reference: &ObjectRef,
-    held_back: &[String],
+    caveats: &Caveats,
 ) -> Result<String, Error> {
     let mut text = format!("\ndefinition {}\n", paint(BOLD, &program.name));
-    if held_back.contains(&program.name) {
-        let caveat = "this plan is of the newest spec, which a rollout, the brake or the CRD guard holds back";
+    if let Some(caveat) = caveats.get(&program.name) {
         text += &format!("{}\n", paint(YELLOW, format!("{caveat}; see `evenkeel status {}`", program.name)));
     }
     let mut lines = match preview.prepare(program, None).await? {

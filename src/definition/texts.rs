@@ -38,10 +38,12 @@ impl Bounds {
         if !self.0.iter().any(|directory| found.starts_with(directory)) {
             return Err("it lies outside RULES".into());
         }
-        // `.git` and its like hold credentials. A mounted ConfigMap keeps its files under a name with two dots.
+        // `.git` and its like hold credentials. A mounted ConfigMap keeps its files under two dots and a date.
         let shared = home.components().zip(found.components()).take_while(|(one, other)| one == other).count();
-        let is_hidden =
-            |part: Component<'_>| matches!(part.as_os_str().as_encoded_bytes(), [b'.', next, ..] if *next != b'.');
+        let is_hidden = |part: Component<'_>| match part.as_os_str().as_encoded_bytes() {
+            [b'.', b'.', b'0'..=b'9', ..] => false,
+            name => name.starts_with(b"."),
+        };
         if found.components().skip(shared).any(is_hidden) {
             return Err("RULES do not include hidden files and directories".into());
         }

@@ -92,13 +92,14 @@ pub async fn read(shared: &Shared, slug: &Slug) -> Result<Object, Failure> {
     Ok(stored.map_or_else(whole_cluster::blank, |stored| anchor::as_parent(&stored, slug)))
 }
 
-/// Moves the memory from a previous name's anchor to the present one, where a pass takes it over as from any parent.
-/// It is copied first, so a crash loses nothing.
+/// Moves the memory and any pause from a previous name's anchor to the present one, where a pass takes them over as from
+/// any parent. They are copied first, so a crash loses nothing.
 pub async fn inherit(shared: &Shared, previous: &Slug, slug: &Slug) -> Result<(), Failure> {
     let (api, kind, manager) = (&shared.connection.api, kind(), slug.manager());
     let (theirs, ours) = (reference(shared, previous), reference(shared, slug));
     let Some(old) = api.get(&kind, &theirs).await? else { return Ok(()) };
-    let memory = anchor::annotations(&old, names::MEMORY_PREFIX);
+    let mut memory = anchor::annotations(&old, names::MEMORY_PREFIX);
+    memory.extend(old.annotation(names::PAUSED).map(|value| (names::PAUSED.to_owned(), value.into())));
     if memory.is_empty() {
         return Ok(());
     }

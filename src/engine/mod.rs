@@ -56,9 +56,12 @@ pub use self::{
     shared::Shared,
 };
 use self::{governor::Origin, source::Source, threads::Aside};
-use crate::cluster::{
-    Connection, Wake,
-    tasks::{Task, open_to_faults},
+use crate::{
+    cluster::{
+        Connection, Wake,
+        tasks::{Task, open_to_faults},
+    },
+    plan::Provenance,
 };
 
 pub struct Engine {
@@ -92,7 +95,11 @@ impl Engine {
         });
         let election = election.transpose()?;
         let (definitions, updates) = mpsc::unbounded_channel();
-        let origin = if matches!(source, Source::Cluster) { Origin::Cluster } else { Origin::Files };
+        let (origin, provenance) = match source {
+            Source::Cluster => (Origin::Cluster, Provenance::Cluster),
+            _ => (Origin::Files, Provenance::Files),
+        };
+        shared.provenance.get_or_init(|| provenance);
         tasks.spawn(source.run(shared.clone(), definitions));
 
         let dispatcher =

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     cluster::{Connection, Gate, Kinds, Waker, Watches},
     model::{Digest, names::Slug},
-    plan::{Clock, Identity, Problem, Setup},
+    plan::{Clock, Identity, Problem, Provenance, Setup},
 };
 
 /// How a revision of a definition is doing.
@@ -83,6 +83,8 @@ pub struct Shared {
     /// Whether parents wait for their turn.
     pub(super) has_backlog: AtomicBool,
     pub(super) confirmations: Confirmations,
+    /// It is set when an engine starts to run.
+    pub(super) provenance: std::sync::OnceLock<Provenance>,
     started: Instant,
     pub(super) clock_offset: watch::Sender<Duration>,
 }
@@ -110,6 +112,7 @@ impl Shared {
             activity: Mutex::default(),
             has_backlog: AtomicBool::new(false),
             confirmations: Confirmations::default(),
+            provenance: std::sync::OnceLock::new(),
             started: Instant::now(),
             clock_offset: watch::Sender::new(Duration::ZERO),
             connection,
@@ -122,6 +125,7 @@ impl Shared {
         let deletes_parents_as = if require_service_account { Identity::Definition } else { Identity::Engine };
         Setup {
             namespace: self.connection.namespace(),
+            provenance: self.provenance.get().copied().unwrap_or(Provenance::Either),
             deletes_parents_as,
             timeout: reconcile_timeout,
             is_dry,

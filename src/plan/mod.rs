@@ -78,6 +78,6 @@ pub use remove::{Method, Removal};
 pub use repair::Repair;
 pub use secrets::mask_secret;
 pub use stored::{ledger::Record, marker::Marker};
-pub use subject::{Clock, Setup, Subject};
+pub use subject::{Clock, Provenance, Setup, Subject};
 pub use takeover::{pass_fields_on, takes_over};
 pub use write::{Identity, Op, Target, Trial};

@@ -13,7 +13,7 @@ use super::{
     pass::{Backoff, Budget, Next, Pass, Recall},
     predict::{predict, record_apply},
     stored::marker::Marker,
-    subject::{Clock, Setup, Subject},
+    subject::{Clock, Provenance, Setup, Subject},
     write::{Identity, Op},
 };
 use crate::{
@@ -27,6 +27,7 @@ const MAX_PASSES: usize = 50;
 
 pub const SETUP: Setup<'static> = Setup {
     namespace: "default",
+    provenance: Provenance::Either,
     deletes_parents_as: Identity::Engine,
     timeout: Duration::from_secs(300),
     is_dry: false,

@@ -18,11 +18,21 @@ pub struct Clock {
     pub uptime: Duration,
 }
 
+/// Where a process has its definitions from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provenance {
+    Files,
+    Cluster,
+    /// A preview stands for whichever engine runs them.
+    Either,
+}
+
 /// What a plan must know of the process that it runs in.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup<'a> {
     /// Where the engine keeps its own records.
     pub namespace: &'a str,
+    pub provenance: Provenance,
     pub deletes_parents_as: Identity,
     /// How long a parent may wait for its reads before its status says so.
     pub timeout: Duration,

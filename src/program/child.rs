@@ -94,6 +94,6 @@ impl Child {
     }
 
     pub fn metadata(&self, key: &str) -> Option<&Template> {
-        self.object.entry("metadata")?.entry(key)
+        self.object.written_at(&["metadata", key])
     }
 }

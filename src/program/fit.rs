@@ -75,10 +75,16 @@ fn list_item(node: &Template, item: &Shape, at: &FieldPath, findings: &mut Vec<F
     }
 }
 
-/// Whether the template has this key written out, in any branch.
+/// Whether the template has something written out under this key, in any branch.
 pub fn may_write(node: &Template, key: &str) -> bool {
+    let is_empty = |value: &Template| match value {
+        Template::Map { bases, entries } => bases.is_empty() && entries.is_empty(),
+        other => matches!(other, Template::Literal(serde_json::Value::Null)),
+    };
     match node {
-        Template::Map { bases, .. } => node.entry(key).is_some() || bases.iter().any(|base| may_write(base, key)),
+        Template::Map { bases, .. } => {
+            node.entry(key).is_some_and(|value| !is_empty(value)) || bases.iter().any(|base| may_write(base, key))
+        }
         Template::If { then, otherwise, .. } => may_write(then, key) || may_write(otherwise, key),
         Template::For { body, .. } => may_write(body, key),
         Template::Call(call) => call.given().chain([&call.body]).any(|part| may_write(part, key)),

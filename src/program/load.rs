@@ -21,7 +21,7 @@ use crate::{
 
 /// What has become of a definition.
 pub struct Built {
-    /// The linked document, whose spec is the one to store. It is the written one if linking has failed.
+    /// The linked document, whose spec is the one to store. It is only an outline if linking has failed.
     pub document: Value,
     /// `None` if one of the findings is an error.
     pub program: Option<Arc<Program>>,
@@ -45,7 +45,12 @@ impl Program {
                 let findings = findings.into_iter().map(|finding| origins.trace(finding)).collect();
                 Built { document, program, findings, origins }
             }
-            Err(findings) => Built { document: document.clone(), program: None, findings, origins: Origins::default() },
+            Err(findings) => Built {
+                document: library::outline(document, libraries),
+                program: None,
+                findings,
+                origins: Origins::default(),
+            },
         }
     }
 

@@ -33,7 +33,7 @@ use serde_json::Value;
 pub use catalog::Catalog;
 pub use child::{Child, Kinds};
 pub use crd::ready_column;
-pub use library::{Libraries, Library};
+pub use library::{Libraries, Library, Pieces};
 pub use load::Rules;
 pub use renames::{PreviousName, written_previous_names};
 pub use safeguards::{Amount, Brake, Rollout, RolloutStep};
@@ -42,7 +42,7 @@ pub use unbraked::lack_of_brake;
 
 use crate::{
     definition::{Builtin, OnUnselect, Ownership, ServiceAccount},
-    model::{Digest, Kind, KindName, Object, Selector, ShortDigest, names::Slug, whole_cluster},
+    model::{Digest, EngineClass, Kind, KindName, Object, Selector, ShortDigest, names::Slug, whole_cluster},
     template::{Expr, Template},
 };
 
@@ -75,6 +75,8 @@ pub struct Program {
     /// Whether some template reads all the labels of an object, rather than single ones.
     pub reads_whole_labels: bool,
     pub secrecy: Secrecy,
+    pub pieces: Pieces,
+    pub class: EngineClass,
 }
 
 /// A newer version of a definition that cannot run yet, as far as it matters to the one that runs in its place.
@@ -215,6 +217,15 @@ impl Program {
     /// The kind that the server must have for there to be any parents.
     pub fn served_parent_kind(&self) -> Option<&KindName> {
         Some(&self.parent.kind).filter(|kind| !kind.id.is_whole_cluster())
+    }
+
+    /// Why it is more likely an edit that has lost some lines than a new version of the earlier one.
+    pub fn loss_since(&self, earlier: &Self) -> Option<String> {
+        if earlier.has_parent() && !self.has_parent() {
+            return Some("spec.parent is gone; to run once for the cluster, write a definition of another name".into());
+        }
+        let piece = self.pieces.lost_since(&earlier.pieces)?;
+        Some(format!("spec.libraries is gone, but `$use: {piece}` is still there"))
     }
 
     /// Its own, and those of its previous names.

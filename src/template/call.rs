@@ -8,7 +8,7 @@ use minijinja::Value;
 use serde_json::{Map, Value as Json, json};
 
 use super::{
-    Compiler, Fault, Scope, Signature, Template,
+    Compiler, Exposure, Fault, Scope, Signature, Template,
     arguments::{ARGUMENTS, Arguments},
     tree::{Argument, Call},
 };
@@ -18,6 +18,8 @@ pub const NAME: &str = "$call";
 pub const PARAMS: &str = "$params";
 pub const WITH: &str = "$with";
 pub const BODY: &str = "$in";
+/// Is in the scope while an argument is worked out that may hold a loop.
+pub(super) const IN_ARGUMENT: &str = "$argument";
 
 fn is_call(map: &Map<String, Json>) -> bool {
     map.contains_key(NAME) && map.contains_key(BODY)
@@ -102,8 +104,18 @@ impl Argument {
     fn evaluate<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<Value>, Fault> {
         scope.run.steps(20 + scope.len() / 4)?;
         let _level = scope.run.descend()?;
-        let conformed = self.signature.conform(&self.name, self.given.evaluate(scope)?, scope.run)?;
-        conformed.map_err(|mismatch| Fault::Invalid(format!("{}: {mismatch}", self.label)))
+        let given = match self.given {
+            Template::Literal(_) | Template::Value(_) | Template::Text(_) => self.given.evaluate(scope)?,
+            _ => self.given.evaluate(&scope.with(IN_ARGUMENT, true.into()))?,
+        };
+        let conformed = self.signature.conform(&self.name, given, scope.run)?;
+        conformed.map_err(|mismatch| match scope.names.exposure() {
+            // The keys may have been parsed from a Secret's value.
+            Exposure::BesideParent | Exposure::Anywhere if mismatch.quotes_own_key => {
+                Fault::Invalid(format!("{}: one of its keys, which is not quoted near a Secret", self.label))
+            }
+            _ => Fault::Invalid(format!("{}: {mismatch}", self.label)),
+        })
     }
 }
 

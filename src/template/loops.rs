@@ -1,9 +1,11 @@
 //! The rounds of a `$for`, and which of them `onError: Skip` goes on without.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Fault, Scope, Template, loop_items,
+    Fault, Scope, Template,
+    call::IN_ARGUMENT,
+    loop_items,
     round::Round,
     tree::{Output, Visit},
 };
@@ -44,14 +46,15 @@ fn try_out<'a>(
 ) -> Result<Vec<usize>, Fault> {
     let (mut failed, mut has_success) = (vec![], false);
     for index in 0..rounds {
-        let mut keys = vec![];
+        let mut gap = None;
         let outcome = in_round(index, &mut |body, inner| {
-            has_success |= gives_anything(body, inner, output).inspect_err(|_| add_keys(body, inner, &mut keys))?;
+            has_success |=
+                gives_anything(body, inner, output).inspect_err(|_| gap = Some(Gap::of(body, inner, output)))?;
             Ok(())
         });
         match outcome {
             Ok(()) => {}
-            Err(fault) if scope.may_skip(&fault) => failed.push((index, fault, keys)),
+            Err(fault) if scope.may_skip(&fault) => failed.push((index, fault, gap.unwrap_or_else(Gap::unknown))),
             Err(fault) => return Err(fault),
         }
     }
@@ -59,7 +62,7 @@ fn try_out<'a>(
         return Err(failed.swap_remove(0).1);
     }
     let skipped = failed.iter().map(|(index, ..)| *index).collect();
-    failed.into_iter().for_each(|(_, fault, keys)| scope.names.note_skip(fault, keys));
+    failed.into_iter().for_each(|(_, fault, gap)| scope.names.note_skip(fault, gap));
     Ok(skipped)
 }
 
@@ -75,27 +78,61 @@ fn gives_anything<'a>(body: &'a Template, scope: &Scope<'a>, output: Output) -> 
     Ok(has_item)
 }
 
-/// The computed keys of a round that fails, as far as they can be known.
-fn add_keys<'a>(body: &'a Template, scope: &Scope<'a>, keys: &mut Vec<String>) {
-    match body {
-        Template::Map { bases, entries } => {
-            bases.iter().for_each(|base| add_keys(base, scope, keys));
-            let computed = entries.iter().filter(|entry| entry.key.literal_text().is_none());
-            keys.extend(computed.filter_map(|entry| entry.name(scope).ok()?));
+/// The keys that skipped items would have put in maps.
+#[derive(Clone, Debug, Default)]
+pub struct Gap {
+    pub keys: BTreeSet<String>,
+    /// Some of them cannot be told.
+    pub has_others: bool,
+}
+
+impl Gap {
+    pub fn unknown() -> Self {
+        Self { keys: BTreeSet::new(), has_others: true }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.keys.extend(other.keys);
+        self.has_others |= other.has_others;
+    }
+
+    /// For a round that fails.
+    fn of<'a>(body: &'a Template, scope: &Scope<'a>, output: Output) -> Self {
+        let mut gap = Self::default();
+        if let Output::Entries = output {
+            gap.add_keys(body, scope);
         }
-        Template::If { test, then, otherwise } => {
-            let taken = test.test(scope).ok();
-            let branches = [(true, then), (false, otherwise)].into_iter();
-            branches.filter(|(side, _)| taken != Some(!side)).for_each(|(_, branch)| add_keys(branch, scope, keys));
+        // A library's template may make any key from its argument.
+        gap.has_others |= scope.local(IN_ARGUMENT).is_some();
+        gap
+    }
+
+    fn add_keys<'a>(&mut self, body: &'a Template, scope: &Scope<'a>) {
+        match body {
+            Template::Map { bases, entries } => {
+                bases.iter().for_each(|base| self.add_keys(base, scope));
+                for name in entries.iter().map(|entry| entry.name(scope)) {
+                    self.has_others |= name.is_err();
+                    self.keys.extend(name.into_iter().flatten());
+                }
+            }
+            Template::If { test, then, otherwise } => {
+                let taken = test.test(scope).ok();
+                let branches = [(true, then), (false, otherwise)].into_iter();
+                branches.filter(|(side, _)| taken != Some(!side)).for_each(|(_, branch)| self.add_keys(branch, scope));
+            }
+            Template::Call(call) => self.add_keys(&call.body, &call.enter(scope)),
+            Template::For { body: inner, .. } => {
+                let outcome = body.rounds(scope, Output::Entries, |body, scope| {
+                    self.add_keys(body, scope);
+                    Ok(())
+                });
+                // Without its list, the keys that do not read its item can still be told.
+                outcome.unwrap_or_else(|_| self.add_keys(inner, scope));
+            }
+            Template::Literal(_) => {}
+            Template::Value(_) | Template::Text(_) | Template::List(_) => self.has_others = true,
         }
-        Template::Call(call) => add_keys(&call.body, &call.enter(scope), keys),
-        Template::For { .. } => {
-            _ = body.rounds(scope, Output::Entries, |body, inner| {
-                add_keys(body, inner, keys);
-                Ok(())
-            })
-        }
-        _ => {}
     }
 }
 
@@ -110,6 +147,6 @@ impl Scope<'_> {
 
     /// Reports an item that a loop goes on without.
     pub fn note_skip(&self, fault: Fault) {
-        self.names.note_skip(fault, vec![]);
+        self.names.note_skip(fault, Gap::unknown());
     }
 }

@@ -55,7 +55,7 @@ pub use convert::{from_json, measure, merge_json, scalar_text};
 pub use fault::{Fault, Origin};
 pub use jsonpath::{JsonPath, PathError};
 pub use lazy::from_object;
-pub use loops::is_total_failure;
+pub use loops::{Gap, is_total_failure};
 pub use minijinja::Value as Dynamic;
 pub use round::stored_name;
 pub use scope::{Exposure, Group, MAX_OBJECTS, Names, NoMembers, Scope, loop_items};

@@ -55,8 +55,7 @@ pub trait Names {
         false
     }
 
-    /// With the keys that the item would have put in a map.
-    fn note_skip(&self, _: Fault, _keys: Vec<String>) {}
+    fn note_skip(&self, _: Fault, _: super::Gap) {}
 }
 
 /// For expressions that read no inputs, children or vars.

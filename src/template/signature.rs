@@ -9,7 +9,7 @@ use super::{Fault, Run, convert::Scale, from_json, measure};
 use crate::{
     definition::{
         Finding, Place,
-        notation::{Field, Purpose, Reader},
+        notation::{Field, Mismatch, Purpose, Reader},
     },
     model::{FieldPath, Shape, names},
 };
@@ -84,12 +84,17 @@ impl Signature {
     }
 
     /// The argument with its defaults, or `None` for an optional param that has no value.
-    pub(super) fn conform(&self, name: &str, given: Value, run: &Run) -> Result<Result<Option<Value>, String>, Fault> {
+    pub(super) fn conform(
+        &self,
+        name: &str,
+        given: Value,
+        run: &Run,
+    ) -> Result<Result<Option<Value>, Mismatch>, Fault> {
         let Some(param) = self.each.get(name) else { return Ok(Ok(None)) };
         let before = Scale::new(run).convert(&given, 0)?;
         let mut after = json!({name: before});
         if let Err(mismatch) = param.conform(&mut after) {
-            return Ok(Err(mismatch.to_string()));
+            return Ok(Err(mismatch));
         }
         Ok(Ok(match &after[name] {
             Json::Null => None,

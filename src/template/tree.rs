@@ -343,6 +343,27 @@ impl Template {
         }
     }
 
+    /// The template at these written keys. Where a call has other keys beside it, its own count unless those may win.
+    pub fn written_at(&self, path: &[&str]) -> Option<&Self> {
+        let [key, rest @ ..] = path else { return Some(self) };
+        match self {
+            Self::Call(call) => call.body.written_at(path),
+            Self::Map { bases, .. } => self.entry(key).and_then(|inner| inner.written_at(rest)).or_else(|| {
+                let [call @ Self::Call(_)] = &bases[..] else { return None };
+                call.written_at(path).filter(|_| self.entries_leave_alone(path))
+            }),
+            _ => None,
+        }
+    }
+
+    fn entries_leave_alone(&self, path: &[&str]) -> bool {
+        let (Self::Map { entries, .. }, [key, rest @ ..]) = (self, path) else { return false };
+        entries.iter().all(|Entry { key: name, value, .. }| {
+            name.literal_text()
+                .is_some_and(|name| name != *key || value.is_written_out() && value.entries_leave_alone(rest))
+        })
+    }
+
     pub fn literal_text(&self) -> Option<&str> {
         match self {
             Self::Literal(json) => json.as_str(),

@@ -126,7 +126,8 @@ async fn nothing_is_lost_with_the_anchor_a_rename_or_a_change_of_parent() {
     world.is("Thing/p", "Ready").await;
     let uids = [uids, world.uids(&["ConfigMap/p"]).await].concat();
     world.write("rules.yaml", &renamed(COPIES));
-    world.is("Thing/p", "Ready=Unknown/Released").await;
+    engine.logs("spec.parent is gone").await;
+    world.is("Thing/p", "Ready").await;
     world.assert_kept(&uids).await;
 
     drop(engine);

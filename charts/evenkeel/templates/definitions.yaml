@@ -4,6 +4,9 @@ kind: ConfigMap
 metadata: {{- include "evenkeel.metadata" . | nindent 2 }}
 data:
   {{- range $name, $spec := .Values.definitions }}
+  {{- if hasKey $spec "libraries" }}
+  {{- fail (printf "definitions.%s has libraries, and the chart has none: use the spec that `evenkeel build` prints" $name) }}
+  {{- end }}
   {{- if and $.Values.class (not (hasKey $spec "class")) }}
   {{- $spec = set (deepCopy $spec) "class" $.Values.class }}
   {{- end }}

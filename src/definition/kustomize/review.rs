@@ -23,7 +23,7 @@ pub fn review(files: &mut Files) -> Vec<Diagnostic> {
             let finding = Finding::error(&FieldPath::keys(&["kind"]), "this patch of a kustomization is not applied")
                 .hint("to use it, give the output of `kubectl kustomize DIR` as RULES, with `-` for standard input");
             diagnostics.push(document.locate(finding.level(Level::Warning)));
-        } else if merges && document.role == Role::Reconciler {
+        } else if merges && matches!(document.role, Role::Reconciler | Role::Library) {
             diagnostics.extend(document.locate_all(unnamed_entries(document)));
         }
     }
@@ -57,12 +57,14 @@ fn plain(path: &Path) -> PathBuf {
 /// Any patch of the definition garbles a list that has such an entry beside others.
 fn unnamed_entries(document: &Document) -> Vec<Finding> {
     let mut findings = vec![];
-    for (path, key) in MERGED_LISTS {
+    let groups = document.value["spec"]["groups"].as_object().into_iter().flat_map(|groups| groups.keys());
+    let of_groups = groups.map(|name| (vec!["spec", "groups", name, "children"], "id"));
+    for (path, key) in MERGED_LISTS.iter().map(|(path, key)| (path.to_vec(), *key)).chain(of_groups) {
         let entries = items(path.iter().fold(&document.value, |value, step| &value[step]));
         let is_unnamed = |index: &usize| entries[*index][key].is_null() && !entries[*index]["$use"].is_null();
         findings.extend((0..entries.len()).filter(|index| entries.len() > 1 && is_unnamed(index)).map(|index| {
             let message = format!("kustomize repeats or drops the entries of a list in which one has no `{key}`");
-            let finding = Finding::error(&FieldPath::keys(path).join(index), message).level(Level::Warning);
+            let finding = Finding::error(&FieldPath::keys(&path).join(index), message).level(Level::Warning);
             finding.hint("give the call of a group an `id`, or patch the output of `evenkeel build`")
         }));
     }

@@ -19,11 +19,13 @@ pub struct Mismatch {
     /// Within the value.
     pub path: FieldPath,
     pub message: String,
+    /// It quotes a key that only the value has, and not the type.
+    pub quotes_own_key: bool,
 }
 
 impl Mismatch {
     fn new(message: impl Into<String>) -> Self {
-        Self { path: FieldPath::default(), message: message.into() }
+        Self { path: FieldPath::default(), message: message.into(), quotes_own_key: false }
     }
 
     fn under(mut self, step: impl Into<Step>) -> Self {
@@ -89,7 +91,8 @@ impl Walk {
             (Type::Map(entry), Value::Object(map)) => {
                 map.retain(|_, inner| !inner.is_null() || matches!(entry.of, Type::Any));
                 for (key, inner) in map {
-                    self.visit(entry, inner).map_err(|mismatch| mismatch.under(key))?;
+                    self.visit(entry, inner)
+                        .map_err(|mismatch| Mismatch { quotes_own_key: true, ..mismatch.under(key) })?;
                 }
             }
             (Type::Record(record), Value::Object(map)) => {
@@ -139,5 +142,5 @@ impl Walk {
 fn unknown_key(key: &str, record: &Field) -> Mismatch {
     let known: Vec<_> = record.fields().map(|(name, _)| name.as_str()).collect();
     let hint = did_you_mean(key, &known).map(|nearest| format!("; did you mean `{nearest}`?"));
-    Mismatch::new(format!("unknown key `{key}`{}", hint.unwrap_or_default()))
+    Mismatch { quotes_own_key: true, ..Mismatch::new(format!("unknown key `{key}`{}", hint.unwrap_or_default())) }
 }

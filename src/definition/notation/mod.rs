@@ -15,6 +15,7 @@ mod words;
 mod tests;
 
 pub use self::{
+    conform::Mismatch,
     field::{Field, Purpose},
     immutable::cel_name,
     read::Reader,

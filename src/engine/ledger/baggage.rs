@@ -60,7 +60,22 @@ impl Baggage {
     /// Empties the copies that it has left behind. A later definition of its name would start from their old revision.
     pub(super) async fn discard(connection: &Connection, slug: &Slug) -> Result<(), Failure> {
         replace(connection, slug, &slug.state(), Data::new()).await?;
-        replace(connection, slug, &slug.revisions(), Data::new()).await
+        replace(connection, slug, &slug.revisions(), Data::new()).await?;
+        let old = get(connection, &slug.anchor()).await?.map(|stored| anchor::annotations(&stored, names::PREFIX));
+        let gone: Data = old.into_iter().flatten().map(|(key, _)| (key, Value::Null)).collect();
+        if gone.is_empty() { Ok(()) } else { unpack_anchor(connection, slug, gone).await }
+    }
+
+    /// A name that moved away, and was given up there, has left a ledger here which would hold its heir back for ever.
+    pub async fn note_release(here: &Connection, there: &Connection, previous: &Slug) -> Result<(), Failure> {
+        let mut ledger = Ledger::load(here, previous).await?;
+        if ledger.exists()
+            && ledger.record.as_ref().is_ok_and(|record| !record.released)
+            && let Ok(record @ Record { released: true, .. }) = Ledger::load(there, previous).await?.record
+        {
+            ledger.store(&here.api, record).await?;
+        }
+        Ok(())
     }
 }
 

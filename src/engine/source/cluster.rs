@@ -6,25 +6,25 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Definitions, Stance, Written, handover,
+    Definitions, Stance, Written, custody, handover,
+    hold::Holds,
     libraries::{self, Shelf},
     mirror::{self, Mirror},
     status::{self, Entries, Entry},
 };
 use crate::{
+    cluster::Api,
     definition::Level,
-    engine::shared::Shared,
-    model::{Cause, Doubt, Kind, KindName, Object, Seen, names},
+    engine::{retry, shared::Shared},
+    model::{Cause, Doubt, Kind, KindName, Object, Seen, Selector, names},
     plan::{self, standalone::LAST_GOOD},
     program::{Libraries, Program},
 };
 
 /// How long the first list of libraries may take, before the definitions that use one are reported as held up.
 const FOR_LIBRARIES: Duration = Duration::from_secs(10);
-/// An edit that moves an entry between a library and a definition is two writes. Taken alone, one would prune it.
-const FOR_OTHER_HALF: Duration = Duration::from_secs(2);
-/// Edits that never end must not keep all of them from being taken.
-const MAX_PAUSES: usize = 5;
+/// How long a request may take that confirms an edit. The other definitions' edits wait for it.
+const FOR_CONFIRMATION: Duration = Duration::from_secs(5);
 
 pub fn kind() -> Kind {
     Kind { namespaced: false, ..Kind::guessed(&KindName::new(names::API_VERSION, "Reconciler")) }
@@ -83,6 +83,8 @@ async fn observe(
         objects: objects.subscribe(),
         library_objects: library_objects.subscribe(),
         shelf: Shelf::default(),
+        newest: Entries::new(),
+        holds: Holds::default(),
     };
     tokio::join!(mirror::keep(shared, kind, &objects), follow_libraries, compiler.run(sink));
 }
@@ -94,6 +96,8 @@ struct Compiler<'a> {
     objects: watch::Receiver<Mirror>,
     library_objects: watch::Receiver<Mirror>,
     shelf: Shelf,
+    newest: Entries,
+    holds: Holds,
 }
 
 impl Compiler<'_> {
@@ -103,20 +107,25 @@ impl Compiler<'_> {
             tokio::select! {
                 _ = self.objects.changed() => {}
                 _ = self.library_objects.changed() => {}
+                () = retry::sleep_until(self.holds.deadline()) => {}
             }
             self.await_libraries().await;
             let Ok(objects) = self.objects.borrow_and_update().clone() else { continue };
             let has_new_libraries = self.shelf.catch_up(&self.library_objects.borrow_and_update());
-            let entries: Entries =
+            self.newest =
                 objects.into_iter().map(|(name, object)| (name, self.entry(object, has_new_libraries))).collect();
+            let api = self.shared.connection.api.within(FOR_CONFIRMATION);
+            let entries = self.holds.sift(self.newest.clone(), |entry| is_current(api.clone(), entry)).await;
             let definitions: Definitions =
                 entries.iter().map(|(name, entry)| (name.clone(), entry.written.clone())).collect();
             self.entries.send_replace(entries);
             let versions: Vec<_> = definitions
                 .iter()
-                .map(|(name, written)| (name.clone(), written.digest(), written.approval, written.stance))
+                .map(|(name, written)| {
+                    (name.clone(), written.digest(), written.program.is_some(), written.approval, written.stance)
+                })
                 .collect();
-            let errors = definitions.values().filter(|it| it.program.is_none() && it.stance == Stance::Runs);
+            let errors = self.holds.taken().filter(|it| it.program.is_none() && it.stance == Stance::Runs);
             self.shared.metrics.source_errors.set(errors.count() as i64);
             if sent.replace(versions.clone()) != Some(versions) {
                 sink.send(definitions).ok();
@@ -124,42 +133,23 @@ impl Compiler<'_> {
         }
     }
 
-    /// Whether a `Reconciler` that uses libraries, or used to, passes the test with its spec as it was last taken.
-    fn any_user(&self, test: impl Fn(Option<&Value>, &Value) -> bool) -> bool {
-        self.objects.borrow().iter().flat_map(|all| all.values()).any(|object| {
-            let old = self.entries.borrow().get(object.name()).map(|old| old.object.clone());
-            old.iter().chain([object]).any(libraries::are_used_by)
-                && test(old.as_ref().map(|old| &old["spec"]), &object["spec"])
-        })
-    }
-
-    /// Waits for the first list of libraries, and for the rest of an edit, if the news concerns any.
+    /// Waits for the first list of libraries, if a new spec uses any.
     async fn await_libraries(&mut self) {
-        if self.any_user(|old, new| old != Some(new)) {
+        let is_new =
+            |object: &&Object| self.newest.get(object.name()).is_none_or(|old| old.object["spec"] != object["spec"]);
+        if self.objects.borrow().iter().flat_map(|all| all.values()).filter(is_new).any(libraries::are_used_by) {
             let is_answered = |mirror: &Mirror| match mirror {
                 Err(Doubt::Failed(failure)) => failure.cause == Cause::Forbidden,
                 other => other.is_ok(),
             };
             _ = tokio::time::timeout(FOR_LIBRARIES, self.library_objects.wait_for(is_answered)).await;
         }
-        let has_library_edit = self.shelf.libraries.is_ok() && self.shelf.is_behind(&self.library_objects.borrow());
-        if !has_library_edit && !self.any_user(|old, new| old.is_some_and(|old| old != new)) {
-            return;
-        }
-        let versions = || [&self.objects, &self.library_objects].map(|all| mirror::versions(&all.borrow()));
-        for _ in 0..MAX_PAUSES {
-            let before = versions();
-            tokio::time::sleep(FOR_OTHER_HALF).await;
-            if versions() == before {
-                break;
-            }
-        }
     }
 
     fn entry(&self, object: Object, has_new_libraries: bool) -> Entry {
-        let (shared, old) = (self.shared, self.entries.borrow().get(object.name()).cloned());
+        let (shared, old) = (self.shared, self.newest.get(object.name()));
         let uses_libraries = libraries::are_used_by(&object);
-        let (spec, compiled) = match (&old, &self.shelf.libraries) {
+        let (spec, compiled) = match (old, &self.shelf.libraries) {
             (Some(old), _) if old.object["spec"] == object["spec"] && !(uses_libraries && has_new_libraries) => {
                 (old.written.spec.clone(), old.compiled.clone())
             }
@@ -179,14 +169,18 @@ impl Compiler<'_> {
         if let Some(error) =
             compiled.as_ref().err().filter(is_news).filter(|_| !matches!(stance, Stance::Foreign { .. }))
         {
-            tracing::error!(
-                definition = object.name(),
-                error,
-                "invalid definition; its last good version keeps running"
-            );
+            let outcome = if custody::has_run(&object) { "; its last good version keeps running" } else { "" };
+            tracing::error!(definition = object.name(), error, "invalid definition{outcome}");
         }
         let program = compiled.as_ref().ok().map(|(program, _)| program.clone());
         let (last_good, approval) = (object["status"][LAST_GOOD].as_str().map(Arc::from), super::approval(&object));
-        Entry { object, compiled, written: Written { spec, program, last_good, approval, stance } }
+        Entry { object, compiled, written: Written { spec, program, last_good, approval, stance }, is_held: false }
     }
+}
+
+/// Whether the definition and the libraries, as the server has them now, link to the same spec.
+async fn is_current(api: Api, entry: Entry) -> bool {
+    let Ok(Some(object)) = api.get(&kind(), &entry.object.reference()).await else { return false };
+    let listed = api.list(&libraries::kind(), None, &Selector::default(), |_| true).await;
+    listed.is_ok_and(|listed| compile(&object, &libraries::read(&listed)).0 == *entry.written.spec)
 }

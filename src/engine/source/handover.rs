@@ -49,7 +49,9 @@ pub async fn keep(shared: &Shared, kind: &Kind, mut seen: watch::Receiver<Entrie
     let mut moves = BTreeMap::new();
     loop {
         let is_in_charge = *leading.borrow_and_update() && shared.settings.shard.is_first();
-        let moving = |entry: &&Entry| is_in_charge && matches!(entry.written.stance, Stance::Leaves | Stance::Arrives);
+        let moving = |entry: &&Entry| {
+            is_in_charge && !entry.is_held && matches!(entry.written.stance, Stance::Leaves | Stance::Arrives)
+        };
         let entries: Vec<_> = seen.borrow_and_update().values().filter(moving).cloned().collect();
         members.mark_unchanged();
         let mut earlier = std::mem::take(&mut moves);
@@ -178,6 +180,16 @@ impl Mover<'_> {
                 return Err(Failure::new(Cause::Conflict, "the Reconciler has changed"));
             }
             record = baggage.unpack(&shared.connection, &slug, record).await?;
+            let there = shared.connection.in_namespace(&holder.namespace);
+            for previous in self.entry.written.program.iter().flat_map(|program| &program.previous_names) {
+                if shared.members.borrow().get(&previous.name).is_none()
+                    && let Err(failure) = Baggage::note_release(&shared.connection, &there, &previous.slug).await
+                    // The definition then says that it waits for that name, and how to release it.
+                    && !failure.needs_a_person()
+                {
+                    return Err(failure);
+                }
+            }
         }
         register::enter_for_all_shards(shared, object.name(), &record).await.map(|()| true)
     }

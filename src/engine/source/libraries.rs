@@ -60,13 +60,9 @@ impl Default for Shelf {
 }
 
 impl Shelf {
-    pub fn is_behind(&self, mirror: &Mirror) -> bool {
-        self.versions != mirror::versions(mirror)
-    }
-
     /// Returns whether that has changed anything.
     pub fn catch_up(&mut self, mirror: &Mirror) -> bool {
-        let is_behind = self.is_behind(mirror);
+        let is_behind = self.versions != mirror::versions(mirror);
         if is_behind {
             let libraries = mirror.as_ref().map(|all| read(all.values())).map_err(Doubt::clone);
             *self = Self { libraries, versions: mirror::versions(mirror) };

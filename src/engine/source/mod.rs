@@ -1,10 +1,12 @@
 //! Where definitions come from. Every source sends the whole set, each time that it changes.
 
+mod caution;
 pub mod cluster;
 mod crds;
 mod custody;
 mod files;
 mod handover;
+mod hold;
 pub mod libraries;
 mod mirror;
 mod sorter;
@@ -16,6 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 pub use self::{
+    caution::{adds_before_delete, with_caution_of},
     crds::crds,
     custody::{Holder, Stance},
 };
@@ -60,7 +63,7 @@ fn approval(document: &Value) -> Option<ShortDigest> {
 }
 
 /// For a stored spec, which is linked already.
-pub(super) fn compile(name: &str, spec: &Value) -> Option<Arc<Program>> {
+pub fn compile(name: &str, spec: &Value) -> Option<Arc<Program>> {
     link(name, spec, &Libraries::default()).1
 }
 

@@ -25,8 +25,8 @@ impl Sorter {
             if let Some(before) = before.filter(|before| *before != class && [before, &class].contains(&&self.own)) {
                 tracing::warn!(
                     definition = name,
-                    "it moves from the class {before} to {class}; its rollout, its brake and the kinds that it has \
-                     dropped follow only if both engines have the same --namespace"
+                    "it moves from the class {before} to {class}; its rollout, its brake, its anchor and the kinds \
+                     that it has dropped follow only if both engines have the same --namespace"
                 );
             }
             if class != self.own {

@@ -40,6 +40,8 @@ pub struct Entry {
     /// With its suspects, or its errors.
     pub compiled: Result<(Arc<Program>, String), String>,
     pub written: Written,
+    /// Whether `written` is still an earlier version, because this one may be half of an edit.
+    pub is_held: bool,
 }
 
 pub type Entries = BTreeMap<String, Entry>;
@@ -73,8 +75,8 @@ pub async fn keep(shared: &Shared, kind: &Kind, mut seen: watch::Receiver<Entrie
             .fresher
             .retain(|name, ours| entries.get(name).is_some_and(|entry| version(&entry.object) < version(ours)));
         writer.old_crd.take_if(|crd| crd.revision != shared.kinds.crd_revision(&kind.id));
-        let mut failed = None;
-        for (name, entry) in entries.iter().filter(|_| *leading.borrow() && shared.settings.shard.is_first()) {
+        let (mut failed, is_in_charge) = (None, || *leading.borrow() && shared.settings.shard.is_first());
+        for (name, entry) in entries.iter().filter(|(_, entry)| is_in_charge() && !entry.is_held) {
             if let Err(failure) = writer.write(entry).await {
                 if failure.needs_a_person() {
                     tracing::warn!(definition = name, error = %failure, "cannot write the Reconciler's status");

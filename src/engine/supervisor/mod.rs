@@ -15,11 +15,8 @@ use futures::{
 };
 use tokio::{sync::watch, time::Instant};
 
+pub use self::candidate::{Candidate, problem_of};
 use self::{candidate::State, last_good::LastGood};
-pub use self::{
-    candidate::{Candidate, problem_of},
-    last_good::with_caution_of,
-};
 use super::{
     approvals::Pending,
     definition::Running,

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{
     action::Action,
     admission::{Admission, Step},
-    entry::{Standing, admit_entry},
+    entry::{Standing, Turns, admit_entry},
     plan::{ChildReport, ChildState},
 };
 use crate::{
@@ -47,7 +47,9 @@ pub fn admit_children(admission: &mut Admission<'_>, comparison: &Comparison<'_>
     for items in comparison.objects.chunk_by(|one, other| std::ptr::eq(one.child, other.child)) {
         let child = items[0].child;
         let deferred = deferral(child, &progress);
-        let standings = admit_entry(items, comparison.max_unavailable(child, items.len()), |compared, out_of_turn| {
+        let turns =
+            comparison.max_unavailable(child, 0).map(|limit| Turns { limit, dying: comparison.dying(child).collect() });
+        let standings = admit_entry(items, turns, |compared, out_of_turn| {
             let change = match &compared.outcome {
                 Outcome::InSync => return of_readiness(&compared.readiness),
                 Outcome::Blocked(problem) => return Standing::blocked(problem.clone()),

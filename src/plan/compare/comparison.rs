@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::{
+    names::{self, Names},
     outcome::{Compared, Leftover, Outcome, Readiness, of_fault},
     own,
     patch::{self, Applied},
@@ -93,10 +94,18 @@ pub fn compare<'a>(templates: &'a Templates<'a, '_>, desire: &'a Desire<'a>, rem
 }
 
 impl<'a> Comparison<'a> {
-    /// How many of so many objects may be down at a time, if the entry's objects take turns.
-    pub fn max_unavailable(&self, child: &Child, objects: usize) -> Option<usize> {
+    /// How many may be down at a time, of the wanted objects and so many others, if the entry's objects take turns.
+    pub fn max_unavailable(&self, child: &Child, leaving: usize) -> Option<usize> {
         let amount = child.max_unavailable.filter(|_| !self.is_simulated)?;
-        Some(usize::try_from(amount.of(objects as u64)).unwrap_or(usize::MAX).max(1))
+        let is_wanted = |one: &&Compared<'_>| !matches!(one.outcome, Outcome::Unwanted(_) | Outcome::NotServed(_));
+        let wanted = self.objects.iter().filter(|one| std::ptr::eq(one.child, child)).filter(is_wanted).count();
+        Some(usize::try_from(amount.of((wanted + leaving) as u64)).unwrap_or(usize::MAX).max(1))
+    }
+
+    /// The entry's objects that it no longer names, and that are being deleted.
+    pub fn dying(&self, child: &Child) -> impl Iterator<Item = &ObjectRef> {
+        let leftovers = self.leftovers.iter().map(|one| &one.owned);
+        leftovers.filter(|one| one.marker.child == child.id && one.object.is_terminating()).map(|one| &one.reference)
     }
 
     fn entry(&mut self, census: &Census<'_, '_>, entry: &'a Entry<'a>) {
@@ -105,11 +114,11 @@ impl<'a> Comparison<'a> {
             Intents::NotServed => not_served(child, &child.kinds),
             Intents::Unknown(fault) => Outcome::Blocked(of_fault(child, fault)),
             Intents::Each(served, items) => {
-                let (first, mut seen) = (self.objects.len(), HashSet::new());
+                let (first, mut names) = (self.objects.len(), Names::of(templates, entry));
                 self.objects.reserve(items.len());
                 for item in items.iter() {
                     let compared = match &item.intent {
-                        Intent::Want(wanted) => match twice(desire, child, wanted, &mut seen) {
+                        Intent::Want(wanted) => match names.clash(desire, child, item, wanted) {
                             Some(problem) => Compared::new(child, Some(item), Outcome::Blocked(problem)),
                             None if child.ownership != Ownership::Patch
                                 && (census.is_shelter(child, wanted) || census.is_borrowed(child, wanted)) =>
@@ -255,7 +264,18 @@ impl<'a> Comparison<'a> {
     ) -> Compared<'a> {
         let child = entry.child;
         let mut compared = Compared::new(child, Some(item), Outcome::Blocked(of_fault(child, fault)));
-        let Some(object) = item.object().filter(|_| child.ownership != Ownership::Patch) else { return compared };
+        if child.ownership == Ownership::Patch {
+            return compared;
+        }
+        let Some(object) = item.object() else {
+            // The others of a rolling entry must know whether the object that it has made is down.
+            if let Some(one) = child.max_unavailable.and_then(|_| names::made_by(templates, child, item)) {
+                compared.readiness =
+                    readiness::judge(templates, child, item, (&one.kind, &one.reference), &one.object).0;
+                compared.live = Some(one.object.clone());
+            }
+            return compared;
+        };
         let Some(kind) = entry.served().and_then(|served| served.get(&object.kind)) else { return compared };
         // A list that cannot be read has been noted as unknown, and is reported with the other children.
         let owned = templates.children.of_kind(&kind.name()).ok();
@@ -331,21 +351,4 @@ fn forget_former(memory: &mut Memory, desire: &Desire<'_>) {
     if desire.vague_entries().next().is_none() {
         memory.once.forget_oldest(desire.named_objects());
     }
-}
-
-/// An entry cannot write one object twice, and two entries cannot both own it.
-fn twice<'w>(
-    desire: &Desire<'_>,
-    child: &Child,
-    wanted: &'w Wanted<'_>,
-    seen: &mut HashSet<&'w ObjectRef>,
-) -> Option<Problem> {
-    let (object, id) = (&wanted.object, &child.id);
-    let message = if child.ownership == Ownership::Patch {
-        (wanted.has_fields() && !seen.insert(object)).then(|| format!("child {id}: {object} is patched twice"))
-    } else {
-        let first = desire.named_by(object).filter(|first| first.id != *id || !seen.insert(object));
-        first.map(|first| format!("child {id}: {object} is rendered twice, first by {}", first.id))
-    };
-    message.map(|message| Problem::stalled(Reason::RenderError, message))
 }

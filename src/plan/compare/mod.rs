@@ -6,6 +6,7 @@ pub mod drift;
 pub mod emptied;
 mod ignore;
 pub mod marks;
+mod names;
 mod outcome;
 mod own;
 mod patch;

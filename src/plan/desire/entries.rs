@@ -9,6 +9,7 @@ use super::{
     found::Found,
     hashing,
     intent::{Entry, Intent, Intents, Item, Unwanted, Wanted},
+    kept_keys::keep_keys,
     patched_status::PatchedStatus,
     render::{self, Product},
     served::Served,
@@ -80,7 +81,7 @@ pub fn render_entries<'p>(
             Ok(false) => Intents::NotServed,
             Err(fault) => Intents::Unknown(fault),
         });
-        let entry = Entry { child, intents, skipped };
+        let entry = Entry { child, intents, skipped: skipped.map(|(fault, _)| fault) };
         // Each plan must meet the skipped items itself.
         if entry.any_skipped().is_some() {
             renders.0.remove(&child.position);
@@ -207,8 +208,11 @@ fn intent<'p>(
         Product::Object { kind, reference, body, kept } => (kind, reference, body, kept),
         Product::NotServed { kind, name } => return Ok(Intent::NotServed { kind, name }),
     };
-    if skipped.is_some() {
-        templates.skips.keep_keys(&applied(templates, child, kind, &object)?, &mut body);
+    if let Some((fault, gap)) = &skipped {
+        // A render that has failed on the live object must not be reused.
+        let applied =
+            applied(templates, child, kind, &object).inspect_err(|_| templates.skips.meet(observer, fault))?;
+        keep_keys(gap, &applied, &kind.shape, &mut body);
     }
     // The server would ignore it.
     let status = kind.status_subresource.then(|| body.as_object_mut()?.remove("status")).flatten();
@@ -226,7 +230,7 @@ fn intent<'p>(
     let mut wanted = Wanted::new(child, kind, object, body, ignore, hash);
     wanted.has_blank = has_blank;
     wanted.status = PatchedStatus::of(child, status, scope)?;
-    wanted.skipped = skipped.map(Box::new);
+    wanted.skipped = skipped.map(|(fault, _)| Box::new(fault));
     Ok(Intent::Want(wanted))
 }
 

@@ -150,6 +150,11 @@ impl Item<'_> {
         }
     }
 
+    /// An item of some inner loop that its object was rendered without.
+    pub fn skipped(&self) -> Option<&Fault> {
+        if let Intent::Want(wanted) = &self.intent { wanted.skipped.as_deref() } else { None }
+    }
+
     pub fn scope<'s>(&self, outer: &Scope<'s>) -> Scope<'s> {
         match &self.round {
             Some((item, round)) => outer.with("loop", round.clone()).with("item", item.clone()),
@@ -200,11 +205,7 @@ impl<'a> Entry<'a> {
 
     /// An item of some inner loop that anything about its objects was worked out without.
     pub(super) fn any_skipped(&self) -> Option<Fault> {
-        let of_body = |item: &Item<'_>| match &item.intent {
-            Intent::Want(wanted) => wanted.skipped.as_deref().cloned(),
-            _ => None,
-        };
-        self.skipped.clone().or_else(|| self.items().iter().find_map(of_body))
+        self.skipped.as_ref().or_else(|| self.items().iter().find_map(Item::skipped)).cloned()
     }
 
     /// The sources of the items that do not render. `None` if it may want an object that it cannot name, and that
@@ -226,9 +227,11 @@ impl<'a> Entry<'a> {
             || self.items().iter().any(|item| matches!(item.intent, Intent::Unknown { object: None, .. }))
     }
 
-    /// Whether it cannot say that any of its objects is unwanted: it is vague, or its only item does not render.
+    /// Whether it cannot say that any of its objects is unwanted: it is vague, or its only item does not render whole.
     fn is_undecided(&self) -> bool {
-        let is_unknown = |item: &Item<'_>| matches!(item.intent, Intent::Unknown { .. } | Intent::NotServed { .. });
+        let is_unknown = |item: &Item<'_>| {
+            matches!(item.intent, Intent::Unknown { .. } | Intent::NotServed { .. }) || item.skipped().is_some()
+        };
         matches!(self.intents, Intents::NotServed)
             || self.is_vague()
             || self.child.for_each.is_none() && self.items().iter().any(is_unknown)

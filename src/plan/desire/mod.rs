@@ -6,6 +6,7 @@ mod found;
 mod hashing;
 mod inputs;
 mod intent;
+mod kept_keys;
 mod patched_status;
 pub mod preconditions;
 pub mod render;

@@ -23,7 +23,7 @@ use crate::{
         observe::{Children, Holder, Observer},
     },
     program::{Child, Reuse},
-    template::{self, Dynamic, Exposure, Expr, Fault, Group, Names, Run, Scope},
+    template::{self, Dynamic, Exposure, Expr, Fault, Gap, Group, Names, Run, Scope},
 };
 
 struct Memo {
@@ -197,8 +197,10 @@ impl<'a, 'p> Templates<'a, 'p> {
         }
         let rounds = scope.for_each(child.for_each.as_ref())?;
         let named = rounds.iter().map(|scope| render::identity(self.observer, child, &served, scope));
-        let named =
-            named.filter(|object| !object.as_ref().is_err_and(|fault| child.skips_errors && scope.may_skip(fault)));
+        let named = named.filter(|object| {
+            let skipped = object.as_ref().err().filter(|fault| child.skips_errors && scope.may_skip(fault));
+            skipped.inspect(|fault| self.skips.meet(self.observer, fault)).is_none()
+        });
         named.filter_map(|object| object.map_or_else(|fault| Some(Err(fault)), |object| read(&object))).collect()
     }
 }
@@ -253,7 +255,7 @@ impl Names for Templates<'_, '_> {
                 Memo { has_blank, ..Memo::of(var.reuse, None, value) }
             }),
         });
-        skipped.iter().for_each(|fault| self.skips.meet(self.observer, fault));
+        let skipped = skipped.map(|(fault, _)| fault).inspect(|fault| self.skips.meet(self.observer, fault));
         let memo = memo.ok_or_else(|| Fault::missing(format!("{}.{id}", group.name())))?;
         let value = memo.value.clone();
         if memo.reuse != Reuse::Never {
@@ -295,8 +297,8 @@ impl Names for Templates<'_, '_> {
             && !self.memos.borrow().values().any(is_of_missing_member)
     }
 
-    fn note_skip(&self, fault: Fault, keys: Vec<String>) {
-        self.skips.add(self.observer, fault, keys);
+    fn note_skip(&self, fault: Fault, gap: Gap) {
+        self.skips.add(self.observer, fault, gap);
     }
 }
 

@@ -162,7 +162,7 @@ impl<'a> Observer<'a> {
             "the newest one cannot run yet, and may want this".to_owned()
         } else if successor.adds_before_delete && parent.annotation(names::SKIP_BEFORE_DELETE) != Some("true") {
             let skip = format!("to skip that, annotate the parent with {}=true", names::SKIP_BEFORE_DELETE);
-            format!("the newest one cannot run yet, and adds to beforeDelete; {skip}")
+            format!("the newest one cannot run yet, and may add to beforeDelete; {skip}")
         } else {
             return Ok(());
         };

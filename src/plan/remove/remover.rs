@@ -132,13 +132,20 @@ impl<'a, 'p> Remover<'a, 'p> {
     pub(super) fn propose(&mut self, target: Target, method: Method, reason: RemovalReason) {
         match self.evidence() {
             Ok(evidence) => self.found.removals.push(Removal::new(target, method, reason, evidence)),
+            Err(fault) if matches!(method, Method::Withdraw(_)) => {
+                self.hold("withdrawing the patch of", &target.object, fault)
+            }
             Err(fault) => self.hold_back(&target.object, fault),
         }
     }
 
     pub(super) fn hold_back(&mut self, object: &ObjectRef, fault: Fault) {
+        self.hold("removing", object, fault);
+    }
+
+    fn hold(&mut self, doing: &str, object: &ObjectRef, fault: Fault) {
         if !std::mem::replace(&mut self.found.is_waiting, true) {
-            self.found.problems.push(Problem::of_fault(&format!("removing {object}"), &fault, true));
+            self.found.problems.push(Problem::of_fault(&format!("{doing} {object}"), &fault, true));
         }
         self.keep(object, Why::Unknown(fault));
     }
@@ -178,6 +185,10 @@ impl<'a, 'p> Remover<'a, 'p> {
             return None;
         }
         let observer = self.templates.observer;
+        let (program, home) = (observer.subject.program, observer.subject.setup.namespace);
+        if !program.has_parent() && one.kind.id.is("", "Namespace") && one.reference.name == home {
+            return Some("the definition's anchor".to_owned());
+        }
         // A patch that does not render has not looked for its target.
         let may_exist = |one: &&Compared<'_>| {
             one.live.is_some() || one.item.is_some_and(|item| matches!(item.intent, Intent::Unknown { .. }))

@@ -18,12 +18,10 @@ impl Remover<'_, '_> {
         let mut waiting = HashMap::new();
         for (child, mut queue) in by_entry.into_iter().filter_map(|(id, queue)| Some((program.child(id)?, queue))) {
             let wanted = || self.comparison.objects.iter().filter(|one| one.child.id == child.id);
-            let Some(limit) = self.comparison.max_unavailable(child, wanted().count() + queue.len()) else { continue };
+            let Some(limit) = self.comparison.max_unavailable(child, queue.len()) else { continue };
             // One that does not exist yet is a possible successor, and has had its say.
             let down = wanted().filter(|one| one.live.is_some() && one.is_down()).filter_map(Compared::object);
-            let leftovers = self.comparison.leftovers.iter().map(|one| &one.owned);
-            let dying = leftovers.filter(|one| one.marker.child == child.id && one.object.is_terminating());
-            let in_the_way: Vec<_> = dying.map(|one| &one.reference).chain(down).collect();
+            let in_the_way: Vec<_> = self.comparison.dying(child).chain(down).collect();
             queue.sort_by_cached_key(|one| Reverse((one.marker.item.position, one.object.created(), &one.reference)));
             let first = in_the_way.first().copied().unwrap_or(&queue[0].reference);
             let later = queue.iter().skip(limit.saturating_sub(in_the_way.len()));

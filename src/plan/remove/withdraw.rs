@@ -16,7 +16,7 @@ use crate::{
     model::{Detail, FieldPath, ObjectRef},
     plan::{
         compare::{Applied, Compared, Comparison, Outcome, derived, emptied},
-        desire::{Intent, Unwanted},
+        desire::{Intent, Item, Unwanted},
         fields,
         history::History,
         stored::{
@@ -90,7 +90,9 @@ fn fate<'a>(
 /// never will.
 fn unwritten<'a>(comparison: &Comparison<'a>) -> HashMap<&'a ObjectRef, &'a Child> {
     let has_written = |one: &Compared<'_>| {
-        matches!(one.outcome, Outcome::InSync) && matches!(one.child.ownership, Ownership::Full | Ownership::Patch)
+        matches!(one.outcome, Outcome::InSync)
+            && matches!(one.child.ownership, Ownership::Full | Ownership::Patch)
+            && one.item.and_then(Item::skipped).is_none()
     };
     let unwritten = comparison.objects.iter().rev().filter(|one| !has_written(one));
     unwritten.filter_map(|one| Some((one.object()?, one.child))).collect()

@@ -120,6 +120,16 @@ impl Slot {
             && (matches!(self, Self::Field(_)) || ["reason", "message"].into_iter().all(says_the_same))
     }
 
+    /// Whether it is a map or a list with nothing in it but what the server fills in.
+    pub fn is_hollow(&self, status: &Value, kind: &Kind) -> bool {
+        let is_default = |(key, value): (&String, &Value)| match self.shape(kind) {
+            Shape::Record { fields, .. } => fields.get(key).is_some_and(|field| field.default.as_ref() == Some(value)),
+            _ => false,
+        };
+        self.find(status)
+            .is_some_and(|found| *found == json!([]) || found.as_object().is_some_and(|map| map.iter().all(is_default)))
+    }
+
     /// Its owners, from those of the status, and whether they are only known for a larger whole that it is part of.
     pub fn owners<'a>(&self, status: &Value, owners: &Owners<'a>) -> (Owners<'a>, bool) {
         let list = owners.field(CONDITIONS);
@@ -165,6 +175,11 @@ fn covers(wanted: &Value, found: &Value, shape: &Shape, keeps_zeros: bool) -> bo
         }
         (_, Value::Null) => wanted.is_null() || *wanted == 0 || *wanted == false || *wanted == "",
         (Value::Number(one), Value::Number(other)) if !one.is_i64() => one.as_f64() == other.as_f64(),
+        // A built-in kind keeps a time in UTC and in whole seconds.
+        (Value::String(one), Value::String(other)) if !keeps_zeros && one != other => {
+            let second = |text: &str| text.parse().ok().map(Timestamp::as_second);
+            second(one).is_some_and(|one| second(other) == Some(one))
+        }
         _ => wanted == found,
     }
 }
@@ -172,6 +187,25 @@ fn covers(wanted: &Value, found: &Value, shape: &Shape, keeps_zeros: bool) -> bo
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_time_is_the_same_as_the_server_respells_it() {
+        let is_held = |found: &str, is_custom| {
+            covers(&json!("2030-01-01T02:00:00.5+02:00"), &json!(found), &Shape::Any, is_custom)
+        };
+        assert!(is_held("2030-01-01T00:00:00Z", false));
+        assert!(!is_held("2030-01-01T00:00:01Z", false) && !is_held("2030-01-01T00:00:00Z", true));
+    }
+
+    #[test]
+    fn a_map_with_only_its_defaults_is_hollow() {
+        let more = json!({"type": "object", "properties": {"size": {"type": "integer", "default": 1}}});
+        let status = json!({"type": "object", "properties": {"more": more}});
+        let shape = Shape::from_schema(&json!({"type": "object", "properties": {"status": status}})).into();
+        let kind = Kind { shape, ..Kind::guessed(&crate::model::KindName::new("example.com/v1", "Part")) };
+        let is_hollow = |more| Slot::Field(vec!["more".into()]).is_hollow(&json!({"more": more}), &kind);
+        assert_eq!([json!({}), json!({"size": 1}), json!({"size": 2})].map(is_hollow), [true, true, false]);
+    }
 
     #[test]
     fn the_stored_form_of_a_slot_never_changes() {

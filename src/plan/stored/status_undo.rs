@@ -179,7 +179,7 @@ impl StatusUndo {
         for (slot, note) in &owed {
             slot.put(draft, note.before.clone(), target.kind, now);
             for container in slot.containers().iter().filter(|container| self.added.contains(*container)) {
-                if container.get(draft).is_some_and(|found| found == json!({}) || found == json!([])) {
+                if container.is_hollow(draft, target.kind) {
                     container.put(draft, None, target.kind, now);
                 }
             }

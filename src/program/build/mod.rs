@@ -23,7 +23,7 @@ use crate::program::{
 };
 use crate::{
     definition::{self as written, Expression, Finding, Level, Place},
-    model::{Digest, FieldPath, Kind, KindName, ShortDigest, builtin, names},
+    model::{Digest, EngineClass, FieldPath, Kind, KindName, ShortDigest, builtin, names},
     template::{Compiler, Expr, Group, Read, Template, Uses},
 };
 
@@ -129,7 +129,7 @@ impl Builder {
         {
             self.report(Finding::error(&at.join("serviceAccount"), "this is not a valid namespace and name"));
         }
-        if let Some(Err(rule)) = spec.class.as_deref().map(str::parse::<crate::model::EngineClass>) {
+        if let Some(Err(rule)) = spec.class.as_deref().map(str::parse::<EngineClass>) {
             self.report(Finding::error(&at.join("class"), "this is not a valid class").hint(rule));
         }
         self.files(&spec.files, &at.join("files"));
@@ -178,6 +178,8 @@ impl Builder {
             reads_own_status: false,
             reads_whole_labels: false,
             secrecy: Secrecy::default(),
+            pieces: super::Pieces::of(as_written),
+            class: EngineClass::of_spec(as_written).unwrap_or_default(),
         };
         if let Some(written) = spec.parent_crd() {
             let at = at.join("parent").join("crd");

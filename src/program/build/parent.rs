@@ -8,7 +8,7 @@ use super::Builder;
 use crate::program::{Parent, crd, reads::Owner};
 use crate::{
     definition::{self as written, Finding, Level, OnUnselect, Place},
-    model::{FieldPath, Kind, KindName, Selector, names},
+    model::{FieldPath, Kind, KindName, Selector, items, names},
     template::Group,
 };
 
@@ -72,6 +72,34 @@ impl Builder {
             let message = "this would delete the children without `beforeDelete`, which runs only for a deleted parent";
             let finding = Finding::error(&at.join("parent").join("onUnselect"), message);
             self.report(finding.hint("remove one of the two"));
+        }
+        if parent.on_unselect == Some(OnUnselect::Delete) {
+            self.check_patched_labels(as_written, &at.join("children"));
+        }
+    }
+
+    /// The cleanup would withdraw the label that has ended the selection, and so begin it again.
+    fn check_patched_labels(&mut self, spec: &Value, at: &FieldPath) {
+        let (parent, selector) = (&spec["parent"], &spec["parent"]["selector"]);
+        let is_read = |key: &&String| {
+            selector["matchLabels"].get(key).is_some()
+                || items(&selector["matchExpressions"]).iter().any(|one| one["key"] == **key)
+        };
+        for (index, entry) in items(&spec["children"]).iter().enumerate() {
+            let is_withdrawn = entry["ownership"] == "Patch" && entry["onDelete"] != "Orphan";
+            let labels = entry["object"]["metadata"]["labels"]
+                .as_object()
+                .filter(|_| is_withdrawn && entry["object"]["kind"] == parent["kind"]);
+            for key in labels.into_iter().flat_map(|labels| labels.keys()).filter(is_read) {
+                let at = at.join(index).join("object").join("metadata").join("labels").join(key);
+                let finding = Finding::error(
+                    Place::key(&at),
+                    "the selector reads this label, so a parent may leave and return for ever",
+                );
+                self.report(
+                    finding.level(Level::Warning).hint("with `onUnselect: Delete`, give the patch `onDelete: Orphan`"),
+                );
+            }
         }
     }
 

@@ -22,6 +22,12 @@ impl Libraries {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
 
+    pub(super) fn has_template(&self, name: &str) -> bool {
+        let has =
+            |(library, template)| self.named(library).iter().any(|one| one.templates.contains_key::<str>(template));
+        name.rsplit_once('.').is_some_and(has)
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }

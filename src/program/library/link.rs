@@ -10,6 +10,7 @@ use super::{
     linker::{Context, Linker, MAX_ADDED_BYTES},
     origins::{Origins, Traced},
     parsed::{Library, Sort},
+    pieces,
 };
 use crate::{
     definition::{Finding, Texts},
@@ -31,6 +32,13 @@ pub fn link(document: &Value, libraries: &Libraries, texts: &Texts) -> Result<Li
         let context = Context::of_definition(listed);
         if linker.require_listed(&context) {
             linker.spec(&mut linked["spec"], &context);
+        }
+    } else {
+        for (at, name) in
+            pieces::values_of("$use", document).into_iter().filter(|(_, name)| libraries.has_template(name))
+        {
+            let finding = Finding::error(&at, format!("`{name}` is a library's template, and there is no `libraries`"));
+            linker.report(finding.hint("list the library under `spec.libraries`"), &Context::default());
         }
     }
     let files = linked.pointer_mut("/spec/files").and_then(Value::as_object_mut);

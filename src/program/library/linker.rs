@@ -18,7 +18,7 @@ use crate::{
 /// What libraries and files may add to one definition. A cluster stores no object that is much larger.
 pub(super) const MAX_ADDED_BYTES: usize = 1 << 20;
 /// Of calls within calls, and of libraries that list each other.
-const MAX_DEPTH: usize = 16;
+pub(super) const MAX_DEPTH: usize = 16;
 /// A linked definition must stay within what the YAML reader takes, also as an item of a `List`.
 const MAX_NESTING: usize = 60;
 

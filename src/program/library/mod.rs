@@ -9,7 +9,9 @@ mod link;
 mod linker;
 mod lint;
 mod origins;
+mod outline;
 mod parsed;
+mod pieces;
 
 #[cfg(test)]
 mod tests;
@@ -17,4 +19,6 @@ mod tests;
 pub use libraries::Libraries;
 pub use link::{Linked, check, link};
 pub use origins::{Origins, Traced};
+pub use outline::outline;
 pub use parsed::Library;
+pub use pieces::Pieces;

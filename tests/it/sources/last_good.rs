@@ -77,7 +77,7 @@ async fn a_deleted_parent_goes_under_the_last_good_version_but_for_what_the_newe
     world.define(&format!("{good}{hook}"));
     engine.logs("Jbo").await;
     world.delete("Thing/b").await;
-    assert!(world.is("Thing/b", "Ready=False/Waiting").await.contains("adds to beforeDelete"));
+    assert!(world.is("Thing/b", "Ready=False/Waiting").await.contains("may add to beforeDelete"));
     assert!(world.get("ClusterRole/$ID-b").await.is_object());
     world.patch("Thing/b", "{metadata: {annotations: {evenkeel.dev/skip-before-delete: 'true'}}}").await;
     world.gone("Thing/b").await;

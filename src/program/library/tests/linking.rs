@@ -98,3 +98,36 @@ fn what_would_grow_without_bounds_is_refused() {
         assert!(rules.diagnostics.iter().all(|one| one.message.contains(says)), "{says}: {}", rules.diagnostics[0]);
     }
 }
+
+#[test]
+fn a_definition_that_loses_its_libraries_does_not_pass_for_one_without() {
+    let calls = "\n  vars: {v: {$use: lib.used}}";
+    let before = load(&(library(PIECES) + &definition(calls)));
+    assert_eq!(revision(&(library(PIECES) + &plain_definition(calls))), None);
+    let alone = load(&plain_definition(calls));
+    let [before, alone] = [&before, &alone].map(|rules| rules.programs().next().unwrap());
+    assert!(alone.loss_since(before).unwrap().contains("$use: lib.used"));
+    assert_eq!([alone.loss_since(alone), before.loss_since(alone)], [None, None]);
+}
+
+#[test]
+fn one_that_does_not_link_still_shows_the_orphans_of_its_groups() {
+    let orphan = entry("a", "onDelete: Orphan,", "a", "{$use: lib.misspelt}");
+    let pieces = format!("\n  groups: {{g: {{children: [{orphan}]}}, outer: {{children: [{{id: z, $use: lib.g}}]}}}}");
+    let rules = load(&(library(&pieces) + &definition("\n  children: [{id: x, $use: lib.outer}]")));
+    let entry = &rules.definitions[0].linked["spec"]["children"][0];
+    assert!(rules.definitions[0].program.is_none());
+    assert_eq!([&entry["id"], &entry["onDelete"], &entry["object"]["kind"]], ["x_z_a", "Orphan", "Part"]);
+}
+
+#[test]
+fn a_literal_namespace_stays_one_beside_other_keys() {
+    let is_literal = |beside: &str| {
+        let object = format!("{{apiVersion: v1, kind: Secret, metadata: {{$use: lib.meta, {beside}}}}}");
+        let pieces = library("\n  templates: {meta: {template: {name: a, namespace: far}}}");
+        let rules = load(&(pieces + &definition(&format!("\n  children: [{{id: a, object: {object}}}]"))));
+        rules.programs().next().unwrap().may_write_in("far", None)
+    };
+    assert!(is_literal("labels: {a: b}"));
+    assert!(!is_literal("namespace: <<parent.spec.a>>") && !is_literal("<<parent.spec.a>>: b"));
+}

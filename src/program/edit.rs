@@ -18,6 +18,7 @@ const LISTS: [&str; 3] = ["inputs", "children", "beforeDelete"];
 pub struct Version {
     pub document: Value,
     /// The linked spec, which is the one that the engine gets.
+    #[cfg_attr(not(feature = "sandbox"), expect(dead_code, reason = "without the sandbox, tests are only checked"))]
     pub spec: Arc<Value>,
     pub libraries: Arc<Libraries>,
     pub texts: Arc<Texts>,

@@ -129,6 +129,19 @@ fn only_a_patch_may_have_a_status_without_a_warning() {
 }
 
 #[test]
+fn a_patch_of_a_label_that_the_selector_reads_is_a_warning_if_an_opt_out_would_withdraw_it() {
+    let warnings = |on_delete: &str| {
+        let parent =
+            "kind: App, onUnselect: Delete, selector: {matchExpressions: [{key: done, operator: DoesNotExist}]},";
+        let object = "{apiVersion: example.com/v1, kind: App, metadata: {name: a, labels: {done: a, other: b}}}";
+        let children = format!("  children: [{{id: a, ownership: Patch, onDelete: {on_delete}, object: {object}}}]");
+        let rules = load(&(HEAD.replace("kind: App,", parent) + &children));
+        rules.diagnostics.iter().filter(|one| one.message.contains("the selector reads this label")).count()
+    };
+    assert_eq!(["Delete", "Orphan"].map(warnings), [1, 0]);
+}
+
+#[test]
 fn what_may_be_meant_is_only_a_warning() {
     let rules = load(&format!("{HEAD}{}      status: {{}}\n", child("", "paused: yes")));
     let messages: Vec<_> = rules.diagnostics.iter().map(|one| (one.level, one.message.as_str())).collect();

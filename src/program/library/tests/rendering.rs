@@ -305,3 +305,16 @@ fn a_file_is_text_under_its_name_unless_a_loop_has_taken_that() {
     let expected = json!({"one": "${{ x }}", "all": {"a": "${{ x }}"}, "own": [1]});
     assert_eq!(World::new(&text).run(json!({})).objects["a"]["spec"], expected);
 }
+
+#[test]
+fn a_key_that_may_come_from_a_secret_is_not_quoted() {
+    let problems = |other: &str| {
+        let pieces = library("\n  templates: {t: {params: {a: {size: integer}}, template: <<params.a>>}}");
+        let child = entry("a", "", "a", "{$use: lib.t, $with: {a: <<parent.spec>>}}");
+        let text = pieces + &definition(&format!("\n  children: [{child}, {other}]"));
+        World::new(&text).run(json!({"hunter2": 1})).problems
+    };
+    assert!(problems("").contains("unknown key `hunter2`"));
+    let near = problems("{id: s, object: {apiVersion: v1, kind: Secret, metadata: {name: s}}}");
+    assert!(near.contains("not quoted near a Secret") && !near.contains("hunter2"), "{near}");
+}

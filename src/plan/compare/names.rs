@@ -9,7 +9,7 @@ use crate::{
     definition::Ownership,
     model::{ObjectRef, ShortDigest},
     plan::{
-        desire::{Desire, Entry, Item, Templates, Wanted},
+        desire::{Desire, Entry, Intent, Item, Templates, Wanted},
         observe::Owned,
         problem::{Problem, Reason},
     },
@@ -19,17 +19,20 @@ use crate::{
 /// The objects that the items of one entry have named so far.
 pub(super) struct Names<'a> {
     seen: HashSet<&'a ObjectRef>,
-    /// The source of each object that the same source still names. An item that comes before it must not take it over.
+    /// The source of each object that the same source still names, or may. Another item must not take it over.
     holders: HashMap<&'a ObjectRef, ShortDigest>,
 }
 
 impl<'a> Names<'a> {
     pub fn of(templates: &Templates<'_, '_>, entry: &'a Entry<'_>) -> Self {
+        let failing = entry.items().iter().filter(|item| matches!(item.intent, Intent::Unknown { .. }));
+        let failing: HashSet<_> = failing.filter_map(|item| item.mark.source).collect();
         let holders = entry.items().iter().filter(|_| entry.child.ownership != Ownership::Patch).filter_map(|item| {
             let (source, object) = item.mark.source.zip(item.object())?;
             // A list that cannot be read lets no item be written.
             let list = templates.children.of_kind(&entry.served()?.get(&object.kind)?.name()).ok()?;
-            (list.find(object)?.marker.item.source == Some(source)).then_some((object, source))
+            let holder = list.find(object)?.marker.item.source?;
+            (holder == source || failing.contains(&holder)).then_some((object, holder))
         });
         Self { seen: HashSet::new(), holders: holders.collect() }
     }

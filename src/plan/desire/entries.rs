@@ -24,6 +24,8 @@ use crate::{
             hash::{Hash, Rule},
             marker::{self, ItemMark, Tie},
             memory::Memory,
+            slot::Slot,
+            undo::Undo,
         },
     },
     program::{Child, Program},
@@ -212,7 +214,7 @@ fn intent<'p>(
         // A render that has failed on the live object must not be reused.
         let applied =
             applied(templates, child, kind, &object).inspect_err(|_| templates.skips.meet(observer, fault))?;
-        keep_keys(gap, &applied, &kind.shape, &mut body);
+        keep_keys(gap, &applied, (&child.object, &kind.shape), &mut body);
     }
     // The server would ignore it.
     let status = kind.status_subresource.then(|| body.as_object_mut()?.remove("status")).flatten();
@@ -242,5 +244,14 @@ fn applied(templates: &Templates<'_, '_>, child: &Child, kind: &Arc<Kind>, objec
     } else {
         (templates.children.occupant(kind, object, child.adopt)?, subject.manager.clone())
     };
-    Ok(live.map(|live| fields::as_applied(kind, &live.open(), &manager)).unwrap_or_default())
+    let Some(live) = live else { return Ok(Value::Null) };
+    let live = live.open();
+    let mut applied = fields::as_applied(kind, &live, &manager);
+    // A record that cannot be read stops the patch anyway.
+    if let Ok(undo) = Undo::read(&live, &manager)
+        && !undo.status.is_empty()
+    {
+        applied["status"] = Slot::outline(undo.status.notes.keys(), &live["status"])["status"].take();
+    }
+    Ok(applied)
 }

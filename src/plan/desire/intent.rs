@@ -227,13 +227,18 @@ impl<'a> Entry<'a> {
             || self.items().iter().any(|item| matches!(item.intent, Intent::Unknown { object: None, .. }))
     }
 
-    /// Whether it cannot say that any of its objects is unwanted: it is vague, or its only item does not render whole.
+    /// Whether a loop in the template of one of its objects has gone on without an item.
+    pub fn skips_within(&self) -> bool {
+        self.items().iter().any(|item| item.skipped().is_some())
+    }
+
+    /// Whether it cannot say that any of its objects is unwanted: it is vague, its only item does not render, or an old
+    /// object may hold all that is left of a skipped item.
     fn is_undecided(&self) -> bool {
-        let is_unknown = |item: &Item<'_>| {
-            matches!(item.intent, Intent::Unknown { .. } | Intent::NotServed { .. }) || item.skipped().is_some()
-        };
+        let is_unknown = |item: &Item<'_>| matches!(item.intent, Intent::Unknown { .. } | Intent::NotServed { .. });
         matches!(self.intents, Intents::NotServed)
             || self.is_vague()
+            || self.skips_within()
             || self.child.for_each.is_none() && self.items().iter().any(is_unknown)
     }
 }

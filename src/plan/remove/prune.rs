@@ -37,7 +37,10 @@ pub fn prune(remover: &mut Remover<'_, '_>, awaited: &Awaited<'_>) {
     rely_on_successors(remover);
     // An item that is switched off is named below only to word the reason, so what its name reads need not be known.
     remover.close_evidence();
-    let mut pruner = Pruner { remover, awaited, takers: Takers::new(remover.templates), switched_off: HashMap::new() };
+    let skipping =
+        remover.desire.entries.iter().filter(|entry| entry.skips_within()).map(|entry| entry.child).collect();
+    let mut pruner =
+        Pruner { remover, awaited, skipping, takers: Takers::new(remover.templates), switched_off: HashMap::new() };
     let mut fates: Vec<_> = leftovers.iter().map(|leftover| (leftover, pruner.fate(leftover))).collect();
 
     let stays = |fate: &Fate| !matches!(fate, Fate::Goes(_));
@@ -94,6 +97,8 @@ struct Pruner<'r, 'a, 'p> {
     remover: &'r Remover<'a, 'p>,
     awaited: &'r Awaited<'r>,
     takers: Takers<'a, 'p>,
+    /// The entries whose objects lack an item. One of them may be an old entry's new self.
+    skipping: Vec<&'a Child>,
     /// For each `forEach` entry, the objects of the items that a condition turns off.
     switched_off: HashMap<usize, HashMap<ObjectRef, Unwanted>>,
 }
@@ -108,10 +113,10 @@ impl Pruner<'_, '_, '_> {
             Role::None | Role::Claimed(_) => {}
         }
         // An entry that has a new id and has become a Patch would leave the object to others.
-        let may_patch = |child: &&Child| entry.is_none() && child.kinds.contains(&owned.kind.id);
+        let may_succeed = |child: &&Child| entry.is_none() && child.kinds.contains(&owned.kind.id);
         if let Some(child) = desire
             .undecided_about_child(&owned.reference, &owned.marker)
-            .or_else(|| desire.vague_entries().find(may_patch))
+            .or_else(|| desire.vague_entries().chain(self.skipping.iter().copied()).find(may_succeed))
         {
             return Fate::Stays(Why::MayBeWantedBy(child.id.clone()));
         }

@@ -18,9 +18,7 @@ use crate::{
         standing::{Phase, Standing},
     },
     model::{Cause, Kind, Object, ObjectRef, Selector, condition, items, kstatus, names, whole_cluster},
-    plan::{
-        Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request, standalone::LAST_GOOD,
-    },
+    plan::{Action, ChildReport, ChildState, Marker, Method, Op, Plan, Record, Removal, Request},
     program::{Libraries, Program},
 };
 
@@ -134,10 +132,9 @@ fn version_to_explain(reconciler: &Object, libraries: &Libraries) -> (Option<Arc
         let caveat = "this plan is of the newest spec, which a rollout, the brake or the CRD guard holds back";
         return (Some(program), is_held_back(reconciler).then_some(caveat));
     }
-    let last_good = reconciler["status"][LAST_GOOD].as_str().and_then(|spec| serde_json::from_str(spec).ok());
     let caveat =
         "the newest spec is invalid, so this plan is of the last good one, which removes nothing from a living parent";
-    (last_good.and_then(|spec| source::compile(reconciler.name(), &spec)), Some(caveat))
+    (source::cluster::last_good(reconciler), Some(caveat))
 }
 
 async fn libraries_of(connection: &Connection, reconcilers: &[Object]) -> Result<Libraries, Error> {

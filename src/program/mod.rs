@@ -25,6 +25,7 @@ mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Deref,
     sync::Arc,
 };
 
@@ -220,7 +221,8 @@ impl Program {
     }
 
     /// Why it is more likely an edit that has lost some lines than a new version of the earlier one.
-    pub fn loss_since(&self, earlier: &Self) -> Option<String> {
+    pub fn loss_since<P: Deref<Target = Self>>(&self, earlier: impl FnOnce() -> Option<P>) -> Option<String> {
+        let earlier = (!self.has_parent() || self.pieces.has_plain_use()).then(earlier)??;
         if earlier.has_parent() && !self.has_parent() {
             return Some("spec.parent is gone; to run once for the cluster, write a definition of another name".into());
         }

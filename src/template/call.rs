@@ -10,6 +10,7 @@ use serde_json::{Map, Value as Json, json};
 use super::{
     Compiler, Exposure, Fault, Scope, Signature, Template,
     arguments::{ARGUMENTS, Arguments},
+    loops::IN_ARGUMENT,
     tree::{Argument, Call},
 };
 use crate::{definition::Finding, model::FieldPath};
@@ -18,8 +19,6 @@ pub const NAME: &str = "$call";
 pub const PARAMS: &str = "$params";
 pub const WITH: &str = "$with";
 pub const BODY: &str = "$in";
-/// Is in the scope while an argument is worked out that may hold a loop.
-pub(super) const IN_ARGUMENT: &str = "$argument";
 
 fn is_call(map: &Map<String, Json>) -> bool {
     map.contains_key(NAME) && map.contains_key(BODY)

@@ -1,14 +1,15 @@
 //! The rounds of a `$for`, and which of them `onError: Skip` goes on without.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use super::{
-    Fault, Scope, Template,
-    call::IN_ARGUMENT,
-    loop_items,
+    Fault, Gap, Scope, Template, loop_items,
     round::Round,
     tree::{Output, Visit},
 };
+
+/// Is in the scope while an argument is worked out that may hold a loop.
+pub(super) const IN_ARGUMENT: &str = "$argument";
 
 /// Whether so many failures, beside no success, are more likely the template's fault than each item's own.
 pub fn is_total_failure(failed: usize, has_success: bool) -> bool {
@@ -78,24 +79,7 @@ fn gives_anything<'a>(body: &'a Template, scope: &Scope<'a>, output: Output) -> 
     Ok(has_item)
 }
 
-/// The keys that skipped items would have put in maps.
-#[derive(Clone, Debug, Default)]
-pub struct Gap {
-    pub keys: BTreeSet<String>,
-    /// Some of them cannot be told.
-    pub has_others: bool,
-}
-
 impl Gap {
-    pub fn unknown() -> Self {
-        Self { keys: BTreeSet::new(), has_others: true }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.keys.extend(other.keys);
-        self.has_others |= other.has_others;
-    }
-
     /// For a round that fails.
     fn of<'a>(body: &'a Template, scope: &Scope<'a>, output: Output) -> Self {
         let mut gap = Self::default();

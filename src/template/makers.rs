@@ -6,8 +6,8 @@ use super::Template;
 pub struct Makers<'a> {
     /// The written maps and lists, and the expressions. An expression also stands for all below it.
     parts: Vec<&'a Template>,
-    /// A loop or a condition decides which keys there are.
-    has_bases: bool,
+    /// A loop decides which keys there are.
+    has_loop: bool,
 }
 
 impl<'a> Makers<'a> {
@@ -19,16 +19,18 @@ impl<'a> Makers<'a> {
 
     pub fn add(&mut self, other: Self) {
         self.parts.extend(other.parts);
-        self.has_bases |= other.has_bases;
+        self.has_loop |= other.has_loop;
     }
 
     fn take(&mut self, template: &'a Template) {
         match template {
             Template::Call(call) => self.take(&call.body),
             Template::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|branch| self.take(branch)),
-            Template::For { body, .. } => self.take(body),
+            Template::For { body, .. } => {
+                self.has_loop = true;
+                self.take(body);
+            }
             Template::Map { bases, .. } => {
-                self.has_bases |= bases.iter().any(|base| !base.is_written_out());
                 self.parts.push(template);
                 bases.iter().for_each(|base| self.take(base));
             }
@@ -39,7 +41,7 @@ impl<'a> Makers<'a> {
 
     /// Whether the map here may have a key that the template does not spell out, or has only for some items.
     pub fn compute_keys(&self) -> bool {
-        self.has_bases
+        self.has_loop
             || self.parts.iter().any(|part| match part {
                 Template::Map { entries, .. } => entries.iter().any(|entry| entry.key.literal_text().is_none()),
                 other => matches!(other, Template::Value(_)),

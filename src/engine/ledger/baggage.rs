@@ -23,7 +23,7 @@ pub struct Baggage {
     state: Data,
     revisions: Data,
     /// The engine's annotations on the anchor of a definition without a parent: its memory, and whether it is paused.
-    anchor: Data,
+    anchor: Option<Data>,
 }
 
 impl Baggage {
@@ -35,7 +35,7 @@ impl Baggage {
         let state = data(get(connection, &slug.state()).await?.as_ref());
         let revisions = data(get(connection, &slug.revisions()).await?.as_ref());
         let anchor = if has_anchor { get(connection, &slug.anchor()).await? } else { None };
-        let anchor = anchor.map(|stored| anchor::annotations(&stored, names::PREFIX)).unwrap_or_default();
+        let anchor = anchor.map(|stored| anchor::annotations(&stored, names::PREFIX));
         Ok(Self { ledger: ledger.exists().then_some(ledger.record).and_then(Result::ok), state, revisions, anchor })
     }
 
@@ -51,8 +51,8 @@ impl Baggage {
         ledger.store(&connection.api, record.clone()).await?;
         replace(connection, slug, &slug.revisions(), self.revisions).await?;
         replace(connection, slug, &slug.state(), self.state).await?;
-        if !self.anchor.is_empty() {
-            unpack_anchor(connection, slug, self.anchor).await?;
+        if let Some(annotations) = self.anchor {
+            replace_anchor(connection, slug, annotations).await?;
         }
         Ok(record)
     }
@@ -61,9 +61,7 @@ impl Baggage {
     pub(super) async fn discard(connection: &Connection, slug: &Slug) -> Result<(), Failure> {
         replace(connection, slug, &slug.state(), Data::new()).await?;
         replace(connection, slug, &slug.revisions(), Data::new()).await?;
-        let old = get(connection, &slug.anchor()).await?.map(|stored| anchor::annotations(&stored, names::PREFIX));
-        let gone: Data = old.into_iter().flatten().map(|(key, _)| (key, Value::Null)).collect();
-        if gone.is_empty() { Ok(()) } else { unpack_anchor(connection, slug, gone).await }
+        replace_anchor(connection, slug, Data::new()).await
     }
 
     /// A name that moved away, and was given up there, has left a ledger here which would hold its heir back for ever.
@@ -87,10 +85,15 @@ fn data(config_map: Option<&Object>) -> Data {
     config_map.and_then(|found| found["data"].as_object().cloned()).unwrap_or_default()
 }
 
-async fn unpack_anchor(connection: &Connection, slug: &Slug, annotations: Data) -> Result<(), Failure> {
+async fn replace_anchor(connection: &Connection, slug: &Slug, wanted: Data) -> Result<(), Failure> {
     let reference = kind().object(Some(connection.namespace()), &slug.anchor());
     let stored = get(connection, &reference.name).await?;
     let parent = stored.map_or_else(whole_cluster::blank, |stored| anchor::as_parent(&stored, slug));
+    let stale = anchor::annotations(&parent, names::PREFIX);
+    if stale == wanted {
+        return Ok(());
+    }
+    let annotations: Data = stale.into_iter().map(|(key, _)| (key, Value::Null)).chain(wanted).collect();
     let op = anchor::write(&Op::amend(&parent, json!({"annotations": annotations})), &parent, &reference, slug);
     perform::write(&connection.api, &kind(), &reference, &slug.manager(), &op).await.map(drop)
 }

@@ -16,7 +16,7 @@ use crate::{
     cluster::Api,
     definition::Level,
     engine::{retry, shared::Shared},
-    model::{Cause, Doubt, Kind, KindName, Object, Seen, Selector, names},
+    model::{Cause, Doubt, Failure, Kind, KindName, Object, Seen, Selector, names},
     plan::{self, standalone::LAST_GOOD},
     program::{Libraries, Program},
 };
@@ -33,9 +33,18 @@ pub fn kind() -> Kind {
 /// The linked spec of a `Reconciler` object, and its program with its suspects, or its errors with their field paths.
 pub fn compile(object: &Object, libraries: &Libraries) -> (Value, Result<(Arc<Program>, String), String>) {
     let (spec, program, findings) = super::link(object.name(), &object["spec"], libraries);
+    // To count as invalid keeps it from moving too, should it have lost its class with the rest.
+    if let Some(loss) = program.as_ref().and_then(|program| program.loss_since(|| last_good(object))) {
+        return (spec, Err(loss));
+    }
     let of_level =
         |level: Level| plan::list(findings.iter().filter(|finding| finding.level == level).map(ToString::to_string));
     (spec, program.map(|program| (program, of_level(Level::Suspect))).ok_or_else(|| of_level(Level::Error)))
+}
+
+/// The version that ran last, as the status has it.
+pub fn last_good(object: &Object) -> Option<Arc<Program>> {
+    super::compile(object.name(), &serde_json::from_str(object["status"][LAST_GOOD].as_str()?).ok()?)
 }
 
 pub async fn follow(shared: &Arc<Shared>, sink: &mpsc::UnboundedSender<Definitions>) {
@@ -121,9 +130,7 @@ impl Compiler<'_> {
             self.entries.send_replace(entries);
             let versions: Vec<_> = definitions
                 .iter()
-                .map(|(name, written)| {
-                    (name.clone(), written.digest(), written.program.is_some(), written.approval, written.stance)
-                })
+                .map(|(name, written)| (name.clone(), written.digest(), written.approval, written.stance))
                 .collect();
             let errors = self.holds.taken().filter(|it| it.program.is_none() && it.stance == Stance::Runs);
             self.shared.metrics.source_errors.set(errors.count() as i64);
@@ -155,7 +162,7 @@ impl Compiler<'_> {
             }
             (_, Err(doubt)) if uses_libraries => {
                 let why = if let Doubt::Failed(failure) = doubt { failure.to_string() } else { "no answer".into() };
-                (Arc::new(object["spec"].clone()), Err(format!("spec.libraries: they cannot be read: {why}")))
+                (Arc::new(object["spec"].clone()), Err(libraries::unreadable(why)))
             }
             (_, libraries) => {
                 let (spec, compiled) = compile(&object, libraries.as_ref().unwrap_or(&Libraries::default()));
@@ -179,8 +186,8 @@ impl Compiler<'_> {
 }
 
 /// Whether the definition and the libraries, as the server has them now, link to the same spec.
-async fn is_current(api: Api, entry: Entry) -> bool {
-    let Ok(Some(object)) = api.get(&kind(), &entry.object.reference()).await else { return false };
-    let listed = api.list(&libraries::kind(), None, &Selector::default(), |_| true).await;
-    listed.is_ok_and(|listed| compile(&object, &libraries::read(&listed)).0 == *entry.written.spec)
+async fn is_current(api: Api, entry: Entry) -> Result<bool, Failure> {
+    let Some(object) = api.get(&kind(), &entry.object.reference()).await? else { return Ok(false) };
+    let listed = api.list(&libraries::kind(), None, &Selector::default(), |_| true).await?;
+    Ok(compile(&object, &libraries::read(&listed)).0 == *entry.written.spec)
 }

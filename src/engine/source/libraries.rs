@@ -21,6 +21,11 @@ pub fn are_used_by(reconciler: &Object) -> bool {
     !items(&reconciler["spec"]["libraries"]).is_empty()
 }
 
+/// As the error of a definition that uses any.
+pub(super) fn unreadable(why: impl std::fmt::Display) -> String {
+    format!("spec.libraries: they cannot be read: {why}")
+}
+
 pub fn read<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Libraries {
     let read = |object: &Object| {
         let metadata = json!({"name": object.name()});

@@ -48,13 +48,14 @@ pub struct Written {
 }
 
 impl Written {
+    /// A report on a spec that could not run must not pass for one on the same spec once it can.
     pub fn digest(&self) -> Digest {
-        self.program.as_ref().map_or_else(|| Digest::of(&self.spec), |program| program.digest)
+        self.program.as_ref().map_or_else(|| Digest::of(&("unusable", &self.spec)), |program| program.digest)
     }
 
     /// Whether it calls for the same behaviour.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.program.is_some() == other.program.is_some() && self.digest() == other.digest()
+        self.digest() == other.digest()
     }
 }
 
@@ -63,7 +64,7 @@ fn approval(document: &Value) -> Option<ShortDigest> {
 }
 
 /// For a stored spec, which is linked already.
-pub fn compile(name: &str, spec: &Value) -> Option<Arc<Program>> {
+pub(super) fn compile(name: &str, spec: &Value) -> Option<Arc<Program>> {
     link(name, spec, &Libraries::default()).1
 }
 

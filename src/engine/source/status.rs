@@ -40,7 +40,7 @@ pub struct Entry {
     /// With its suspects, or its errors.
     pub compiled: Result<(Arc<Program>, String), String>,
     pub written: Written,
-    /// Whether `written` is still an earlier version, because this one may be half of an edit.
+    /// It may be half of an edit, so it does not run yet, and nothing is said of it.
     pub is_held: bool,
 }
 

@@ -158,7 +158,7 @@ impl Candidate {
     /// reason, or a trouble in the cluster would keep every edit out.
     pub fn obstacle(&mut self, shared: &Shared, api: &Api, named: &Named, other: &Program) -> Option<Option<State>> {
         let (program, missing, needed_before) = (self.program.clone(), self.missing(named), other.required_kinds());
-        if let Some(loss) = program.loss_since(other) {
+        if let Some(loss) = program.loss_since(|| Some(other)) {
             return Some(Some(State::Troubled(Problem::new(Class::Stalled, Reason::InvalidDefinition, loss))));
         }
         let makes_it = |name: &KindName| *name == program.parent.kind && program.parent.crd.is_some();

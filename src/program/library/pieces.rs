@@ -21,6 +21,10 @@ impl Pieces {
         Self { called: names(NAME), plain: names("$use") }
     }
 
+    pub fn has_plain_use(&self) -> bool {
+        !self.plain.is_empty()
+    }
+
     /// One that an earlier version called, and that this one names without `libraries`.
     pub fn lost_since<'a>(&'a self, earlier: &'a Self) -> Option<&'a String> {
         self.plain.intersection(&earlier.called).next()

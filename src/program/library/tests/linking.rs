@@ -106,8 +106,8 @@ fn a_definition_that_loses_its_libraries_does_not_pass_for_one_without() {
     assert_eq!(revision(&(library(PIECES) + &plain_definition(calls))), None);
     let alone = load(&plain_definition(calls));
     let [before, alone] = [&before, &alone].map(|rules| rules.programs().next().unwrap());
-    assert!(alone.loss_since(before).unwrap().contains("$use: lib.used"));
-    assert_eq!([alone.loss_since(alone), before.loss_since(alone)], [None, None]);
+    assert!(alone.loss_since(|| Some(&**before)).unwrap().contains("$use: lib.used"));
+    assert_eq!([alone, before].map(|newer| newer.loss_since(|| Some(&**alone))), [None, None]);
 }
 
 #[test]

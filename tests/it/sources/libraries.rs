@@ -43,17 +43,18 @@ async fn a_librarys_edit_is_the_definitions_and_its_loss_deletes_nothing() {
     world.apply(&library("two", "")).await;
     world.apply(&definition(EXTRA)).await;
     world.field("ConfigMap/a", "/data/version", "two").await;
-    assert_eq!(engine.lines_with("brake"), [""; 0]);
+    assert_eq!(engine.lines_with("the brake holds back"), [""; 0]);
 
     world.delete("Library/$ID").await;
     world.is(DEFINITION, "Stalled=True/InvalidDefinition").await;
     drop(engine);
-    let _engine = start_on_reconcilers(&world).await;
+    let engine = start_on_reconcilers(&world).await;
     world.thing("a", "{value: z}").await;
     assert_eq!(world.field("ConfigMap/a", "/data/value", "z").await["data"]["version"], "two");
 
     world.apply(&library("three", "").replace("{name: a}", "{name: b}")).await;
     world.is(DEFINITION, "Stalled=True/BrakeTripped").await;
+    engine.logs("the brake holds back").await;
     world.assert_kept(&uids).await;
     world.delete("Library/$ID").await;
 }

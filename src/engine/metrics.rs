@@ -28,7 +28,7 @@ pub struct Metrics {
     pub skipped_writes: Family<ByDefinition, Counter>,
     pub warnings: Family<ByDefinition, Counter>,
     pub contested: Family<ByDefinition, Gauge>,
-    pub definition_ready: Family<ByDefinition, Gauge>,
+    definition_ready: Family<ByDefinition, Gauge>,
     rollout: Family<ByDefinitionAnd, Gauge>,
     brake_tripped: Family<ByDefinition, Gauge>,
     approval_pending: Family<ByDefinition, Gauge>,
@@ -105,6 +105,17 @@ impl Metrics {
         self.durations.get_or_create(&of(definition)).observe(took.as_secs_f64());
     }
 
+    /// Also starts the definition's counters, since Prometheus sees no increase in a series that begins at 1.
+    pub fn show_readiness(&self, definition: &str, is_ready: bool) {
+        let labels = of(definition);
+        self.definition_ready.get_or_create(&labels).set(is_ready.into());
+        self.counters().iter().for_each(|family| _ = family.get_or_create(&labels).get());
+    }
+
+    fn counters(&self) -> [&Family<ByDefinition, Counter>; 4] {
+        [&self.writes, &self.conflicts, &self.skipped_writes, &self.warnings]
+    }
+
     pub fn count_parent(&self, definition: &str, health: Health, by: i64) {
         self.parents.get_or_create(&of_and(definition, "state", health.name())).inc_by(by);
     }
@@ -129,9 +140,7 @@ impl Metrics {
         Health::ALL.iter().for_each(|health| _ = self.parents.remove(&of_and(definition, "state", health.name())));
         let labels = of(definition);
         self.durations.remove(&labels);
-        [&self.writes, &self.conflicts, &self.skipped_writes, &self.warnings]
-            .iter()
-            .for_each(|family| _ = family.remove(&labels));
+        self.counters().iter().for_each(|family| _ = family.remove(&labels));
         [&self.contested, &self.definition_ready].iter().for_each(|family| _ = family.remove(&labels));
     }
 

@@ -20,7 +20,7 @@ use self::{candidate::State, last_good::LastGood};
 use super::{
     approvals::Pending,
     definition::Running,
-    former, ledger, metrics,
+    former, ledger,
     retry::{self, Setback},
     revision::{KindsInUse, Revision},
     shared::{Report, Shared},
@@ -187,7 +187,7 @@ impl Supervisor {
         if !is_news {
             return;
         }
-        self.shared.metrics.definition_ready.get_or_create(&metrics::of(definition)).set(state.is_ok().into());
+        self.shared.metrics.show_readiness(definition, state.is_ok());
         match &state {
             Ok(message) => tracing::info!(definition, "{message}"),
             Err(problem) if problem.class == Class::Blocked => tracing::info!(definition, "{}", problem.message),

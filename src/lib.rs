@@ -1,17 +1,19 @@
 //! A generic Kubernetes operator. Its interface is the command line and the `Reconciler` format; see the README.
 //!
-//! Each module uses only those above it: `model`; `definition`, `template`, `program`, `plan`; `cluster`; `engine`;
-//! `sandbox`; `cli`. docs/architecture.md has the picture.
+//! Each module uses only those above it: `model`; `definition`, `template`, `program`, `plan`; `typing`, `editor`;
+//! `cluster`; `engine`; `sandbox`; `cli`. docs/architecture.md has the picture.
 #![forbid(unsafe_code)]
 
 mod cli;
 mod cluster;
 mod definition;
+mod editor;
 mod engine;
 mod model;
 mod plan;
 mod program;
 mod template;
+mod typing;
 
 /// Reachable for this project's own tests and benchmark. It is not part of the interface.
 #[cfg(feature = "sandbox")]

@@ -1,105 +1,28 @@
-//! Checks with programs that `cargo test` cannot fetch: yaml-language-server and promtool. `.ci/run` installs both.
+//! Checks with programs that `cargo test` cannot fetch: yaml-language-server, Neovim and promtool. `.ci/run` installs them.
 
 #[expect(dead_code, unused_imports, reason = "the cluster tests use the rest")]
 #[path = "it/support/mod.rs"]
 mod support;
 
-use std::{
-    io::{BufRead, BufReader, Read, Write},
-    process::{Child, ChildStdout, Command, Stdio},
+use std::process::Command;
+
+use support::{
+    editor::{Editor, uri},
+    *,
 };
-
-use support::*;
-
-struct Editor {
-    server: Child,
-    answers: BufReader<ChildStdout>,
-}
-
-impl Editor {
-    fn start() -> Self {
-        let server =
-            Command::new("yaml-language-server").arg("--stdio").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-        let mut server = server.expect("yaml-language-server is not on PATH");
-        let mut editor = Self { answers: BufReader::new(server.stdout.take().unwrap()), server };
-        editor.ask(
-            "initialize",
-            json!({"processId": null, "rootUri": null, "capabilities": {"workspace": {"configuration": true}}}),
-        );
-        editor.send(json!({"method": "initialized", "params": {}}));
-        editor
-    }
-
-    fn send(&mut self, mut message: Value) {
-        message["jsonrpc"] = json!("2.0");
-        write!(self.server.stdin.as_ref().unwrap(), "Content-Length: {}\r\n\r\n{message}", message.to_string().len())
-            .unwrap();
-    }
-
-    fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
-        loop {
-            let headers: Vec<_> =
-                self.answers.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let mut body =
-                vec![
-                    0;
-                    headers.iter().find_map(|line| line.strip_prefix("Content-Length: ")).unwrap().parse().unwrap()
-                ];
-            self.answers.read_exact(&mut body).unwrap();
-            let message: Value = serde_json::from_slice(&body).unwrap();
-            if message["method"].is_string() && !message["id"].is_null() {
-                // The stores of schemas are on the network.
-                let yaml = json!({"validate": true, "hover": true, "completion": true, "schemaStore": {"enable": false}, "kubernetesCRDStore": {"enable": false}});
-                let sections = message["params"]["items"].as_array().into_iter().flatten();
-                let result: Value =
-                    sections.map(|item| if item["section"] == "yaml" { yaml.clone() } else { json!({}) }).collect();
-                self.send(json!({"id": message["id"], "result": result}));
-            } else if wanted(&message) {
-                return message;
-            }
-        }
-    }
-
-    fn ask(&mut self, method: &str, params: Value) -> Value {
-        self.send(json!({"id": "asked", "method": method, "params": params}));
-        self.receive(|message| message["id"] == "asked")["result"].take()
-    }
-
-    /// The file's address, and the messages of its diagnostics.
-    fn open(&mut self, path: &std::path::Path, text: &str) -> (String, Vec<String>) {
-        let uri = format!("file://{}", path.display());
-        self.send(json!({"method": "textDocument/didOpen", "params": {"textDocument": {"uri": uri, "languageId": "yaml", "version": 1, "text": text}}}));
-        let published = self.receive(|message| {
-            message["method"] == "textDocument/publishDiagnostics" && message["params"]["uri"] == uri
-        });
-        (
-            uri,
-            published["params"]["diagnostics"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|one| one["message"].to_string())
-                .collect(),
-        )
-    }
-}
-
-impl Drop for Editor {
-    fn drop(&mut self) {
-        self.server.kill().ok();
-        self.server.wait().ok();
-    }
-}
 
 #[test]
 fn an_editor_completes_explains_and_checks_definitions() {
-    let (mut editor, webapp) = (Editor::start(), read("examples/webapp/reconciler.yaml"));
-    let (uri, errors) =
-        editor.open(&repository("examples/webapp/unsaved.yaml"), &webapp.replace("deleteWhen:", "delete:"));
-    assert!(matches!(&errors[..], [error] if error.contains("delete is not allowed")), "{errors:?}");
+    let mut editor = Editor::start(Command::new("yaml-language-server").arg("--stdio"), None);
+    // The stores of schemas are on the network.
+    editor.settings["yaml"] = json!({"validate": true, "hover": true, "completion": true, "schemaStore": {"enable": false}, "kubernetesCRDStore": {"enable": false}});
+    let (path, webapp) = (repository("examples/webapp/unsaved.yaml"), read("examples/webapp/reconciler.yaml"));
+    editor.open(&path, &webapp.replace("deleteWhen:", "delete:"));
+    let (uri, errors) = (uri(&path), editor.diagnostics(&path));
+    assert!(matches!(&errors[..], [error] if error.to_string().contains("delete is not allowed")), "{errors:?}");
     let at = |key: &str, character: usize| json!({"textDocument": {"uri": uri}, "position": {"line": webapp.lines().position(|line| line.contains(key)), "character": character}});
-    assert!(editor.ask("textDocument/completion", at("deleteWhen:", 12)).to_string().contains("deleteWhen"));
-    assert!(editor.ask("textDocument/hover", at("ignore:", 8)).to_string().contains("JSONPaths of fields"));
+    assert!(editor.ask("textDocument/completion", at("deleteWhen:", 12)).unwrap().to_string().contains("deleteWhen"));
+    assert!(editor.ask("textDocument/hover", at("ignore:", 8)).unwrap().to_string().contains("JSONPaths of fields"));
 
     let files = std::fs::read_dir(repository("examples"))
         .unwrap()
@@ -113,11 +36,73 @@ fn an_editor_completes_explains_and_checks_definitions() {
         let text = std::fs::read_to_string(&path).unwrap();
         if text.contains("apiVersion: evenkeel.dev/") {
             assert!(text.starts_with("# yaml-language-server: $schema="), "{} has no modeline", path.display());
-            assert_eq!(editor.open(&path, &text).1, [""; 0], "{}", path.display());
+            editor.open(&path, &text);
+            assert_eq!(editor.diagnostics(&path), [json!(null); 0], "{}", path.display());
             opened += 1;
         }
     }
     assert!(opened >= 26);
+}
+
+/// It runs after the set-up lines of the manual, on a copy of an example.
+const IN_NEOVIM: &str = r#"
+local function await(what, holds) assert(vim.wait(60000, holds, 10), what) end
+vim.cmd.edit('reconciler.yaml')
+await('the server attaches', function() return #vim.lsp.get_clients({ bufnr = 0 }) == 1 end)
+local own, client = vim.api.nvim_get_current_buf(), vim.lsp.get_clients({ bufnr = 0 })[1]
+local function text(buffer) return table.concat(vim.api.nvim_buf_get_lines(buffer, 0, -1, false), '\n') end
+local function ask(method)
+  return client:request_sync(method, vim.lsp.util.make_position_params(0, 'utf-16'), 60000, own).result
+end
+
+vim.cmd([[%s/image: ${{ parent.spec.image/image: 🚀${{ parent.spec.imgae/]])
+await('the mistake shows', function() return #vim.diagnostic.get(own) == 1 end)
+local mistake = vim.diagnostic.get(own)[1]
+vim.api.nvim_win_set_cursor(0, { mistake.lnum + 1, mistake.col })
+assert(vim.fn.expand('<cword>') == 'imgae')
+assert(vim.iter(ask('textDocument/completion')):any(function(item) return item.label == 'replicas' end))
+vim.lsp.buf.code_action({ apply = true })
+await('the fix clears it', function() return #vim.diagnostic.get(own) == 0 end)
+assert(ask('textDocument/hover').contents.value:find('nginx:1.27', 1, true))
+await('it is highlighted', function()
+  return (vim.lsp.semantic_tokens.get_at_pos(own, mistake.lnum, mistake.col) or {})[1] ~= nil
+end)
+
+vim.cmd.EvenkeelPreview()
+local preview = vim.fn.bufnr('evenkeel://preview')
+await('the preview shows', function() return text(preview):find('replicas: 2', 1, true) ~= nil end)
+vim.cmd([[%s/replicas: ${{ parent.spec.replicas/& + 5/]])
+await('the preview follows', function() return text(preview):find('replicas: 7', 1, true) ~= nil end)
+
+vim.api.nvim_win_set_cursor(0, { mistake.lnum + 1, mistake.col })
+vim.lsp.buf.rename('picture')
+await('the sample is renamed too', function()
+  return vim.fn.bufloaded('sample.yaml') == 1 and text(vim.fn.bufnr('sample.yaml')):find('picture: nginx') ~= nil
+end)
+assert(text(own):find('picture: string', 1, true))
+io.write('all seen')
+"#;
+
+#[tokio::test]
+async fn neovim_works_with_the_lines_of_the_manual() {
+    let (folder, manual) = (tempfile::tempdir().unwrap(), read("docs/editors.md"));
+    let set_up: String = manual.split("```lua\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    std::fs::write(folder.path().join("script.lua"), set_up + IN_NEOVIM).unwrap();
+    // As a Windows editor saves it.
+    let definition = format!("\u{feff}{}", read("examples/webapp/reconciler.yaml").replace('\n', "\r\n"));
+    std::fs::write(folder.path().join("reconciler.yaml"), definition).unwrap();
+    std::fs::write(folder.path().join("sample.yaml"), read("examples/webapp/sample.yaml")).unwrap();
+    let programs = std::path::Path::new(env!("CARGO_BIN_EXE_evenkeel")).parent().unwrap().display();
+    let mut command = Command::new("nvim");
+    command.current_dir(folder.path()).env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));
+    command.env("XDG_STATE_HOME", folder.path().join(".state")).args([
+        "--clean",
+        "--headless",
+        "-n",
+        "-l",
+        "script.lua",
+    ]);
+    assert_eq!(execute(command).await.exits(0).stdout, "all seen");
 }
 
 async fn promtool(world: &World, arguments: &str, input: &str) {

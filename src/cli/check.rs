@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use super::{Outcome, default_brake::DefaultBrake, exit_code, output, rules};
 use crate::{
     definition::{self, Format, Level, Role, Snapshot},
-    program::{Rules, lack_of_brake, scenario},
+    program::Part,
+    typing::{self, Schemas},
 };
 
 #[derive(clap::Args)]
@@ -19,20 +20,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let mut rules = Rules::load(&Snapshot::read(&args.rules));
+    let brake = if args.default.brake.is_some() { typing::DefaultBrake::Present } else { typing::DefaultBrake::Absent };
+    let mut rules = typing::check(Snapshot::read(&args.rules).parse(), Part::All, &Schemas::default(), brake);
     // Those who keep a library can check it without the definitions that use it.
     let libraries = rules.files.with_role(Role::Library).count();
     if libraries == 0 {
         rules::require_definition(&args.rules, &mut rules);
     }
-    // Going without a brake is a choice, so the other commands do not repeat this.
-    for loaded in rules.definitions.iter().filter(|_| args.default.brake.is_none()) {
-        let finding = loaded.program.as_ref().and_then(|program| lack_of_brake(program, &loaded.linked));
-        let located = finding.map(|finding| rules.locate(loaded, finding));
-        rules.diagnostics.extend(located.into_iter().flatten());
-    }
-    let of_tests = rules.files.with_role(Role::Test).flat_map(|document| scenario::read(document, &rules).1);
-    rules.diagnostics.extend(of_tests.collect::<Vec<_>>());
     output::styled(&definition::report(&rules.diagnostics, args.format))?;
     let warnings = rules.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Warning).count();
     if args.format == Format::Text {

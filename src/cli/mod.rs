@@ -10,6 +10,7 @@ mod explain;
 mod init;
 mod logging;
 mod output;
+mod pull;
 mod rbac;
 mod release;
 mod render;
@@ -75,15 +76,30 @@ enum Command {
     Sandbox,
     /// Write a starter definition with a sample and a test
     Init(init::Args),
-    /// Print a JSON Schema for editors, or the OpenAPI file for kustomize
+    /// Print a JSON Schema for editors or the OpenAPI file for kustomize, or save a cluster's schemas
+    #[command(args_conflicts_with_subcommands = true)]
     Schema {
+        #[command(subcommand)]
+        action: Option<SchemaAction>,
         #[arg(value_enum, default_value = "reconciler", ignore_case = true)]
         kind: SchemaKind,
+    },
+    /// Run the language server for an editor, over standard input and output
+    Lsp {
+        /// Editors pass this; there is no other transport
+        #[arg(long, hide = true)]
+        stdio: bool,
     },
     /// Print the CustomResourceDefinition of Reconciler, or of the parents of definitions
     Crd(crd::Args),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum SchemaAction {
+    /// Save the schemas of a cluster's kinds, which `check` and `lsp` then use without it
+    Pull(pull::Args),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -149,7 +165,9 @@ fn dispatch(command: Command) -> Outcome {
         #[cfg(feature = "sandbox")]
         Command::Sandbox => block_on(1, sandbox::run()),
         Command::Init(args) => init::run(&args),
-        Command::Schema { kind } => output::data(&kind.text()).and(exit_code(true)),
+        Command::Schema { action: Some(SchemaAction::Pull(args)), .. } => block_on(1, pull::run(args)),
+        Command::Lsp { .. } => exit_code(crate::editor::serve()?),
+        Command::Schema { kind, .. } => output::data(&kind.text()).and(exit_code(true)),
         Command::Crd(args) => crd::run(&args),
         Command::Completions { shell } => {
             let mut script = vec![];

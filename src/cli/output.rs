@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::Error;
+pub use crate::definition::yaml::object_to_string as object_yaml;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -79,15 +80,4 @@ pub fn unified_diff(before: &str, after: &str) -> String {
         }
     }
     text
-}
-
-/// An object as YAML, with its identity first as people write it.
-pub fn object_yaml(object: &serde_json::Value) -> String {
-    const FIRST: [&str; 3] = ["apiVersion", "kind", "metadata"];
-    let mut entries: Vec<_> = object.as_object().into_iter().flatten().collect();
-    entries.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
-    entries
-        .into_iter()
-        .map(|entry| crate::definition::yaml::to_string(&std::collections::BTreeMap::from([entry])))
-        .collect()
 }

@@ -5,13 +5,10 @@ use serde_json::{Value, json};
 use super::{Outcome, exit_code, output, rules};
 use crate::{
     definition::{Files, Finding, Role, Snapshot, typed},
-    model::{FieldPath, Object, whole_cluster},
-    plan::{Class, Clock, Request, offline::Offline},
+    model::{FieldPath, Object},
+    plan::rehearsal::{Rehearsal, Remark, Rendering},
     program::Catalog,
 };
-
-/// Of one parent's problems, errors first. Each item of a long loop may have one.
-const SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,55 +40,28 @@ pub fn run(args: &Args) -> Outcome {
     let given = (!args.objects.is_empty()).then(|| Snapshot::read(&args.objects).parse());
     let mut catalog = rules.catalog.clone();
     let objects = objects(given.as_ref().unwrap_or(&rules.files), given.is_some(), &mut catalog)?;
-    let clock = Clock { now: args.now.unwrap_or_else(jiff::Timestamp::now), uptime: Default::default() };
-    let mut world = Offline::new(catalog);
-    let mut references: Vec<_> =
-        objects.into_iter().map(|object| world.insert(object, &args.namespace, clock.now)).collect();
-    let mut seen = std::collections::HashSet::new();
-    references.retain(|reference| seen.insert(reference.clone()));
-
-    references.push(whole_cluster::reference());
+    let mut rehearsal =
+        Rehearsal::new(catalog, objects, &args.namespace, args.now.unwrap_or_else(jiff::Timestamp::now));
     let (mut rendered, mut parents, mut sound) = (vec![], 0, true);
     for program in rules.programs() {
-        // Each definition without a parent has a status of its own.
-        world.put(&whole_cluster::reference(), Some(whole_cluster::blank()));
-        for reference in references.iter().filter(|reference| reference.kind == program.parent.kind.id) {
-            if !world.selects(program, reference, clock) {
+        for parent in rehearsal.candidates(program) {
+            let Some(Rendering { name, objects, result, remarks }) = rehearsal.render(program, &parent) else {
                 continue;
-            }
+            };
             parents += 1;
-            let name = if program.has_parent() { reference.to_string() } else { program.name.clone() };
-            let mut plan = world.converge(program, reference, clock, |action| {
-                if let (Request::Delete(_), Some(removal)) = (action.request(), action.removal()) {
-                    output::note(&format!("{} would be deleted: {}", action.target().object, removal.reason()));
+            for remark in remarks {
+                match remark {
+                    Remark::Note(text) => output::note(&text),
+                    Remark::Error(text) => {
+                        output::error(&text);
+                        sound = false;
+                    }
                 }
-            });
-            plan.problems.sort_by_key(|problem| problem.class == Class::Blocked);
-            for problem in plan.problems.iter().take(SHOWN) {
-                let say = if problem.class == Class::Blocked { output::note } else { output::error };
-                say(&format!("{name}: {}: {}", problem.reason, problem.message));
-                sound &= problem.class == Class::Blocked;
             }
-            if plan.problems.len() > SHOWN {
-                output::note(&format!("{name}: and {} more", plan.problems.len() - SHOWN));
+            if let Some(status) = result {
+                output::aside(&format!("the result of {name}:\n{}", indented(&output::object_yaml(&status))));
             }
-            if !plan.is_settled() || !plan.contested.is_empty() {
-                let why = plan.contested.first().map_or("it keeps writing", String::as_str);
-                output::error(&format!("{name}: the definition never settles: {why}"));
-                sound = false;
-            }
-            plan.skipped.iter().take(SHOWN).for_each(|skip| output::note(&format!("{name}: skipped: {skip}")));
-            plan.warnings.iter().for_each(|warning| output::note(warning));
-            plan.children.sort_by_key(|child| child.position);
-            rendered.extend(plan.children.into_iter().filter_map(|child| Some(child.desired?.to_value())));
-            match world.object(reference).map(Object::to_value) {
-                // It is no object, and what is printed must stay fit for `kubectl apply`.
-                Some(stand_in) if !program.has_parent() => {
-                    let status = output::object_yaml(&stand_in["status"]);
-                    output::aside(&format!("the result of {name}:\n{}", indented(&status)));
-                }
-                parent => rendered.extend(parent),
-            }
+            rendered.extend(objects);
         }
     }
     if parents == 0 {
@@ -103,7 +73,6 @@ pub fn run(args: &Args) -> Outcome {
         )
         .into());
     }
-    rendered.iter_mut().for_each(|object| _ = FieldPath::keys(&["metadata", "managedFields"]).remove(object));
     output::data(&match args.output {
         Syntax::Yaml => rendered.iter().map(output::object_yaml).collect::<Vec<_>>().join("---\n"),
         Syntax::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": rendered})),
@@ -131,9 +100,9 @@ fn objects(files: &Files, strict: bool, catalog: &mut Catalog) -> Result<Vec<Val
                 }
                 // The server would refuse or prune these, and a preview of them would mislead.
                 if let Some(kind) =
-                    catalog.find(&Object::from(document.value.clone()).kind_name()).filter(|kind| kind.custom)
+                    catalog.find(&Object::from((*document.value).clone()).kind_name()).filter(|kind| kind.custom)
                 {
-                    let mut stored = document.value.clone();
+                    let mut stored = (*document.value).clone();
                     kind.shape.apply_defaults(&mut stored);
                     diagnostics.extend(
                         typed::<Value>(&stored, &kind.shape)
@@ -142,7 +111,7 @@ fn objects(files: &Files, strict: bool, catalog: &mut Catalog) -> Result<Vec<Val
                             .map(|finding| document.locate(finding)),
                     );
                 }
-                objects.push(document.value.clone());
+                objects.push((*document.value).clone());
             }
             Role::Other if strict && !metadata.is_null() && document.value["kind"] != "Kustomization" => {
                 diagnostics.push(mistake(&[], "this object needs `apiVersion` and `kind`"))

@@ -67,7 +67,7 @@ pub async fn run_engine(
     let connection = Connection::open(&Target { kubeconfig: Some(sandbox.kubeconfig()), ..target }).await?;
     let user = User::new(connection.clone());
     let own_crds = matches!(source, Source::Cluster).then(source::crds);
-    for crd in rules.files.with_role(Role::Crd).map(|document| &document.value).chain(own_crds.iter().flatten()) {
+    for crd in rules.files.with_role(Role::Crd).map(|document| &*document.value).chain(own_crds.iter().flatten()) {
         user.apply(crd, "sample").await?;
     }
     if connection.namespace() != "default" {

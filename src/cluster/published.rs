@@ -1,11 +1,8 @@
 //! What can be learnt about a custom kind without the right to read its CRD.
 
-use std::collections::HashMap;
-
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::Api;
+use super::{Api, OpenApi};
 use crate::model::{Failure, Kind, builtin, items};
 
 /// The server's own groups of which the table of built-in kinds has none.
@@ -18,17 +15,9 @@ pub fn is_custom(group: &str) -> bool {
     group.contains('.') && !is_built_in && !OTHER_OWN_GROUPS.contains(&group)
 }
 
-/// The kind's schema from the server's OpenAPI documents, which every user may read. They lag behind discovery.
+/// The kind's schema from the server's OpenAPI documents.
 pub async fn schema(api: &Api, kind: &Kind) -> Result<Option<Value>, Failure> {
-    #[derive(Deserialize)]
-    struct Document {
-        components: Components,
-    }
-    #[derive(Deserialize)]
-    struct Components {
-        schemas: HashMap<String, Value>,
-    }
-    let document = api.get_json::<Document>(&format!("/openapi/v3/apis/{}", kind.api_version())).await?;
+    let document = OpenApi::get(api, &kind.api_version()).await?;
     let is_the_kind = |named: &Value| named["group"] == *kind.id.group && named["kind"] == *kind.id.kind;
     let mut schemas = document.into_iter().flat_map(|document| document.components.schemas.into_values());
     Ok(schemas.find(|schema| items(&schema["x-kubernetes-group-version-kind"]).iter().any(is_the_kind)))

@@ -3,13 +3,14 @@
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
+    path::Path,
     sync::Arc,
 };
 
 use serde_json::Value;
 
 use super::{
-    CallSite, Diagnostic, Finding, Level, Place, Source,
+    Diagnostic, Finding, Level, Location, Place, Source, Written,
     source::Alignment,
     texts::Texts,
     yaml::{self, Content, Node},
@@ -32,11 +33,11 @@ pub enum Role {
 pub struct Document {
     pub source: Arc<Source>,
     pub role: Role,
-    pub value: Value,
+    pub value: Arc<Value>,
     root: Arc<Node>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Files {
     pub documents: Vec<Document>,
     pub diagnostics: Vec<Diagnostic>,
@@ -56,12 +57,21 @@ impl Files {
         self.texts.get(&document.source.name).cloned().unwrap_or_default()
     }
 
-    pub(super) fn add_source(&mut self, source: &Arc<Source>, unreadable: Option<&str>) {
+    /// The documents of one file.
+    pub fn of(source: &Arc<Source>, unreadable: Option<&str>) -> Self {
+        let mut files = Self::default();
         match unreadable.map_or_else(|| yaml::parse(source), |why| Err(Diagnostic::error(source, None, why))) {
-            Ok(nodes) if nodes.is_empty() => self.empty.push(source.name.clone()),
-            Ok(nodes) => nodes.into_iter().for_each(|node| self.add(source, node)),
-            Err(diagnostic) => self.diagnostics.push(diagnostic),
+            Ok(nodes) if nodes.is_empty() => files.empty.push(source.name.clone()),
+            Ok(nodes) => nodes.into_iter().for_each(|node| files.add(source, node)),
+            Err(diagnostic) => files.diagnostics.push(diagnostic),
         }
+        files
+    }
+
+    pub(super) fn append(&mut self, other: Self) {
+        self.documents.extend(other.documents);
+        self.diagnostics.extend(other.diagnostics);
+        self.empty.extend(other.empty);
     }
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &Document> {
@@ -75,7 +85,8 @@ impl Files {
         if let Content::List(items) = &list.content {
             return items.iter().for_each(|item| self.add(source, item.clone()));
         }
-        let document = Document { source: source.clone(), role: role(&value), value, root: Arc::new(node) };
+        let document =
+            Document { source: source.clone(), role: role(&value), value: value.into(), root: Arc::new(node) };
         self.documents.push(document);
     }
 }
@@ -122,6 +133,14 @@ impl Document {
         self.value["metadata"]["name"].as_str().unwrap_or_default()
     }
 
+    pub fn written(&self) -> Written<'_> {
+        Written::root(&self.source, &self.root)
+    }
+
+    pub fn directory(&self) -> &Path {
+        Path::new(&self.source.name).parent().unwrap_or(Path::new(""))
+    }
+
     pub fn locate(&self, finding: Finding) -> Diagnostic {
         self.diagnostic(finding, &mut HashMap::new())
     }
@@ -132,12 +151,12 @@ impl Document {
     }
 
     fn diagnostic<'a>(&'a self, finding: Finding, strings: &mut Strings<'a>) -> Diagnostic {
-        let Finding { level, place, message, hint } = finding;
-        Diagnostic { level, hint, ..Diagnostic::error(&self.source, Some(self.span(&place, strings)), message) }
+        let Finding { level, place, message, hint, fix } = finding;
+        Diagnostic { level, hint, fix, ..Diagnostic::error(&self.source, Some(self.span(&place, strings)), message) }
     }
 
-    pub fn call_site(&self, path: &FieldPath) -> CallSite {
-        CallSite { source: self.source.clone(), span: self.span(&path.into(), &mut HashMap::new()) }
+    pub fn call_site(&self, path: &FieldPath) -> Location {
+        Location { source: self.source.clone(), span: self.span(&path.into(), &mut HashMap::new()) }
     }
 
     fn span<'a>(&'a self, place: &Place, strings: &mut Strings<'a>) -> Range<usize> {

@@ -135,6 +135,14 @@ pub fn to_string(value: &impl serde::Serialize) -> String {
         .unwrap_or_else(|_| serde_json::to_string(value).unwrap_or_default() + "\n")
 }
 
+/// An object as YAML, with its identity first as people write it.
+pub fn object_to_string(object: &Value) -> String {
+    const FIRST: [&str; 3] = ["apiVersion", "kind", "metadata"];
+    let mut entries: Vec<_> = object.as_object().into_iter().flatten().collect();
+    entries.sort_by_key(|(key, _)| FIRST.iter().position(|first| first == key).unwrap_or(FIRST.len()));
+    entries.into_iter().map(|entry| to_string(&BTreeMap::from([entry]))).collect()
+}
+
 struct Builder<'a, Events> {
     source: &'a Arc<Source>,
     events: Events,

@@ -73,10 +73,22 @@ static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     }
 });
 
-pub fn find(name: &KindName) -> Option<Arc<Kind>> {
-    let entry = ENTRIES.iter().find(|entry| {
+fn entry_of(name: &KindName) -> Option<&'static Entry> {
+    ENTRIES.iter().find(|entry| {
         name.id.is(entry.group, entry.kind) && name.version.as_ref().is_none_or(|version| version == entry.version)
-    })?;
+    })
+}
+
+/// A kind's JSON Schema, with its descriptions. It is worked out on each call.
+pub fn schema(name: &KindName) -> Option<Value> {
+    let mut generator = SchemaGenerator::default();
+    let mut root = (entry_of(name)?.schema)(&mut generator).to_value();
+    root["$defs"] = generator.take_definitions(false).into();
+    Some(root)
+}
+
+pub fn find(name: &KindName) -> Option<Arc<Kind>> {
+    let entry = entry_of(name)?;
     let facts = entry.facts.get_or_init(|| {
         let shape = (entry.shape)();
         Arc::new(Kind {

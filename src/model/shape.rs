@@ -39,7 +39,12 @@ pub struct Field {
 
 impl Shape {
     pub fn from_schema(schema: &Value) -> Self {
-        Arc::unwrap_or_clone(Reader { root: schema, named: HashMap::new() }.read(schema))
+        Arc::unwrap_or_clone(Reader { root: schema, named: HashMap::new(), has_enums: true }.read(schema))
+    }
+
+    /// For a schema within a server's OpenAPI document. Its enums are left out, since the server takes more than they list.
+    pub fn published(root: &Value, schema: &Value) -> Self {
+        Arc::unwrap_or_clone(Reader { root, named: HashMap::new(), has_enums: false }.read(schema))
     }
 
     pub fn of<T: schemars::JsonSchema>() -> Self {
@@ -171,6 +176,7 @@ impl Shape {
 struct Reader<'a> {
     root: &'a Value,
     named: HashMap<&'a str, Arc<Shape>>,
+    has_enums: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -218,7 +224,7 @@ impl<'a> Reader<'a> {
         match name {
             "string" if schema["format"] == "byte" => Shape::Bytes,
             "string" => {
-                let choices = items(&schema["enum"]).iter().chain([&schema["const"]]);
+                let choices = items(&schema["enum"]).iter().chain([&schema["const"]]).filter(|_| self.has_enums);
                 Shape::Text(choices.filter_map(Value::as_str).map(str::to_owned).collect())
             }
             "integer" => Shape::Integer,

@@ -59,6 +59,7 @@ mod predict;
 pub mod anchor;
 
 pub mod offline;
+pub mod rehearsal;
 
 pub mod standalone;
 

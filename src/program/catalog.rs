@@ -3,6 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::pulled::Pulled;
 use crate::model::{Crd, Digest, GroupKind, Kind, KindName, Nulls, builtin};
 
 /// The kinds that are known without a cluster: the built-in ones, and those of the CRDs at hand.
@@ -10,6 +11,7 @@ use crate::model::{Crd, Digest, GroupKind, Kind, KindName, Nulls, builtin};
 pub struct Catalog {
     /// Each definition starts from a copy, so copies share it.
     crds: Arc<BTreeMap<GroupKind, Vec<Arc<Entry>>>>,
+    pulled: Option<Arc<Pulled>>,
 }
 
 #[derive(Debug)]
@@ -43,8 +45,17 @@ impl Catalog {
         self.add(written)
     }
 
+    /// A cluster's schemas take the place of the built-in ones, but not of a CRD at hand.
+    pub fn with_pulled(&self, pulled: Option<Arc<Pulled>>) -> Self {
+        Self { pulled, ..self.clone() }
+    }
+
     pub fn find(&self, name: &KindName) -> Option<Arc<Kind>> {
-        builtin::find(name).or_else(|| self.crds.get(&name.id)?.iter().find_map(|entry| entry.kind(name)))
+        let pulled = || self.pulled.as_ref()?.kind(name);
+        match builtin::find(name) {
+            Some(own) => pulled().or(Some(own)),
+            None => self.crds.get(&name.id).into_iter().flatten().find_map(|entry| entry.kind(name)).or_else(pulled),
+        }
     }
 
     /// A kind without a CRD is taken to hold anything.

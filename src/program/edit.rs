@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Catalog, Program, library::Libraries, load::generated_crd};
+use super::{Catalog, Program, crd::ParentSchema, library::Libraries};
 use crate::{
     definition::{Finding, Level, Place, TestEdit, Texts},
     model::{FieldPath, Step, items},
@@ -50,7 +50,7 @@ impl Version {
         }
         let mut catalog = in_files.catalog.clone();
         // A mistake in it is reported with the definition's.
-        generated_crd(&document).map(|crd| catalog.prefer(&crd));
+        ParentSchema::of(&document).map(|schema| catalog.prefer(&schema.crd));
         let (libraries, texts) = (self.libraries.clone(), self.texts.clone());
         let built = Program::build(&document, &libraries, &texts, &catalog);
         let found = built.plain_findings();

@@ -22,7 +22,7 @@ pub struct Shelf<'a> {
 
 impl<'a> Shelf<'a> {
     pub fn new(files: &'a Files) -> Self {
-        let in_files = files.with_role(Role::Library).map(|document| (document.name(), &document.value)).collect();
+        let in_files = files.with_role(Role::Library).map(|document| (document.name(), &*document.value)).collect();
         Self { in_files, edited: BTreeMap::new() }
     }
 

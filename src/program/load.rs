@@ -1,22 +1,22 @@
 //! From documents to programs.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 
 use super::{
     Catalog, Program,
     build::build,
-    crd,
+    crd::ParentSchema,
     library::{self, Libraries, Library, Origins, Traced},
+    pulled::PulledSchemas,
     renames, written_nulls,
 };
 use crate::{
-    definition::{self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, Texts, schema},
-    model::{FieldPath, KindName},
+    definition::{
+        self, Diagnostic, Document, Files, Finding, Level, Reconciler, Role, Snapshot, Source, Texts, schema,
+    },
+    model::FieldPath,
 };
 
 /// What has become of a definition.
@@ -78,7 +78,26 @@ pub struct Loaded {
     pub linked: Value,
     /// `None` if the definition has an error.
     pub program: Option<Arc<Program>>,
+    /// What it was checked against.
+    pub catalog: Catalog,
     origins: Origins,
+}
+
+/// How much of some files to compile. An editor waits for one file, not for all.
+#[derive(Clone, Copy)]
+pub enum Part<'a> {
+    All,
+    Only(&'a [Arc<Source>]),
+}
+
+impl Part<'_> {
+    pub fn has(self, source: &Source) -> bool {
+        if let Self::Only(chosen) = self { chosen.iter().any(|one| one.name == source.name) } else { true }
+    }
+
+    fn mentions(self, word: &str) -> bool {
+        if let Self::Only(chosen) = self { chosen.iter().any(|one| one.text.contains(word)) } else { true }
+    }
 }
 
 /// Everything among some files.
@@ -93,43 +112,52 @@ pub struct Rules {
 
 impl Rules {
     pub fn load(snapshot: &Snapshot) -> Self {
-        let mut files = snapshot.parse();
+        Self::load_part(snapshot.parse(), Part::All, None)
+    }
+
+    /// The definitions and the diagnostics of that part are the same as among all.
+    pub fn load_part(mut files: Files, part: Part<'_>, pulled: Option<&PulledSchemas>) -> Self {
         let mut diagnostics = files.diagnostics.clone();
         diagnostics.extend(definition::kustomize::review(&mut files));
-        let catalog = catalog(&files, &mut diagnostics);
-        let read: Vec<_> = files.with_role(Role::Library).map(|it| (it, Arc::new(Library::read(&it.value)))).collect();
+        diagnostics.retain(|diagnostic| part.has(&diagnostic.source));
+        let may_call = part.mentions("$use") || part.mentions("libraries");
+        let needed: Vec<_> = files.with_role(Role::Library).filter(|it| may_call || part.has(&it.source)).collect();
+        let is_named = |kind: &str| part.mentions(kind) || needed.iter().any(|it| it.source.text.contains(kind));
+        let catalog = catalog(&files, is_named, &mut diagnostics);
+        let read: Vec<_> = needed.into_iter().map(|it| (it, Arc::new(Library::read(&it.value)))).collect();
         let libraries = Arc::new(read.iter().map(|(_, library)| library.clone()).collect());
         let (mut definitions, mut first_named) = (Vec::<Loaded>::new(), HashMap::new());
-        let all: Vec<_> = files.with_role(Role::Reconciler).map(|document| &document.value).collect();
-        for document in files.with_role(Role::Reconciler) {
+        let all: Vec<_> = files.with_role(Role::Reconciler).map(|document| &*document.value).collect();
+        for (position, document) in files.with_role(Role::Reconciler).enumerate() {
+            let (first, twin) = *first_named.entry(document.name()).or_insert((position, document));
+            if !part.has(&document.source) {
+                continue;
+            }
+            let catalog = catalog.with_pulled(pulled.and_then(|pulled| pulled.of(document)));
             let Built { document: linked, mut program, findings: traced, origins } =
                 Program::build(&document.value, &libraries, &files.texts_of(document), &catalog);
             diagnostics.extend(locate(&files, document, traced));
             let mut findings = vec![];
-            let first = *first_named.entry(document.name()).or_insert(definitions.len());
-            if let Some(twin) = definitions.get_mut(first).filter(|_| !document.name().is_empty()) {
-                let message = format!("{} also defines `{}`", twin.document.source.name, document.name());
+            if first != position && !document.name().is_empty() {
+                let message = format!("{} also defines `{}`", twin.source.name, document.name());
                 findings.push(
                     Finding::error(&FieldPath::keys(&["metadata", "name"]), message).hint("rename or remove one"),
                 );
                 // Neither can be known to be the right one.
-                (program, twin.program) = (None, None);
+                program = None;
+                let earlier = definitions.iter_mut().find(|loaded| loaded.document.name() == document.name());
+                earlier.into_iter().for_each(|loaded| loaded.program = None);
             }
             findings.extend(renames::clashes(&document.value, &all));
             findings.extend(written_nulls::warnings(&document.value));
             diagnostics.extend(document.locate_all(findings));
             diagnostics.extend(document.scalar_traps());
-            definitions.push(Loaded { document: document.clone(), linked, program, origins });
+            definitions.push(Loaded { document: document.clone(), linked, program, catalog, origins });
         }
-        for (document, library) in &read {
+        for (document, library) in read.iter().filter(|(document, _)| part.has(&document.source)) {
             diagnostics.extend(check_library(&files, document, library, &libraries));
         }
-        diagnostics.sort_by_key(|diagnostic| {
-            (diagnostic.source.name.clone(), diagnostic.span.as_ref().map(|span| span.start))
-        });
-        // Of a mistake in a library, the first report stays, which has a call if any definition makes one.
-        let mut told = HashSet::new();
-        diagnostics.retain(|it| told.insert((it.source.name.clone(), it.span.clone(), it.message.clone())));
+        Diagnostic::put_in_order(&mut diagnostics);
         Self { files, definitions, libraries, catalog, diagnostics }
     }
 
@@ -173,26 +201,21 @@ fn locate(files: &Files, own: &Document, findings: Vec<Traced>) -> Vec<Diagnosti
     own.locate_all(plain.into_iter().map(|traced| traced.finding).collect()).into_iter().chain(called).collect()
 }
 
-/// The CRDs among the files, and those that the definitions describe.
-fn catalog(files: &Files, diagnostics: &mut Vec<Diagnostic>) -> Catalog {
+/// The CRDs among the files, and those that the definitions describe, as far as their kinds are needed.
+fn catalog(files: &Files, is_needed: impl Fn(&str) -> bool, diagnostics: &mut Vec<Diagnostic>) -> Catalog {
     let mut catalog = Catalog::default();
     // A partial CRD is a kustomize patch.
-    for document in files.with_role(Role::Crd).filter(|document| document.value["spec"]["names"].is_object()) {
+    let is_wanted = |names: &Value| names.is_object() && is_needed(names["kind"].as_str().unwrap_or_default());
+    for document in files.with_role(Role::Crd).filter(|document| is_wanted(&document.value["spec"]["names"])) {
         if let Err(error) = catalog.add(&document.value) {
             let finding = Finding::error(&FieldPath::keys(&["spec"]), format!("this CRD cannot be read: {error}"));
             diagnostics.push(document.locate(finding.level(Level::Suspect)));
         }
     }
-    for crd in files.with_role(Role::Reconciler).filter_map(|document| generated_crd(&document.value)) {
+    let definitions = files.with_role(Role::Reconciler).filter(|document| is_wanted(&document.value["spec"]["parent"]));
+    for schema in definitions.filter_map(|document| ParentSchema::of(&document.value)) {
         // A mistake in it is reported with its definition.
-        catalog.add(&crd).ok();
+        catalog.add(&schema.crd).ok();
     }
     catalog
-}
-
-/// The CRD of a definition's `parent.crd`, which the rest of the definition is checked against.
-pub(super) fn generated_crd(document: &Value) -> Option<Value> {
-    let parent = serde_json::from_value::<definition::Parent>(document["spec"]["parent"].clone()).ok()?;
-    let status = serde_json::from_value::<definition::Status>(document["spec"]["status"].clone()).ok();
-    Some(crd::generate(&KindName::new(&parent.api_version, &parent.kind), parent.crd.as_ref()?, status.as_ref()))
 }

@@ -237,8 +237,8 @@ impl<'a> Analysis<'a> {
     }
 
     /// The children in an order in which each comes after those that it depends on, and after those that it reads
-    /// wherever that is possible. Children that wait for each other are reported at `place(id)`.
-    pub fn order(&mut self, children: &[(String, Vec<String>)], place: impl Fn(usize) -> Place) -> Vec<usize> {
+    /// wherever that is possible. Children that wait for each other are reported at `place(child, awaited)`.
+    pub fn order(&mut self, children: &[(String, Vec<String>)], place: impl Fn(usize, &str) -> Place) -> Vec<usize> {
         let reads: Vec<_> = children.iter().map(|(id, _)| self.reach_of(Group::Children, id).children).collect();
         let mut positions: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
         children.iter().enumerate().for_each(|(index, (id, _))| positions.entry(id).or_default().push(index));
@@ -264,7 +264,7 @@ impl<'a> Analysis<'a> {
                     path.push(next);
                 }
                 let cycle: Vec<_> = path.iter().chain(&path[..1]).map(|index| children[*index].0.as_str()).collect();
-                let finding = Finding::error(place(path[0]), format!("a cycle: {}", cycle.join(" -> ")));
+                let finding = Finding::error(place(path[0], cycle[1]), format!("a cycle: {}", cycle.join(" -> ")));
                 self.findings
                     .push(finding.hint("each waits for the next: drop a `dependsOn`, or guard a read with `default`"));
                 path[0]
@@ -313,7 +313,7 @@ fn unknown_name(name: &str, place: &Place, visible: &[&str]) -> Finding {
         "reconcile" => finding.hint("it exists only in status rules"),
         "params" => finding.hint("it exists only in a library"),
         "files" => finding.hint("name some under `spec.files`"),
-        "spec" | "metadata" | "status" => finding.hint(format!("did you mean `parent.{name}`?")),
+        "spec" | "metadata" | "status" => finding.correct(name, &format!("parent.{name}")),
         _ => finding.suggest(name, ["parent", "inputs", "children", "vars"].iter().chain(visible)),
     }
 }

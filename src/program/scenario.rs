@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 pub use super::edit::Version;
 use super::{edit_library::Shelf, load::Rules};
 use crate::{
-    definition::{Diagnostic, Document, Finding, Level, Test, TestStep, schema, typed},
+    definition::{Diagnostic, Document, Files, Finding, Level, Role, Test, TestStep, schema, typed},
     model::FieldPath,
     template::Compiler,
 };
@@ -26,6 +26,12 @@ pub fn is_under(document: &Document, directory: &Path) -> bool {
     Path::new(&document.source.name).starts_with(directory)
 }
 
+/// See [`Scenario::home`].
+pub fn home<'a>(test: &'a Document, files: &Files) -> &'a Path {
+    let has_definition = |directory: &&Path| files.with_role(Role::Reconciler).any(|it| is_under(it, directory));
+    test.directory().ancestors().find(has_definition).unwrap_or(Path::new(""))
+}
+
 /// The scenario, unless the test or one of its definitions has an error.
 pub fn read(document: &Document, rules: &Rules) -> (Option<Scenario>, Vec<Diagnostic>) {
     let mut typed = typed::<Test>(&document.value, &schema::TEST);
@@ -33,17 +39,15 @@ pub fn read(document: &Document, rules: &Rules) -> (Option<Scenario>, Vec<Diagno
     let assertions = steps.flat_map(|(index, step)| check_assertions(step, &step_path(index)));
     typed.extend(assertions.chain(typed.value.iter().flat_map(Test::mistakes)).collect());
 
-    let mut directories = Path::new(&document.source.name).ancestors().skip(1);
-    let has_definition = |directory: &&Path| rules.definitions.iter().any(|it| is_under(&it.document, directory));
-    let home = directories.find(has_definition).unwrap_or(Path::new("")).to_owned();
+    let home = home(document, &rules.files).to_owned();
     let in_files = rules.definitions.iter().filter(|loaded| is_under(&loaded.document, &home)).map(|loaded| {
         Some(Version {
-            document: loaded.document.value.clone(),
+            document: (*loaded.document.value).clone(),
             spec: loaded.linked["spec"].clone().into(),
             libraries: rules.libraries.clone(),
             texts: rules.files.texts_of(&loaded.document),
             program: loaded.program.clone()?,
-            catalog: rules.catalog.clone(),
+            catalog: loaded.catalog.clone(),
         })
     });
     let (in_files, mut findings) = (in_files.collect::<Option<Vec<_>>>(), vec![]);

@@ -186,10 +186,7 @@ impl Compiler {
 
     /// The expression that starts at byte `from` of the string.
     pub(super) fn bare(&mut self, text: &str, from: usize, place: &Place) -> Expr {
-        let trimmed = text[from..].trim();
-        let start = text.len() - text[from..].trim_start().len();
-        let inner = trimmed.strip_prefix("${{").and_then(|rest| rest.strip_suffix("}}"));
-        let (source, offset) = inner.map_or((trimmed, start), |inner| (inner, start + 3));
+        let (source, offset) = unwrapped(text, from);
         let origin = Origin { place, source, offset };
         if self.is_short_enough(origin, true, SyntaxConfig::default()) {
             match machinery::parse_expr(source) {
@@ -210,22 +207,13 @@ impl Compiler {
     }
 
     pub(super) fn is_short_enough(&mut self, origin: Origin<'_>, bare: bool, syntax: SyntaxConfig) -> bool {
-        let (mut count, mut branches) = (0, 0);
-        for (token, _) in machinery::tokenize(origin.source, bare, syntax).map_while(Result::ok) {
-            count = if matches!(token, Token::VariableStart | Token::BlockStart | Token::TemplateData(_)) {
-                0
-            } else {
-                count + 1
-            };
-            branches += usize::from(matches!(token, Token::Ident("elif")));
-            if count > MAX_TOKENS || branches > MAX_TOKENS / 10 {
-                let message =
-                    format!("the expression exceeds the limit of {MAX_TOKENS} tokens or {} `elif`", MAX_TOKENS / 10);
-                self.findings.push(Finding::error(origin.place.clone(), message).hint("move parts of it to `vars`"));
-                return false;
-            }
+        let is_short = is_within_limits(origin.source, bare, syntax);
+        if !is_short {
+            let message =
+                format!("the expression exceeds the limit of {MAX_TOKENS} tokens or {} `elif`", MAX_TOKENS / 10);
+            self.findings.push(Finding::error(origin.place.clone(), message).hint("move parts of it to `vars`"));
         }
-        true
+        is_short
     }
 
     pub(super) fn lower(&mut self, tree: &ast::Expr<'_>, origin: Origin<'_>) -> Expr {
@@ -266,4 +254,22 @@ impl Compiler {
         let place = range.map_or_else(|| origin.place.clone(), |range| origin.at(range));
         self.findings.push(Finding::error(place, error.detail().unwrap_or("syntax error")).hint(hint));
     }
+}
+
+/// The expression that starts at byte `from` of the string, without any `${{ }}` around it, and where that starts.
+pub(super) fn unwrapped(text: &str, from: usize) -> (&str, usize) {
+    let trimmed = text[from..].trim();
+    let start = text.len() - text[from..].trim_start().len();
+    let inner = trimmed.strip_prefix("${{").and_then(|rest| rest.strip_suffix("}}"));
+    inner.map_or((trimmed, start), |inner| (inner, start + 3))
+}
+
+pub(super) fn is_within_limits(source: &str, bare: bool, syntax: SyntaxConfig) -> bool {
+    let (mut count, mut branches) = (0, 0);
+    machinery::tokenize(source, bare, syntax).map_while(Result::ok).all(|(token, _)| {
+        let starts_anew = matches!(token, Token::VariableStart | Token::BlockStart | Token::TemplateData(_));
+        count = if starts_anew { 0 } else { count + 1 };
+        branches += usize::from(matches!(token, Token::Ident("elif")));
+        count <= MAX_TOKENS && branches <= MAX_TOKENS / 10
+    })
 }

@@ -29,6 +29,7 @@ mod params;
 mod passwords;
 mod pattern;
 mod price;
+pub mod probe;
 mod properties;
 mod rewrite;
 mod round;
@@ -37,6 +38,7 @@ mod scope;
 mod search;
 mod signature;
 mod surroundings;
+pub mod syntax;
 mod text;
 mod toml_text;
 mod tracked;
@@ -68,3 +70,8 @@ pub use surroundings::GroupScope;
 pub use tracked::tracked;
 pub use tree::Template;
 pub use work::Run;
+
+/// Whether a string has anything in it that is worked out.
+pub fn is_template(text: &str) -> bool {
+    text.contains("${{") || text.contains("${%")
+}

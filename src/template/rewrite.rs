@@ -15,6 +15,7 @@ use super::{
     failure::{self, Quotable},
     operations::{self, Role},
     pattern::Pattern,
+    probe,
     versions::Constraint,
 };
 use crate::{
@@ -376,7 +377,7 @@ impl Rewriter<'_> {
     }
 
     fn require_known(&mut self, role: Role, name: &str, place: Place) {
-        if operations::find(role, name).is_some() {
+        if operations::find(role, name).is_some() || probe::is_offered(name) {
             return;
         }
         let what = format!("{role:?}").to_lowercase();

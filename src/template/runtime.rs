@@ -17,7 +17,7 @@ use super::{
     failure::{self, Quotable},
     operations::{self, Role},
     price::{self, Call},
-    scalar_text,
+    probe, scalar_text,
     work::run,
 };
 use crate::model::{FieldPath, Step};
@@ -43,6 +43,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_function("_key", key);
     environment.add_function("_splat", splat);
     environment.add_function("_failing", failure::begin);
+    environment.add_function(probe::NAME, probe::report);
     environment
 });
 

@@ -111,7 +111,7 @@ impl Signature {
 
 /// Whether a template certainly gives just what is written.
 pub fn is_literal(template: &Json) -> bool {
-    let is_plain = |text: &str| !text.contains("${{") && !text.contains("${%");
+    let is_plain = |text: &str| !super::is_template(text);
     match template {
         Json::String(text) => is_plain(text),
         Json::Array(list) => list.iter().all(|item| !item.is_null() && is_literal(item)),

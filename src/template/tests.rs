@@ -30,7 +30,7 @@ pub(super) fn expression(source: &str) -> Result<Value, Fault> {
 }
 
 fn yaml(text: &str) -> Value {
-    Snapshot::of_text("t", &format!("t:\n{text}")).parse().documents.remove(0).value["t"].take()
+    Snapshot::of_text("t", &format!("t:\n{text}")).parse().documents.remove(0).value["t"].clone()
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::definition::{Finding, Level, Place, yaml};
 
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
-static SYNTAX: LazyLock<SyntaxConfig> = LazyLock::new(|| {
+pub(super) static SYNTAX: LazyLock<SyntaxConfig> = LazyLock::new(|| {
     SyntaxConfig::builder()
         .variable_delimiters("${{", "}}")
         .block_delimiters("${%", "%}")
@@ -57,7 +57,7 @@ pub(super) enum Parsed {
 impl Compiler {
     pub(super) fn text(&mut self, text: &str, place: &Place) -> Parsed {
         self.look_for_other_syntaxes(text, place);
-        if !text.contains("${{") && !text.contains("${%") {
+        if !super::is_template(text) {
             return Parsed::Plain;
         }
         let origin = Origin { place, source: text, offset: 0 };

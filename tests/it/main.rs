@@ -11,6 +11,7 @@ mod copies;
 mod crds;
 mod diffs;
 mod docs;
+mod editing;
 mod examples;
 mod finalizing;
 mod growth;

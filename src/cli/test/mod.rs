@@ -132,7 +132,7 @@ fn cases(rules: &Rules, args: &Args) -> Result<Vec<Case>, Error> {
             .files
             .with_role(Role::Crd)
             .filter(|crd| scenario::is_under(crd, &scenario.home) || is_used(crd))
-            .map(|crd| crd.value.clone())
+            .map(|crd| (*crd.value).clone())
             .collect();
         let name = format!("{}/{}", scenario.in_files.first().map_or("", |it| &it.program.name), document.name());
         if args.filter.as_ref().is_some_and(|filter| !name.contains(filter)) {

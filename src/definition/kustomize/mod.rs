@@ -4,7 +4,7 @@ mod openapi;
 mod review;
 
 pub use openapi::openapi;
-pub use review::review;
+pub use review::{is_kustomization, review};
 
 /// The lists of a `Reconciler` that a patch merges, each with the key that names an entry.
 const MERGED_LISTS: [(&[&str], &str); 4] = [

@@ -30,7 +30,7 @@ pub fn review(files: &mut Files) -> Vec<Diagnostic> {
     diagnostics
 }
 
-fn is_kustomization(document: &Document) -> bool {
+pub fn is_kustomization(document: &Document) -> bool {
     let has_its_name = Path::new(&document.source.name).file_stem().is_some_and(|stem| stem == "kustomization");
     has_its_name || document.value["apiVersion"].as_str().is_some_and(|it| it.starts_with("kustomize.config.k8s.io/"))
 }

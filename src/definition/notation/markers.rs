@@ -65,6 +65,10 @@ impl For {
     }
 }
 
+pub fn marker_names() -> impl Iterator<Item = &'static str> {
+    MARKERS.iter().map(|(name, _)| *name)
+}
+
 /// The markers replace those that a named type has brought along, but rules add up.
 pub fn apply(field: &mut Field, markers: &[Marker<'_>], purpose: Purpose, findings: &mut Vec<Finding>) {
     let mut errors = vec![];

@@ -18,5 +18,6 @@ pub use self::{
     conform::Mismatch,
     field::{Field, Purpose},
     immutable::cel_name,
+    markers::marker_names,
     read::Reader,
 };

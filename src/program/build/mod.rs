@@ -186,11 +186,15 @@ impl Builder {
             self.compiler.findings.extend(crd::blocks_without_default(written, &at, &self.sites));
         }
         self.check_against_parent(spec, as_written, &at);
-        self.analyse(&mut program, parent_kind, |position| Place::value(&entries[position].1.join("id")));
+        self.analyse(&mut program, parent_kind, |position, awaited| {
+            let (child, at, _) = &entries[position];
+            let index = child.depends_on.iter().position(|id| id == awaited);
+            Place::value(&index.map_or_else(|| at.join("id"), |index| at.join("dependsOn").join(index)))
+        });
         program
     }
 
-    fn analyse(&mut self, program: &mut Program, parent: Option<Arc<Kind>>, place: impl Fn(usize) -> Place) {
+    fn analyse(&mut self, program: &mut Program, parent: Option<Arc<Kind>>, place: impl Fn(usize, &str) -> Place) {
         let subjects = std::mem::take(&mut self.subjects);
         let mut analysis = Analysis::run(&self.sites, Subject { kind: parent, lists: 0 }, subjects);
         program.vars.iter_mut().for_each(|(id, var)| var.reuse = analysis.reach_of(Group::Vars, id).reuse());

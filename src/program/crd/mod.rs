@@ -18,14 +18,39 @@ mod structure;
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
+
 use serde_json::Value;
 
 use self::parts::{Part, Parts};
 pub use self::{columns::ready_column, generate::generate, omitted::blocks_without_default};
 use crate::{
     definition::{self as written, Finding, Level, ParentCrd},
-    model::{FieldPath, KindName},
+    model::{FieldPath, KindName, Step},
 };
+
+/// The CRD of a definition's `parent.crd`, which the rest of the definition is checked against.
+pub struct ParentSchema {
+    pub crd: Value,
+    written: ParentCrd,
+    parts: OnceCell<Parts>,
+}
+
+impl ParentSchema {
+    pub fn of(document: &Value) -> Option<Self> {
+        let parent = serde_json::from_value::<written::Parent>(document["spec"]["parent"].clone()).ok()?;
+        let status = serde_json::from_value::<written::Status>(document["spec"]["status"].clone()).ok();
+        let (name, written) = (KindName::new(&parent.api_version, &parent.kind), parent.crd?);
+        Some(Self { crd: generate(&name, &written, status.as_ref()), written, parts: OnceCell::new() })
+    }
+
+    /// Where the definition has what lies at these steps of the CRD's schema.
+    pub fn source(&self, steps: &[Step]) -> Option<FieldPath> {
+        let parts = self.parts.get_or_init(|| Parts::read(&self.written, &FieldPath::keys(&["spec", "parent", "crd"])));
+        let [_, Step::Key(top), below @ ..] = steps else { return None };
+        if top == "spec" { &parts.spec } else { &parts.status }.as_ref()?.source(below)
+    }
+}
 
 /// `at` is the place of `parent`.
 pub fn check(

@@ -7,7 +7,7 @@ use crate::{
         Finding, ParentCrd, Place,
         notation::{Field, Purpose, Reader},
     },
-    model::FieldPath,
+    model::{FieldPath, Step},
 };
 
 pub struct Parts {
@@ -53,6 +53,14 @@ impl Part {
 
     pub fn is_short(&self) -> bool {
         self.short.is_some()
+    }
+
+    /// Where the part of the OpenAPI schema at these steps is written.
+    pub fn source(&self, steps: &[Step]) -> Option<FieldPath> {
+        match &self.short {
+            Some(field) => field.source(steps).map(|place| place.path),
+            None => Some(FieldPath([&self.at.0, steps].concat())),
+        }
     }
 
     /// Moves a finding about the OpenAPI schema to where that part of it is written.

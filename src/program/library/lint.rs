@@ -105,7 +105,7 @@ impl<'a> Lint<'a> {
             (name, _) => {
                 let finding = Finding::error(read.place.clone(), format!("unknown name `{name}`"));
                 Some(match self.signature.names().find(|param| *param == name) {
-                    Some(_) => finding.hint(format!("did you mean `params.{name}`?")),
+                    Some(_) => finding.correct(name, &format!("params.{name}")),
                     None => finding.hint("a library sees only `params`: declare one, and pass the value under `$with`"),
                 })
             }

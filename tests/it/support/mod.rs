@@ -1,6 +1,7 @@
 //! A real control plane shared by all tests, and a corner of it for each.
 
 mod client;
+pub mod editor;
 pub mod fleet;
 mod process;
 pub mod tunnel;

@@ -31,7 +31,7 @@ fn a_definition_without_libraries_or_files_links_to_itself() {
     let is_plain = |spec: &Value| spec["libraries"].is_null() && spec["files"].is_null();
     let plain: Vec<_> = rules.definitions.iter().filter(|loaded| is_plain(&loaded.document.value["spec"])).collect();
     assert!(plain.len() > 10 && plain.len() < rules.definitions.len());
-    plain.iter().for_each(|loaded| assert_eq!(loaded.linked, loaded.document.value));
+    plain.iter().for_each(|loaded| assert_eq!(loaded.linked, *loaded.document.value));
 }
 
 #[test]

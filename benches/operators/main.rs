@@ -1,11 +1,12 @@
 //! Compares evenkeel with other operators on a real API server. docs/performance.md has the method.
 //!
 //! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth [TEXT]`, `rest [PARENTS]`, `judging [PARENTS]`,
-//! `churn [MINUTES]` or `authoring`. With `ROUNDS=N`, `compare` measures each contender N times.
+//! `churn [MINUTES]`, `authoring` or `editing`. With `ROUNDS=N`, `compare` measures each contender N times.
 
 mod authoring;
 mod churn;
 mod compare;
+mod editing;
 mod floor;
 mod growth;
 mod hand_written;
@@ -35,11 +36,12 @@ async fn main() -> Result {
         ["churn"] => churn::run(15).await,
         ["churn", minutes] => churn::run(minutes.parse()?).await,
         ["authoring"] => authoring::run(),
+        ["editing"] => editing::run(),
         // The contenders that are written in Rust are this same program.
         ["as-floor"] => floor::run().await,
         ["as-kube-rs"] => hand_written::run().await,
         _ => Err("expected compare [PARENTS] [CONTENDER]..., growth [TEXT], rest [PARENTS], judging [PARENTS], \
-             churn [MINUTES] or authoring"
+             churn [MINUTES], authoring or editing"
             .into()),
     }
 }

@@ -6,7 +6,7 @@ const NOTES: &str = "apiVersion: evenkeel.dev/v1alpha1
 kind: Reconciler
 metadata: {name: notes}
 spec:
-  parent: {apiVersion: example.com/v1, kind: Note, crd: {spec: {properties: {text: {type: string}}}}}
+  parent: {apiVersion: example.com/v1, kind: Note, crd: {spec: {properties: {text: {type: string, default: empty}}}}}
   vars: {text: '${{ parent.spec.text }}'}
   children:
     - {id: page, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: page}, data: {text: '${{ vars.text }}'}}}

@@ -34,7 +34,6 @@ struct Options {
 pub struct Server {
     /// The first is for the editor's roots.
     sessions: Vec<Session>,
-    brake: DefaultBrake,
     can_watch: bool,
 }
 
@@ -134,9 +133,12 @@ impl Server {
         }
     }
 
+    fn find(&self, uri: &lsp::Uri) -> Option<(&Session, &Buffer)> {
+        self.sessions.iter().find_map(|session| Some((session, session.buffer(uri)?)))
+    }
+
     fn of<T: Serialize>(&self, uri: &lsp::Uri, answer: impl FnOnce(&Session, &Buffer) -> T) -> Answer {
-        let found = self.sessions.iter().find_map(|session| Some((session, session.buffer(uri)?)));
-        Ok(json!(found.map(|(session, buffer)| answer(session, buffer))))
+        Ok(json!(self.find(uri).map(|(session, buffer)| answer(session, buffer))))
     }
 
     fn at(
@@ -144,8 +146,8 @@ impl Server {
         place: lsp::TextDocumentPositionParams,
         answer: impl FnOnce(&Workspace, &Buffer, usize) -> Answer,
     ) -> Answer {
-        let found = self.sessions.iter().find_map(|it| Some((&it.workspace, it.buffer(&place.text_document.uri)?)));
-        found.map_or(Ok(Value::Null), |(workspace, buffer)| answer(workspace, buffer, buffer.offset(place.position)))
+        let Some((session, buffer)) = self.find(&place.text_document.uri) else { return Ok(Value::Null) };
+        answer(&session.workspace, buffer, buffer.offset(place.position))
     }
 
     fn session_for(&mut self, uri: &lsp::Uri) -> &mut Session {
@@ -154,9 +156,10 @@ impl Server {
         match has_it.or_else(|| self.sessions.iter().position(|it| directory.is_some() && it.directory == directory)) {
             Some(position) => &mut self.sessions[position],
             None => {
-                let roots = self.sessions.first().map(|first| first.workspace.roots.clone()).unwrap_or_default();
+                let main = self.sessions.first().map(|first| (first.workspace.brake, first.workspace.roots.clone()));
+                let (brake, roots) = main.unwrap_or_default();
                 let session = self.sessions.push_mut(Session { directory, ..Session::default() });
-                (session.workspace.brake, session.workspace.apart_from) = (self.brake, Some(roots));
+                (session.workspace.brake, session.workspace.apart_from) = (brake, Some(roots));
                 session
             }
         }
@@ -181,9 +184,9 @@ impl Server {
         let leads_up = |path: &PathBuf| path.components().any(|step| step == Component::ParentDir);
         let rules = rules.iter().map(|path| base.join(path).components().collect::<PathBuf>());
         let rules: Vec<_> = rules.map(|path| if leads_up(&path) { real_path(&path) } else { path }).collect();
-        self.brake = if default_brake { DefaultBrake::Present } else { DefaultBrake::Absent };
         let workspace = &mut self.sessions.push_mut(Session::default()).workspace;
-        (workspace.roots, workspace.brake) = (if rules.is_empty() { folders } else { rules }, self.brake);
+        workspace.roots = if rules.is_empty() { folders } else { rules };
+        workspace.brake = if default_brake { DefaultBrake::Present } else { DefaultBrake::Absent };
         self.can_watch = params["capabilities"]["workspace"]["didChangeWatchedFiles"]["dynamicRegistration"] == true;
         let server_info =
             Some(lsp::ServerInfo { name: "evenkeel".into(), version: Some(env!("CARGO_PKG_VERSION").into()) });

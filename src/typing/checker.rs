@@ -7,7 +7,7 @@ use super::{
     project::Project,
     types::{Choices, Field, Sort, Type},
 };
-use crate::definition::{Diagnostic, Document, Level, Location, Written};
+use crate::definition::{Diagnostic, Document, Level, Location, Source, Written};
 
 /// Vars and calls can multiply the work. Past this much, the rest is unknown.
 const FUEL: usize = 1_000_000;
@@ -153,18 +153,18 @@ impl<'a> Checker<'a> {
         result
     }
 
-    pub fn is_own(&self, at: &Location) -> bool {
-        Arc::ptr_eq(&at.source, &self.document.source)
+    fn is_own(&self, source: &Arc<Source>) -> bool {
+        Arc::ptr_eq(source, &self.document.source)
     }
 
     pub fn pass_through(&mut self, at: &Location) {
-        if self.is_own(at) {
+        if self.is_own(&at.source) {
             self.anchor = Some(at.clone());
         }
     }
 
     pub fn judged(&mut self, mut diagnostic: Diagnostic) -> Option<Diagnostic> {
-        if !Arc::ptr_eq(&diagnostic.source, &self.document.source) {
+        if !self.is_own(&diagnostic.source) {
             diagnostic.calls = Vec::from_iter(self.calls.first().or(self.anchor.as_ref()).cloned());
         }
         self.certainty.judge(diagnostic).filter(|_| self.spend(FUEL_OF_A_FINDING))

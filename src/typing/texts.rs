@@ -68,7 +68,7 @@ impl Checker<'_> {
         let Some(node) = node.filter(|node| node.scalar() != Some(&serde_json::Value::Null)) else { return vec![] };
         let (found, mut asked) = self.asking(|this| this.bare(node, scope));
         if node.text().is_none() || found.of.is_written() {
-            asked.insert(0, READS_CONSTANT.to_owned());
+            asked.push(READS_CONSTANT.to_owned());
             asked.sort();
         }
         if !found.of.may_be(Sort::Boolean) {

@@ -63,7 +63,7 @@ fn check_invariants(object: &Value) {
 
 /// The answer to a request about a kind that may be brand new. A watch can report a CRD as established before the
 /// server routes to it (404), and the server turns lists away while it fills the kind's cache (429).
-pub async fn once_served<T>(mut request: impl AsyncFnMut() -> kube::Result<T>) -> T {
+pub async fn once_served<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> T {
     let deadline = tokio::time::Instant::now() + PATIENCE;
     loop {
         match request().await {
@@ -143,7 +143,7 @@ impl Client {
     pub async fn apply_as(&self, manager: &str, yaml: &str) {
         for document in self.localise(yaml).split("\n---\n") {
             let (parameters, object) = (PatchParams::apply(manager).force(), parse(document));
-            once_served(async || self.apply_value(&parameters, &object).await).await;
+            once_served(|| self.apply_value(&parameters, &object)).await;
         }
     }
 
@@ -205,7 +205,7 @@ impl Client {
 
     pub async fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
         let (api, parameters) = (self.api(kind, None), ListParams::default().labels(&self.localise(labels)));
-        once_served(async || api.list(&parameters).await).await.iter().map(|object| json!(object)).collect()
+        once_served(|| api.list(&parameters)).await.iter().map(|object| json!(object)).collect()
     }
 
     /// Every state of the object from now on, with null while it does not exist.

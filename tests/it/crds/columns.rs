@@ -73,12 +73,9 @@ async fn every_spelling_of_a_path_is_shown_by_the_server_or_refused_by_check() {
     let metadata = "{name: a, labels: {tests.io/size: found}}";
     world.apply(&format!("{{apiVersion: example.com/v1, kind: Site, metadata: {metadata}, spec: {spec}}}")).await;
 
-    let table: Value = once_served(|| {
-        let request = http::Request::get(world.localise("/apis/example.com/v1/namespaces/$ID/sites/a"))
-            .header("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io");
-        world.kube.request(request.body(vec![]).unwrap())
-    })
-    .await;
+    let request = http::Request::get(world.localise("/apis/example.com/v1/namespaces/$ID/sites"))
+        .header("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io");
+    let table: Value = world.kube.request(request.body(vec![]).unwrap()).await.unwrap();
     // The name, Ready and Reason come first.
     let blank = SHOWN.iter().enumerate().filter(|(index, _)| table["rows"][0]["cells"][3 + index] != "found");
     assert_eq!(blank.map(|(_, path)| *path).collect::<Vec<_>>(), [""; 0], "{table}");

@@ -1,7 +1,5 @@
 //! A user of the cluster. Objects are named `Kind/name`, or `Kind/namespace/name` outside the test's namespace.
 
-use std::time::Duration;
-
 use futures::StreamExt;
 use kube::{
     Api,
@@ -59,22 +57,6 @@ fn check_invariants(object: &Value) {
         "{object:#}"
     );
     assert!(!has_condition(object, "Stalled=False") && !has_condition(object, "Contested=False"), "{object:#}");
-}
-
-/// The answer to a request about a kind that may be brand new. A watch can report a CRD as established before the
-/// server routes to it (404), and the server turns lists away while it fills the kind's cache (429).
-pub async fn once_served<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> T {
-    let deadline = tokio::time::Instant::now() + PATIENCE;
-    loop {
-        match request().await {
-            Err(kube::Error::Api(status))
-                if matches!(status.code, 404 | 429) && tokio::time::Instant::now() < deadline =>
-            {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-            answer => return answer.unwrap(),
-        }
-    }
 }
 
 impl Client {
@@ -142,8 +124,7 @@ impl Client {
 
     pub async fn apply_as(&self, manager: &str, yaml: &str) {
         for document in self.localise(yaml).split("\n---\n") {
-            let (parameters, object) = (PatchParams::apply(manager).force(), parse(document));
-            once_served(|| self.apply_value(&parameters, &object)).await;
+            self.apply_value(&PatchParams::apply(manager).force(), &parse(document)).await.unwrap();
         }
     }
 
@@ -204,8 +185,13 @@ impl Client {
     }
 
     pub async fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
-        let (api, parameters) = (self.api(kind, None), ListParams::default().labels(&self.localise(labels)));
-        once_served(|| api.list(&parameters)).await.iter().map(|object| json!(object)).collect()
+        self.api(kind, None)
+            .list(&ListParams::default().labels(&self.localise(labels)))
+            .await
+            .unwrap()
+            .iter()
+            .map(|object| json!(object))
+            .collect()
     }
 
     /// Every state of the object from now on, with null while it does not exist.

@@ -18,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-pub use client::{Client, USER_AGENT, condition, has_condition, once_served, parse};
+pub use client::{Client, USER_AGENT, condition, has_condition, parse};
 pub use evenkeel::sandbox::faults::{Fault, Proxy};
 use evenkeel::sandbox::{Sandbox, faults::Request};
 pub use process::{Engine, Output, binary, execute, run};

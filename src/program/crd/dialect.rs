@@ -75,13 +75,14 @@ fn maps_gone_through<'a>(segments: &'a [Segment], root: &'a Shape) -> Vec<&'a Se
 
 /// Whether the verbatim path means something else to the server, which is not there to be shown.
 fn is_misread(segments: &[Segment], root: &Shape) -> bool {
-    // The server splits a key at its dots, also in quotes.
+    // Even in quotes, the server splits a key at its dots and takes `*` for every key.
     let is_split = |selector: &Selector, shape: &Shape| match selector {
+        Selector::Name(name) if name == "*" => true,
         Selector::Name(name) if name.contains('.') => {
             let declared = |shape: &'_ Shape, key| shape.field_names().contains(&key);
             name.split('.').try_fold(shape, |shape, key| shape.field(key).filter(|_| declared(shape, key))).is_none()
         }
-        Selector::Filter(filter) => comparison(filter).is_ok_and(|text| text.contains(r"\.")),
+        Selector::Filter(filter) => comparison(filter).is_ok_and(|text| text.contains(r"\.") || text.contains(r"\*")),
         _ => false,
     };
     // A leading `..` has become one dot.

@@ -113,7 +113,9 @@ fn a_column_that_the_server_can_follow_stays_as_it_is_written() {
         }
         assert!(findings(&crd(path), "").is_empty(), "{path}");
     }
-    assert_eq!(version(&crd("$..spec.a"), "")["additionalPrinterColumns"][2]["jsonPath"], ".spec.a");
+    for (written, stored) in [("$..spec.a", ".spec.a"), ("$.metadata.labels['*']", r".metadata.labels.\*")] {
+        assert_eq!(version(&crd(written), "")["additionalPrinterColumns"][2]["jsonPath"], stored);
+    }
     assert_eq!(findings(&crd(".spec.a.c"), ""), [(Level::Warning, r#"".spec.a.c""#.to_owned())]);
 }
 

@@ -34,7 +34,7 @@ fn printed(object: &Value) -> String {
 }
 
 /// JSON lets these characters stand as they are, but YAML refuses them or takes them for line ends.
-fn escaped(json: &str) -> String {
+pub fn escaped(json: &str) -> String {
     let is_unsafe =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     json.chars().map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()

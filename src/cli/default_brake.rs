@@ -13,7 +13,7 @@ pub struct DefaultBrake {
     pub brake: Option<Brake>,
 }
 
-fn parse(text: &str) -> Result<Brake, String> {
+pub fn parse(text: &str) -> Result<Brake, String> {
     const KEYS: [&str; 3] = ["maxDeletes", "atLeast", "window"];
     const YEAR: u64 = 366 * 24 * 3600;
     let mut values = [None; KEYS.len()];

@@ -8,6 +8,7 @@ mod default_brake;
 mod diff;
 mod explain;
 mod init;
+mod install;
 mod logging;
 mod output;
 mod pull;
@@ -67,6 +68,8 @@ enum Command {
     /// Run the Test documents beside definitions, on a real API server
     #[cfg(feature = "sandbox")]
     Test(test::Args),
+    /// Print the manifests that install the engine, with the rights for definitions
+    Install(Box<install::Options>),
     /// Print the least ClusterRole that definitions need
     Rbac(rbac::Args),
     /// Take a removed definition's finalizers off its parents
@@ -160,6 +163,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Test(args) => {
             block_on(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4)), test::run(args))
         }
+        Command::Install(options) => install::run(&options),
         Command::Rbac(args) => rbac::run(&args),
         Command::Release(args) => block_on(1, release::run(args)),
         #[cfg(feature = "sandbox")]

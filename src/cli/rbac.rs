@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::{Value, json};
 
 use super::{Outcome, exit_code, output, rules};
@@ -48,27 +49,39 @@ pub fn run(args: &Args) -> Outcome {
         engine["metadata"]["labels"] = classes.map(|class| (class.aggregation_label(), "true")).collect();
     }
     let mut documents = vec![output::object_yaml(&engine)];
-    for ((namespace, account), rights) in needs.accounts.iter().filter(|_| !args.for_release) {
-        let role = role(&format!("{name}-as-{namespace}-{account}"), rights, args.namespace.as_deref());
-        documents
-            .push(format!("# Bind this to the service account {namespace}/{account}.\n{}", output::object_yaml(&role)));
+    if !args.for_release {
+        documents.extend(account_roles(&name, &needs, args.namespace.as_deref()));
     }
-    needs
-        .notes
-        .iter()
-        .chain(needs.notes_on_roles.iter().filter(|_| args.namespace.is_some()))
-        .for_each(|note| output::note(note));
+    print_notes(&needs, args.namespace.is_some());
     output::data(&documents.join("---\n")).and(exit_code(true))
+}
+
+/// A YAML document for each `serviceAccount`. None is bound, since only a person knows where its rights should hold.
+pub fn account_roles(name: &str, needs: &Needs, within: Option<&str>) -> Vec<String> {
+    let documents = needs.accounts.iter().map(|((namespace, account), rights)| {
+        let role = role(&format!("{name}-as-{namespace}-{account}"), rights, within);
+        format!("# Bind this to the service account {namespace}/{account}.\n{}", output::object_yaml(&role))
+    });
+    documents.collect()
+}
+
+pub fn print_notes(needs: &Needs, on_roles: bool) {
+    needs.notes.iter().chain(needs.notes_on_roles.iter().filter(|_| on_roles)).for_each(|note| output::note(note));
+}
+
+/// A Role cannot grant CRDs.
+pub fn rules_of_role(rights: &Rights) -> Vec<PolicyRule> {
+    let mut rules = rights.rules();
+    rules.retain(|rule| rule.api_groups.iter().flatten().all(|group| group != "apiextensions.k8s.io"));
+    rules
 }
 
 fn role(name: &str, rights: &Rights, namespace: Option<&str>) -> Value {
     let mut role =
         json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}});
-    let mut rules = rights.rules();
     if let Some(namespace) = namespace {
         (role["kind"], role["metadata"]["namespace"]) = (json!("Role"), json!(namespace));
-        rules.retain(|rule| rule.api_groups.iter().flatten().all(|group| group != "apiextensions.k8s.io"));
     }
-    role["rules"] = json!(rules);
+    role["rules"] = json!(if namespace.is_some() { rules_of_role(rights) } else { rights.rules() });
     role
 }

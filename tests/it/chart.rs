@@ -19,7 +19,7 @@ async fn helm(world: &World, arguments: &str) -> Output {
 }
 
 /// Runs the binary as the workload's pod would: its arguments, its account, and its ConfigMap as files.
-async fn run_as_pod(world: &World, workload: &str) -> Engine {
+pub async fn run_as_pod(world: &World, workload: &str) -> Engine {
     let pod = world.get(workload).await["spec"]["template"]["spec"].take();
     for (file, text) in world.get("ConfigMap/evenkeel").await["data"].as_object().into_iter().flatten() {
         std::fs::write(world.directory.path().join(file), text.as_str().unwrap()).unwrap();

@@ -30,11 +30,8 @@ const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,clusterrole
 pub enum Error {
     #[error("cannot {0}: {1}")]
     Io(String, io::Error),
-    #[error(
-        "{0} is not on PATH or in KUBEBUILDER_ASSETS, and there is no package of it for this platform: install etcd, \
-         kube-apiserver and kube-controller-manager, or run without the sandbox against a cluster such as kind"
-    )]
-    NoPackage(String),
+    #[error("{program} is not on PATH or in KUBEBUILDER_ASSETS, and is downloaded only on x86-64 Linux: {advice}")]
+    NoPackage { program: String, advice: String },
     #[error(
         "cannot download {file}: {why}; check the network, set EVENKEEL_CONDA_CHANNEL to a mirror of conda-forge, or \
          put etcd, kube-apiserver and kube-controller-manager on PATH"
@@ -71,8 +68,10 @@ impl Sandbox {
     }
 
     fn try_start(audit: bool) -> Result<Self, Error> {
-        locate("etcd")?;
-        locate("kube-apiserver")?;
+        // A missing program is reported before anything starts.
+        for program in ["etcd", "kube-apiserver", "kube-controller-manager"] {
+            locate(program)?;
+        }
         let directory = Directory::new()?;
         let [client, peer, port] = free_ports()?;
         let credentials = Credentials::write(directory.path())?;

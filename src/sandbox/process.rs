@@ -43,6 +43,10 @@ impl Process {
         let log = directory.join(format!("{name}.log"));
         let output = fs::File::create(&log).map_err(doing(format!("create {}", log.display())))?;
         let mut command = shell(r#"exec 3<&0; (read -r _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&- >&2"#);
+        if cfg!(target_arch = "aarch64") {
+            // Without this, etcd 3.4 refuses to start there, and it is the version that some distributions ship.
+            command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        }
         let child = command.arg(program).args(arguments).current_dir(directory).stderr(output).spawn();
         Ok(Self { child: Mutex::new(child.map_err(doing(format!("start {name}")))?), name, log })
     }

@@ -44,9 +44,28 @@ pub fn locate(program: &str) -> Result<PathBuf, Error> {
     if let Some(installed) = searched.map(|directory| directory.join(program)).find(|path| is_program(path)) {
         return std::path::absolute(installed).map_err(doing(format!("find {program}")));
     }
-    let has_packages = cfg!(all(target_os = "linux", target_arch = "x86_64"));
-    let package = PACKAGES.iter().find(|package| has_packages && package.programs.contains(&program));
-    Ok(cached(package.ok_or_else(|| Error::NoPackage(program.to_owned()))?)?.join(program))
+    Ok(cached(package_of(program, env::consts::OS, env::consts::ARCH)?)?.join(program))
+}
+
+/// The platform is an argument, so that what the others are told can be tested on any.
+fn package_of(program: &str, system: &str, processor: &str) -> Result<&'static Package, Error> {
+    let packages: &'static [Package] = if (system, processor) == ("linux", "x86_64") { &PACKAGES } else { &[] };
+    let package = packages.iter().find(|package| package.programs.contains(&program));
+    package.ok_or_else(|| Error::NoPackage { program: program.to_owned(), advice: advice(program, system) })
+}
+
+fn advice(program: &str, system: &str) -> String {
+    match (program, system) {
+        // Kubernetes releases no servers for macOS.
+        ("kube-apiserver" | "kube-controller-manager", "macos") => "run `make WHAT='cmd/kube-apiserver \
+            cmd/kube-controller-manager'` in the source of Kubernetes 1.34, and put its _output/bin on PATH"
+            .into(),
+        ("kube-apiserver" | "kube-controller-manager", _) => {
+            "put kube-apiserver and kube-controller-manager from the server binaries of Kubernetes 1.34 on PATH".into()
+        }
+        (_, "macos") => format!("run `brew install {program}`"),
+        _ => format!("install {program} from your distribution or from its own releases"),
+    }
 }
 
 fn is_program(path: &Path) -> bool {
@@ -83,4 +102,23 @@ fn cached(package: &'static Package) -> Result<PathBuf, Error> {
         fs::rename(&partial, &directory).map_err(writing())?;
     }
     Ok(directory)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_platform_without_packages_is_told_in_one_line_what_to_install() {
+        assert!(package_of("etcd", "linux", "x86_64").is_ok_and(|package| package.file.starts_with("etcd-")));
+        for (program, system, processor, advice) in [
+            ("etcd", "macos", "aarch64", "brew install etcd"),
+            ("kube-apiserver", "macos", "x86_64", "make WHAT='cmd/kube-apiserver cmd/kube-controller-manager'"),
+            ("kube-controller-manager", "linux", "aarch64", "server binaries"),
+            ("etcd", "linux", "aarch64", "install etcd"),
+        ] {
+            let message = package_of(program, system, processor).err().unwrap().to_string();
+            assert!(message.starts_with(program) && message.contains(advice) && !message.contains('\n'), "{message}");
+        }
+    }
 }

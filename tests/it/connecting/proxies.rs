@@ -73,11 +73,10 @@ async fn the_engine_works_through_a_proxy_as_every_identity() {
 async fn a_bad_or_dead_proxy_is_named_without_its_password() {
     let (world, (_socket, dead)) = (World::new().await, closed_port());
     let path = kubeconfig(&world, &format!("https://{NAME}:{}", server_address(&world).port()), |_, _| {});
+    // The number in this message differs between systems.
+    let refused = std::net::TcpStream::connect(dead).unwrap_err();
     for (url, expected) in [
-        (
-            format!("me:secret@{dead}"),
-            format!("refused (os error 111), through the proxy http://{dead} from https_proxy"),
-        ),
+        (format!("me:secret@{dead}"), format!("{refused}, through the proxy http://{dead} from https_proxy")),
         (format!("socks5://me:secret@{dead}"), format!("through the proxy socks5://{dead} from https_proxy")),
         (format!("ftp://me:secret@{dead}"), "cannot use the proxy in https_proxy: its scheme is unknown".into()),
         ("http://me:secret".into(), "cannot use the proxy in https_proxy: its port is no number".into()),

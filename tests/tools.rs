@@ -116,7 +116,7 @@ async fn promtool(world: &World, arguments: &str, input: &str) {
 }
 
 #[tokio::test]
-async fn promtool_accepts_the_metrics_and_the_alerts_use_only_those() {
+async fn promtool_accepts_the_metrics_and_the_alerts_and_the_dashboard_use_only_those() {
     let world = World::with(ONE_CHILD).await;
     let engine = world.start().await;
     world.fail("PATCH configmaps/a", Fault::Refuse(409), 1);
@@ -137,4 +137,37 @@ async fn promtool_accepts_the_metrics_and_the_alerts_use_only_those() {
     let declared = names(&metrics.lines().filter(|line| line.starts_with("# TYPE")).collect::<Vec<_>>().join("\n"));
     assert!(names(&read("charts/evenkeel/files/alerts.yaml")).is_subset(&declared));
     assert_eq!(names(&read("docs/operations.md")), declared);
+
+    let queries = dashboard_queries();
+    let rules: Vec<_> = queries.iter().map(|query| json!({"record": "query", "expr": query})).collect();
+    world.write(".rules", &json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string());
+    promtool(&world, &format!("check rules --lint=none {}/.rules", world.rules()), "").await;
+    // A series is a name before a selector. Only a histogram has buckets.
+    let series = regex::Regex::new(r"([\w:]+)\{").unwrap();
+    let exists = |name: &str| match name.strip_suffix("_bucket") {
+        Some(histogram) => metrics.contains(&format!("# TYPE {histogram} histogram")),
+        None => declared.contains(name) && !metrics.contains(&format!("# TYPE {name} histogram")),
+    };
+    for query in &queries {
+        let selected: Vec<_> = series.captures_iter(query).map(|found| found[1].to_owned()).collect();
+        assert!(!selected.is_empty(), "{query}");
+        assert!(selected.iter().chain(&names(query)).all(|name| exists(name)), "no such metric: {query}");
+    }
+}
+
+/// The queries of the panels and of the variables, as Grafana sends them.
+fn dashboard_queries() -> Vec<String> {
+    let dashboard: Value = serde_json::from_str(&read("charts/evenkeel/files/dashboard.json")).unwrap();
+    let all = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let panels = all(&dashboard["panels"]).into_iter().flat_map(|panel| [all(&panel["panels"]), vec![panel]].concat());
+    let targets = panels.flat_map(|panel| all(&panel["targets"]));
+    let of_panels = targets.map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "1m"));
+    let variables = all(&dashboard["templating"]["list"]).into_iter().filter(|variable| variable["type"] == "query");
+    let of_variables = variables.map(|variable| {
+        let arguments = variable["query"].as_str().unwrap().strip_prefix("label_values(").unwrap();
+        arguments.rsplit_once(',').unwrap().0.to_owned()
+    });
+    let queries: Vec<_> = of_panels.chain(of_variables).collect();
+    assert!(queries.len() >= 20);
+    queries
 }

@@ -45,9 +45,11 @@ nodeSelector: {}
 tolerations: []
 priorityClassName: ""
 
-# These need the CRDs of the Prometheus operator.
 monitoring:
+  # These two need the CRDs of the Prometheus operator.
   serviceMonitor: false
   alerts: false
-  # For Prometheus' selectors.
+  # A ConfigMap with a Grafana dashboard, labelled grafana_dashboard: "1".
+  dashboard: false
+  # More labels for all three, for the selectors of Prometheus and Grafana.
   labels: {}

@@ -80,7 +80,11 @@ async fn the_chart_installs_runs_upgrades_and_uninstalls() {
     engine.signal("TERM");
     engine.logs("stopped").await;
 
-    helm(&world, &format!("{upgrade} --set shards=3")).await.exits(0);
+    assert!(world.get("ConfigMap/evenkeel-dashboard").await.is_null());
+    helm(&world, &format!("{upgrade} --set shards=3,monitoring.dashboard=true,monitoring.labels.a=b")).await.exits(0);
+    let dashboard = world.get("ConfigMap/evenkeel-dashboard").await;
+    assert_eq!(dashboard["data"]["evenkeel.json"], read("charts/evenkeel/files/dashboard.json"));
+    assert_eq!(["grafana_dashboard", "a"].map(|key| &dashboard["metadata"]["labels"][key]), ["1", "b"]);
     world.field("StatefulSet/evenkeel", "/status/readyReplicas", 3).await;
     assert!(run_as_pod(&world, "StatefulSet/evenkeel").await.logs("leading").await.contains("evenkeel-0-of-3"));
     let on_roles = helm(

@@ -1,17 +1,28 @@
+# `docker build .` compiles the engine. `scripts/release image` gives a directory of built binaries as the context.
+ARG ENGINE=compiled
+
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY benches benches
 COPY tests tests
-RUN cargo build --release --locked --no-default-features \
-    && mkdir /image \
-    && ldd target/release/evenkeel | grep -o "/[^ ]*" | xargs cp --parents --dereference --target-directory=/image
+COPY scripts/release scripts/
+RUN scripts/release engine
 
-# The binary and the C library that it links to. The CA of the cluster comes with the service account.
+FROM scratch AS compiled
+COPY --from=build /src/dist/engine /
+
+FROM scratch AS prebuilt
+COPY . /
+
+FROM ${ENGINE} AS engine
+
+# The image is one static binary. The CA of the cluster comes with the service account.
 FROM scratch
-COPY --from=build /image /
-COPY --from=build /src/target/release/evenkeel /usr/local/bin/evenkeel
+ARG TARGETARCH
+COPY --from=engine /${TARGETARCH}/evenkeel /usr/local/bin/evenkeel
+LABEL org.opencontainers.image.title=evenkeel org.opencontainers.image.licenses=Apache-2.0
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/evenkeel"]
 CMD ["run"]

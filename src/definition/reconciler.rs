@@ -15,6 +15,7 @@ use super::{
     parent::Parent,
     safeguards::{Brake, Rollout},
 };
+use crate::model::Predecessor;
 
 /// Describes one operator: the kind to watch, the children to own, and how to compute status.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -86,6 +87,8 @@ pub struct Spec {
     /// Names that this definition had. It takes over their children, finalizers and memory once they are removed.
     #[serde(default)]
     pub previous_names: Vec<String>,
+    /// Adopts what this tool made for each parent, and the CRD that kro made. Stop the tool first.
+    pub take_over_from: Option<Predecessor>,
     /// Only the engine that is run with this `--class` runs the definition. The default is the engine without one.
     pub class: Option<String>,
     /// Stops reconciling every parent. For one parent, annotate it with `evenkeel.dev/paused: "true"`.

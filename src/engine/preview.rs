@@ -188,6 +188,9 @@ impl Preview {
             Probe::DryRun => perform::write(&api, &kind, &object, &manager, &op).await?.map(|answer| answer.object),
             Probe::Prediction => predict_write(&op, &manager, before.as_ref()),
         };
+        let unmarked =
+            |crd: &Object| predict_write(&standalone::unmark_crd(program.predecessor?, crd)?, &manager, Some(crd));
+        let after = after.as_ref().and_then(unmarked).or(after);
         self.warnings.extend(warnings.texts().into_iter().map(|text| ServerWarning { object: object.clone(), text }));
         Ok(Some(Change { after, ..Change::new(object, before) }))
     }
@@ -404,7 +407,8 @@ async fn simulate(
             };
             change.may_be_replaced |=
                 *probe == Probe::Prediction && change.before.is_some() && may_need_recreate(program, action);
-            change.has_status |= matches!(action.request(), Request::Write(Op::TargetStatus(_)));
+            change.has_status |=
+                matches!(action.request(), Request::Write(Op::TargetStatus(patch)) if patch.get("status").is_some());
             change.is_repaired |= matches!(action.request(), Request::Write(Op::Repair(_)));
             change.reason = change.reason.take().or_else(|| Some(action.removal()?.reason().to_string()));
             change.after = after;

@@ -39,7 +39,11 @@ pub fn predict_write(op: &Op, manager: &str, before: Option<&Object>) -> Option<
         }
         Op::Amend(_) | Op::Status(_) => json_patch::merge(&mut object, &body),
         Op::TargetStatus(_) => {
-            let patch = json!({"status": body["status"]});
+            // The annotations are all that such a write can change beside the status.
+            let mut patch = json!({});
+            for path in [FieldPath::keys(&["status"]), FieldPath::keys(&["metadata", "annotations"])] {
+                path.get(&body).into_iter().for_each(|part| path.set(&mut patch, part.clone()));
+            }
             json_patch::merge(&mut object, &patch);
             record_status(&mut object, manager, &patch);
         }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use super::{
     admit::{Action, Admission, ChildState, Hold, Plan, Step, admit_children, screen, weigh_expiry, withheld},
     carried::{AlreadyFailing, Carried},
-    compare::{self, Comparison, marks, ties},
+    compare::{self, Comparison, marks, predecessor, ties},
     desire::{self, Desire, Renders, Templates, preconditions},
     observe::{Answers, Children, Lookup, Observer, World},
     problem::{Class, Problem, Reason},
@@ -150,7 +150,13 @@ impl Stages<'_, '_> {
         // A copy of a parent that was being deleted brings this along.
         comparison.memory.before_delete_done = false;
         enrolment::follow_definition(subject, &mut comparison.memory);
-        let hold = if is_held { Hold::Precondition } else { self.mark(remembered, &mut comparison) };
+        let hold = if is_held {
+            Hold::Precondition
+        } else if self.is_leaving_predecessor() {
+            Hold::Marks
+        } else {
+            self.mark(remembered, &mut comparison)
+        };
 
         let awaited = Awaited::new(&comparison, self.already_failing);
         let mut remover = Remover::new(templates, &desire, &comparison);
@@ -186,6 +192,12 @@ impl Stages<'_, '_> {
                 false
             }
         }
+    }
+
+    /// Takes the other tool's marks off the parent. While they come back, that tool still runs, and no child is touched.
+    fn is_leaving_predecessor(&mut self) -> bool {
+        predecessor::unmark_parent(self.subject)
+            .is_some_and(|write| self.admission.send(Action::Write(write)) != Step::Unneeded)
     }
 
     /// Sends what must be on or beside the parent before its children are written.
@@ -335,6 +347,11 @@ impl Stages<'_, '_> {
     /// The parent is gone, or is no longer one. Its children and patches stay.
     fn let_go(&mut self) {
         let (subject, nothing) = (self.subject, Desire::default());
+        let predecessor = subject.program.predecessor.filter(|tool| tool.has_marked(&subject.parent));
+        if let Some(tool) = predecessor.filter(|_| subject.parent.is_terminating()) {
+            let advice = "start it again, or delete the children and remove its finalizer";
+            self.admission.plan.warnings.push(format!("the deletion is left to {tool}, which began it; {advice}"));
+        }
         self.no_longer_in_hand = self.templates.in_hand.keys().cloned().collect();
         // A kind that cannot be read must not keep the finalizer on. Its watch wakes the parent when it can be.
         let (labelled, _) = self.templates.children.all();

@@ -18,6 +18,8 @@ use super::{
 };
 use crate::model::{FieldPath, Kind, Object, builtin, items, names};
 
+pub use super::compare::predecessor::unmark_crd;
+
 /// The field of a `Reconciler`'s status that holds its last good spec.
 pub const LAST_GOOD: &str = "lastGoodSpec";
 

@@ -29,7 +29,7 @@ pub enum Op {
     Status(Value),
     /// An apply of a part of the status as it is, which changes only who owns it.
     ClaimStatus(Value),
-    /// A merge patch of the status of a `Patch`'s target. Unlike the parent's own, it is a change like any other.
+    /// A merge patch of the status of a child or a `Patch`'s target. Unlike the parent's, it is a change like any other.
     TargetStatus(Value),
     Trial(Trial),
     Repair(Repair),
@@ -143,6 +143,8 @@ pub enum Lane {
     Upkeep,
     /// The write that gives the fields of a previous name's manager to the present one.
     Takeover,
+    /// The write that removes the marks of a tool that the definition takes over from.
+    Unmarking,
     /// A new hash and marker for a body that is as it was.
     Restamp,
     Status,

@@ -44,7 +44,9 @@ pub use unbraked::lack_of_brake;
 
 use crate::{
     definition::{Builtin, OnUnselect, Ownership, ServiceAccount},
-    model::{Digest, EngineClass, Kind, KindName, Object, Selector, ShortDigest, names::Slug, whole_cluster},
+    model::{
+        Digest, EngineClass, Kind, KindName, Object, Predecessor, Selector, ShortDigest, names::Slug, whole_cluster,
+    },
     template::{Expr, Template},
 };
 
@@ -54,6 +56,8 @@ pub struct Program {
     pub name: String,
     pub slug: Slug,
     pub previous_names: Vec<PreviousName>,
+    /// The tool whose objects it adopts.
+    pub predecessor: Option<Predecessor>,
     /// Of the whole spec. Equal digests mean the same behaviour.
     pub digest: Digest,
     /// Of the spec without `rollout`, `brake` and `suspend`, which say only when the rest takes effect, and
@@ -211,6 +215,11 @@ pub fn revision_spec(spec: &Value) -> Value {
 }
 
 impl Program {
+    /// Whether an object that the entry finds in its place may become its child.
+    pub fn may_adopt(&self, child: &Child) -> bool {
+        child.adopt || self.predecessor.is_some()
+    }
+
     /// Without one, it runs once for the cluster.
     pub fn has_parent(&self) -> bool {
         self.served_parent_kind().is_some()

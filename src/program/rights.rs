@@ -7,7 +7,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use super::{Catalog, Child, Program, fit};
 use crate::{
     definition::{OnDelete, OnImmutable, Ownership, ServiceAccount},
-    model::{Kind, KindName},
+    model::{Kind, KindName, Predecessor},
 };
 
 pub const READ: [&str; 3] = ["get", "list", "watch"];
@@ -142,8 +142,12 @@ impl Needs {
         for (child, kind) in children {
             rights.grant_kind(&kind, &READ);
             rights.grant_kind(&kind, &["patch"]);
-            if child.ownership == Ownership::Patch && kind.status_subresource && fit::may_write(&child.object, "status")
-            {
+            let writes_status = match child.ownership {
+                Ownership::Patch => kind.status_subresource && fit::may_write(&child.object, "status"),
+                // Its annotations are taken over that way, so that it keeps its generation.
+                _ => program.predecessor.is_some() && kind.id.is("apps", "Deployment"),
+            };
+            if writes_status {
                 rights.grant(&kind.id.group, &format!("{}/status", kind.plural), &["patch"]);
             }
             if child.ownership != Ownership::Patch {
@@ -199,7 +203,7 @@ fn grant_release(release: &mut Rights, program: &Program, parent: &Kind, marks_p
 }
 
 fn grant_engine(engine: &mut Rights, program: &Program, parent: &Kind, marks_parent: bool) {
-    if !program.previous_names.is_empty() {
+    if !program.previous_names.is_empty() || program.predecessor == Some(Predecessor::Kro) {
         engine.grant_kind(parent, &["patch"]);
     }
     if let Some(crd) = &program.parent.crd {

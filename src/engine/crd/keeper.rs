@@ -208,7 +208,7 @@ impl Keeper {
             return self.leave_alone();
         }
         let op = standalone::crd(&versions::for_now(desired, live.as_ref()), &program.slug, &kind, live.as_ref());
-        let (manager, mut written) = (program.slug.manager(), None);
+        let (manager, mut answered) = (program.slug.manager(), None);
         if let Some(op) = &op {
             let step = format!("{} {reference}", op.verb());
             if let Some(live) = &live {
@@ -242,9 +242,16 @@ impl Keeper {
             }
             tracing::info!(definition, object = %reference, "{}", op.past_tense());
             self.written_at = Some(Instant::now());
-            written = answer
-                .map(|answer| format!("{}/{}", answer.object.uid(), answer.object.generation().unwrap_or_default()));
+            answered = answer.map(|answer| answer.object);
         }
+        let current = answered.as_ref().or(live.as_ref());
+        if let Some(op) = program.predecessor.zip(current).and_then(|(tool, crd)| standalone::unmark_crd(tool, crd)) {
+            perform::write(api, &kind, &reference, &manager, &op)
+                .await
+                .map_err(during(format!("take over {reference}")))?;
+            tracing::info!(definition, object = %reference, "taken over");
+        }
+        let written = answered.map(|crd| format!("{}/{}", crd.uid(), crd.generation().unwrap_or_default()));
         (self.hold, self.retiring) = (None, live.map(|live| versions::retiring(desired, &live)).unwrap_or_default());
         Ok(written)
     }

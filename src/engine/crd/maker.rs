@@ -24,7 +24,9 @@ impl Maker {
     pub async fn of(shared: &Shared, program: &Program, live: Option<&Object>) -> Result<Self, Failure> {
         let Some(live) = live else { return Ok(Self::Us) };
         let Some(maker) = standalone::crd_maker(live).filter(|_| !live.is_terminating()) else {
-            return Ok(Self::Stranger);
+            let is_inherited =
+                !live.is_terminating() && program.predecessor.is_some_and(|tool| tool.has_made_crd(live));
+            return Ok(if is_inherited { Self::Us } else { Self::Stranger });
         };
         let is_in_use = shared.known.lock().get(&maker).copied();
         Ok(match is_in_use {

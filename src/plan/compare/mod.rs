@@ -11,6 +11,7 @@ mod outcome;
 mod own;
 mod patch;
 mod patch_status;
+pub mod predecessor;
 mod readiness;
 pub mod renamed;
 mod retained;

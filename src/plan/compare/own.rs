@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     derived,
     outcome::{Change, Compared, Outcome, of_fault},
-    renamed, retained,
+    predecessor, renamed, retained,
     update::{self, Writer},
 };
 use crate::{
@@ -37,9 +37,8 @@ pub fn compare(
     if object == subject.reference {
         return Err(left_alone(object, "is the parent itself (`ownership: Patch` can change it)"));
     }
-    let found =
-        templates.children.occupant(&wanted.kind, object, child.adopt).map_err(|fault| of_fault(child, &fault))?;
-    let Some(live) = found else {
+    let found = templates.children.occupant(&wanted.kind, object, subject.program.may_adopt(child));
+    let Some(live) = found.map_err(|fault| of_fault(child, &fault))? else {
         if wanted.has_blank && !compared.has_run {
             let why = "`bcrypt` runs only while half of the parent's steps are left";
             return Err(Problem::waiting(format!("{object} is not made yet, since {why}")));
@@ -138,7 +137,9 @@ fn check_adoption(
     let (observer, subject, object) = (templates.observer, templates.observer.subject, &live.reference());
     // The entry may have moved here from another definition of the same parent, which has let go or is still to.
     let is_siblings = marker.is_some_and(|marker| marker.parent == *subject.reference);
-    let adopts = child.adopt || (marker.is_none() || is_siblings) && claim::is_moving_to(subject, live);
+    let adopts = child.adopt
+        || marker.is_none() && predecessor::maker(subject, live).is_some()
+        || (marker.is_none() || is_siblings) && claim::is_moving_to(subject, live);
     // An input that cannot be read may be this very object.
     if let Some(fault) = (adopts || is_siblings).then(|| templates.read_inputs(Some(&object.kind))).flatten() {
         return Err(of_fault(child, &fault));
@@ -224,7 +225,8 @@ fn correct(
             if fields::manager(entry) == names::Slug::new(&marker.definition).manager());
         is_holders && fields::manager(entry) != manager && entry["subresource"].is_null()
             || is_adopting && fields::is_apply_of(entry, &as_patch())
-            || fields::manager(entry) == repairer
+            // Before the first apply it may hold the marker, which would prove too early that the child is ours.
+            || fields::manager(entry) == repairer && (!is_adopting || entry["subresource"].is_null())
     };
     if fields::entries(live).iter().any(is_former) {
         return claim(&is_former, json!({}));
@@ -252,10 +254,12 @@ fn correct(
         change
     };
     // What an earlier tool owns would stay for ever once the template drops it.
+    let maker = predecessor::maker(subject, live);
     let is_earlier_tool = |entry: &Value| {
         let name = fields::manager(entry);
         let is_tool = matches!(name, "helm" | fields::UNKNOWN_MANAGER)
-            || name.starts_with("kubectl") && name != "kubectl-rollout";
+            || name.starts_with("kubectl") && name != "kubectl-rollout"
+            || name != manager && maker.is_some_and(|tool| predecessor::is_entry_of(tool, entry));
         is_adopting && is_full && is_tool && entry["subresource"].is_null()
     };
     let is_changing = is_full && change.is_some();
@@ -263,12 +267,18 @@ fn correct(
     if rolling_update.is_some() || fields::entries(live).iter().any(is_earlier_tool) {
         return claim(&is_earlier_tool, rolling_update.unwrap_or_else(|| json!({})));
     }
-    Ok(change.map_or(Outcome::InSync, |mut change| {
-        // The reference may be missing because the parent is being deleted with `--cascade=orphan`.
-        let uid = subject.parent.uid();
-        change.write.needs_fresh_parent |= wanted.body.has_owner(uid) && !live.has_owner(uid);
-        Outcome::Write(Box::new(change))
-    }))
+    let Some(mut change) = change else {
+        let target = subject.child_target(&wanted.kind, &wanted.object, Some(live));
+        let unmarking = predecessor::unmark_child(subject, target, live, &wanted.body);
+        return Ok(unmarking.map_or(Outcome::InSync, |write| Outcome::Write(Box::new(write.into()))));
+    };
+    // The reference may be missing because the parent is being deleted with `--cascade=orphan`.
+    let uid = subject.parent.uid();
+    change.write.needs_fresh_parent |= wanted.body.has_owner(uid) && !live.has_owner(uid);
+    if is_adopting {
+        change.beforehand.extend(predecessor::annotate_quietly(subject, &wanted.kind, &change.write, live));
+    }
+    Ok(Outcome::Write(Box::new(change)))
 }
 
 /// A child that is never changed still gets the engine's metadata. `former_patch` is a manager whose records go.

@@ -78,7 +78,8 @@ impl<'a, 'p> Census<'a, 'p> {
     /// Only an engine that sees all that a holder contains can tell that its orphan mark is no longer needed.
     fn must_keep_its_mark(&self, child: &Child, wanted: &Wanted<'_>) -> bool {
         // An object that cannot be read is not written either.
-        let live = || self.templates.children.occupant(&wanted.kind, &wanted.object, child.adopt).ok().flatten();
+        let may_adopt = self.templates.observer.subject.program.may_adopt(child);
+        let live = || self.templates.children.occupant(&wanted.kind, &wanted.object, may_adopt).ok().flatten();
         self.templates.observer.cannot_see_into(&wanted.body)
             && live().and_then(|live| Marker::proved(&live)).is_some_and(|marker| marker.orphan)
     }
@@ -86,8 +87,8 @@ impl<'a, 'p> Census<'a, 'p> {
     /// Whether a revision on trial adopts the object, or has done so. It is an orphan until the rollout is complete, or a
     /// rollback would delete what was there before.
     pub fn is_borrowed(&self, child: &Child, wanted: &Wanted<'_>) -> bool {
-        let children = self.templates.children;
-        if !child.adopt || !self.templates.observer.is_on_trial() {
+        let (children, observer) = (self.templates.children, self.templates.observer);
+        if !observer.subject.program.may_adopt(child) || !observer.is_on_trial() {
             return false;
         }
         // An object that cannot be read is not written either.

@@ -58,5 +58,9 @@ fn is_to_be_created(
     object: &ObjectRef,
 ) -> bool {
     let has_run = child.ownership == Ownership::Once && memory.once.get(object).is_some();
-    !has_run && matches!(templates.children.occupant(kind, object, child.adopt), Ok(None))
+    !has_run
+        && matches!(
+            templates.children.occupant(kind, object, templates.observer.subject.program.may_adopt(child)),
+            Ok(None)
+        )
 }

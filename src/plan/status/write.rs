@@ -43,7 +43,10 @@ pub fn report(admission: &mut Admission<'_>, templates: &Templates<'_, '_>) {
     if rules.can_skip {
         reconcile["skipped"] = json!(plan.skipped);
     }
-    let results = rules::run(rules, &templates.scope().with("reconcile", template::from_json(&reconcile)));
+    let mut results = rules::run(rules, &templates.scope().with("reconcile", template::from_json(&reconcile)));
+    let outdated = templates.observer.subject.program.predecessor.iter().flat_map(|tool| tool.conditions());
+    let outdated = outdated.filter(|name| !has_own_rule(rules, name));
+    results.wishes.conditions.extend(outdated.map(|name| ((*name).to_owned(), Wish::Remove)));
     writer.admission.plan.problems.extend(results.problems);
     writer.admission.plan.note_skips(templates);
     writer.write(rules, results.wishes);

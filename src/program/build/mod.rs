@@ -132,6 +132,10 @@ impl Builder {
         if let Some(Err(rule)) = spec.class.as_deref().map(str::parse::<EngineClass>) {
             self.report(Finding::error(&at.join("class"), "this is not a valid class").hint(rule));
         }
+        if spec.take_over_from.is_some() && spec.parent.is_none() {
+            let finding = Finding::error(&at.join("takeOverFrom"), "only what was made for a parent is taken over");
+            self.report(finding.hint("add `parent`, or put `adopt: true` on the entries"));
+        }
         self.files(&spec.files, &at.join("files"));
         let parent = self.parent(spec.parent.as_ref(), spec.status.as_ref(), &at.join("parent"));
         let parent_kind = parent.known_kind(&self.catalog);
@@ -162,6 +166,7 @@ impl Builder {
             slug: names::Slug::new(&name),
             previous_names: renames::build(&name, &spec.previous_names, &mut self.compiler.findings),
             name,
+            predecessor: spec.take_over_from,
             digest: Digest::of(as_written),
             revision: ShortDigest::of(&revision_spec(as_written)),
             status: status.map(|status| self.status(&status, &at.join("status"), parent_kind.as_deref())),

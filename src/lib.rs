@@ -1,7 +1,7 @@
 //! A generic Kubernetes operator. Its interface is the command line and the `Reconciler` format; see the README.
 //!
-//! Each module uses only those above it: `model`; `definition`, `template`, `program`, `plan`; `typing`, `editor`;
-//! `cluster`; `engine`; `sandbox`; `cli`. docs/architecture.md has the picture.
+//! Each module uses only those above it: `model`; `definition`, `template`, `program`, `plan`; `typing`, `editor`,
+//! `import`; `cluster`; `engine`; `sandbox`; `cli`. docs/architecture.md has the picture.
 #![forbid(unsafe_code)]
 
 mod cli;
@@ -9,6 +9,8 @@ mod cluster;
 mod definition;
 mod editor;
 mod engine;
+#[cfg(feature = "import")]
+mod import;
 mod model;
 mod plan;
 mod program;

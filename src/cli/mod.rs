@@ -7,6 +7,8 @@ mod crd;
 mod default_brake;
 mod diff;
 mod explain;
+#[cfg(feature = "import")]
+mod import;
 mod init;
 mod install;
 mod logging;
@@ -79,6 +81,9 @@ enum Command {
     Sandbox,
     /// Write a starter definition with a sample and a test
     Init(init::Args),
+    /// Print definitions for kro's ResourceGraphDefinitions and Kyverno's generate rules
+    #[cfg(feature = "import")]
+    Import(import::Args),
     /// Print a JSON Schema for editors or the OpenAPI file for kustomize, or save a cluster's schemas
     #[command(args_conflicts_with_subcommands = true)]
     Schema {
@@ -169,6 +174,8 @@ fn dispatch(command: Command) -> Outcome {
         #[cfg(feature = "sandbox")]
         Command::Sandbox => block_on(1, sandbox::run()),
         Command::Init(args) => init::run(&args),
+        #[cfg(feature = "import")]
+        Command::Import(args) => import::run(&args),
         Command::Schema { action: Some(SchemaAction::Pull(args)), .. } => block_on(1, pull::run(args)),
         Command::Lsp { .. } => exit_code(crate::editor::serve()?),
         Command::Schema { kind, .. } => output::data(&kind.text()).and(exit_code(true)),

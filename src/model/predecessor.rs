@@ -71,6 +71,12 @@ impl Predecessor {
                 || parent.label_keys().any(|key| key.starts_with(KRO_DEFINITION_PREFIX)))
     }
 
+    /// Whether someone has told the tool to leave the parent alone.
+    pub fn has_suspended(self, parent: &Object) -> bool {
+        let is_off = |value: &str| ["suspended", "disabled"].iter().any(|word| value.eq_ignore_ascii_case(word));
+        self == Self::Kro && parent.annotation("kro.run/reconcile").is_some_and(is_off)
+    }
+
     /// A kro instance can be the child of another. Its labels as a child and as a parent are told apart, since the two
     /// definitions need not be taken over at the same time.
     pub fn is_its_label(self, object: &Object, standing: Standing, key: &str) -> bool {

@@ -62,7 +62,9 @@ pub fn plan<'p>(inputs: &Inputs<'_, 'p>, carried: &mut Carried, renders: &mut Re
     let is_selected =
         has_opted_out || selection.as_ref().map_or_else(|fault| !fault.is_missing(), |selected| *selected);
     let is_let_go = selection == Ok(false) && !has_opted_out;
-    if !is_let_go && (program.suspend || parent.annotation(names::PAUSED) == Some("true")) {
+    let is_paused = parent.annotation(names::PAUSED) == Some("true")
+        || program.predecessor.is_some_and(|tool| tool.has_suspended(parent));
+    if !is_let_go && (program.suspend || is_paused) {
         let plan = Plan { paused: true, is_selected, has_opted_out, ..Plan::default() };
         return Planned { plan, lookups: vec![], secrets: Secrets::default() };
     }

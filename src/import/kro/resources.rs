@@ -1,0 +1,209 @@
+//! Turns resources into children, and external references into inputs.
+
+use std::collections::BTreeSet;
+
+use super::{
+    graph::{Names, Resource, ancestors},
+    strings,
+};
+use crate::{
+    definition::Written,
+    import::{
+        cel::Translator,
+        draft::{Choice, Draft, existence},
+        expr::{Expr, Node},
+        loops,
+    },
+    model::Shape,
+};
+
+/// What one resource says, before it is known what it inherits from those that it reads.
+struct Translated {
+    conditions: Vec<Expr>,
+    for_each: Option<Expr>,
+    /// `None` for an external reference.
+    object: Option<Expr>,
+}
+
+pub fn translate(draft: &Draft<'_>, resources: &[Resource<'_>]) {
+    let (mut all, mut reads) = (vec![], vec![]);
+    for resource in resources {
+        let names = Names::new(draft, resources);
+        let mut translator = Translator::new(draft, &names);
+        let conditions = expressions(draft, &translator, resource.written, "includeWhen");
+        let for_each = dimensions(draft, &mut translator, resource);
+        let body = draft.report.template(resource.body, &|text| strings::translate(&translator, text));
+        let object = if resource.is_external {
+            input(draft, resource, &body);
+            None
+        } else {
+            Some(without_idle_namespace(draft, resource, body))
+        };
+        all.push(Translated { conditions, for_each, object });
+        reads.push(names.read.into_inner());
+    }
+    for (index, resource) in resources.iter().enumerate() {
+        let when = condition(draft, resources, &all, &reads, index);
+        let ready_when = readiness(draft, resources, resource);
+        let Translated { for_each, object: Some(object), .. } = &all[index] else {
+            await_input(draft, resources, &ancestors(&reads, index), resource, &when, ready_when);
+            continue;
+        };
+        let awaited = children_among(resources, &reads, index).into_iter().map(|it| Expr::verbatim(resources[it].id));
+        let awaited: Vec<_> = awaited.collect();
+        // kro takes an object without `readyWhen` to be ready, which the default rules do only if it has no status.
+        let has_status = draft.catalog.find(&resource.kind).is_none_or(|kind| kind.status_subresource);
+        draft.children.borrow_mut().push(
+            Expr::record([
+                ("id", Some(Expr::verbatim(resource.id))),
+                ("when", (when.as_bool() != Some(true)).then(|| when.bare())),
+                ("dependsOn", (!awaited.is_empty()).then(|| Expr::list(awaited))),
+                ("forEach", for_each.as_ref().map(Expr::bare)),
+                ("readyWhen", (has_status || ready_when.as_bool() != Some(true)).then(|| ready_when.bare())),
+                ("object", Some(object.clone())),
+            ])
+            .at(resource.written.location()),
+        );
+    }
+}
+
+fn expression(draft: &Draft<'_>, translator: &Translator<'_>, written: Written<'_>) -> Option<Expr> {
+    let text = draft.report.text(written)?;
+    Some(draft.report.translate(written.location(), || translator.text(strings::required_expression(text)?)))
+}
+
+fn expressions(draft: &Draft<'_>, translator: &Translator<'_>, resource: Written<'_>, key: &str) -> Vec<Expr> {
+    draft.report.list(resource, key).into_iter().filter_map(|it| expression(draft, translator, it)).collect()
+}
+
+/// Gives the list to repeat over, and makes the names of its dimensions known. Several give every combination.
+fn dimensions(draft: &Draft<'_>, translator: &mut Translator<'_>, resource: &Resource<'_>) -> Option<Expr> {
+    let mut lists = vec![];
+    for dimension in draft.report.list(resource.written, "forEach") {
+        match dimension.entries().collect::<Vec<_>>()[..] {
+            [only] => lists.extend(expression(draft, translator, only).map(|list| (only.key(), list))),
+            _ => draft.report.refuse(dimension, "expected one name with its list, as in `zone: ${schema.spec.zones}`"),
+        }
+    }
+    if let [(name, list)] = &lists[..] {
+        *translator = translator.with(name, Expr::name("item", list.shape.item().clone()));
+        return Some(list.clone());
+    }
+    for (name, list) in &lists {
+        let mut part = Expr::name("item", Shape::Any).field(name);
+        part.shape = list.shape.item().clone().into();
+        *translator = translator.with(name, part);
+    }
+    (!lists.is_empty()).then(|| draft.var(&format!("{} items", resource.id), combinations(draft, &lists, vec![])))
+}
+
+fn combinations(draft: &Draft<'_>, lists: &[(&str, Expr)], chosen: Vec<(Expr, Expr)>) -> Expr {
+    let Some(((name, list), rest)) = lists.split_first() else { return Expr::map(chosen) };
+    loops::with_variable(draft, name, list, |each| {
+        let chosen = chosen.into_iter().chain([((*name).into(), each.clone())]).collect();
+        Expr::list([loops::repeated(&each, list, combinations(draft, rest, chosen))])
+    })
+}
+
+fn without_idle_namespace(draft: &Draft<'_>, resource: &Resource<'_>, object: Expr) -> Expr {
+    let namespace = object.entry("metadata").and_then(|metadata| metadata.entry("namespace"));
+    match (object.entry("metadata"), namespace) {
+        (Some(metadata), Some(namespace)) if draft.namespace(&resource.kind, Some(namespace.clone())).is_none() => {
+            object.with_entry("metadata", Some(metadata.with_entry("namespace", None)))
+        }
+        // Metadata that is computed as a whole may hold any namespace.
+        (Some(metadata), None) if !matches!(metadata.node(), Node::Map(_)) => {
+            draft.chooses_namespaces.set(true);
+            object
+        }
+        _ => object,
+    }
+}
+
+fn input(draft: &Draft<'_>, resource: &Resource<'_>, body: &Expr) {
+    draft.report.allow_only(resource.body, &["apiVersion", "kind", "metadata"]);
+    let Some(metadata) = draft.report.required(resource.body, "metadata") else { return };
+    draft.report.allow_only(metadata, &["name", "namespace", "selector"]);
+    let part = |key| body.entry("metadata")?.entry(key).filter(|_| metadata.given(key).is_some()).cloned();
+    let (namespace, choice) = match (part("name"), part("selector")) {
+        (Some(name), None) => (part("namespace"), Choice::Named(name)),
+        (None, Some(selector)) => (part("namespace").or_else(|| Some("*".into())), Choice::Selected(selector)),
+        _ => return draft.report.refuse(metadata, "expected either `name` or `selector`"),
+    };
+    draft.add_input(resource.id, &resource.kind, namespace, choice);
+}
+
+/// kro leaves out a resource that reads one which is left out. It also waits for all that a resource reads, where a
+/// template that uses `default` would go on.
+fn condition(
+    draft: &Draft<'_>,
+    resources: &[Resource<'_>],
+    all: &[Translated],
+    reads: &[BTreeSet<usize>],
+    index: usize,
+) -> Expr {
+    let mut tests: Vec<Expr> = vec![];
+    for one in ancestors(reads, index).into_iter().chain([index]) {
+        let awaited = |expr: &Expr, is_condition: bool| {
+            // `dependsOn` holds the write back for a child, but has no say in `when`.
+            let read = reads[one].iter().map(|read| &resources[*read]);
+            let read = read.filter(|read| !read.is_many && (is_condition || read.is_external));
+            let read = read.map(|read| (read.value(draft), read));
+            let read = read.filter(|(value, _)| draft.is_lenient(expr) && draft.leads_to(expr, value));
+            read.map(|(value, read)| existence(&value, &read.kind)).collect::<Vec<_>>()
+        };
+        let Translated { conditions, for_each, object } = &all[one];
+        let own = conditions.iter().flat_map(|test| awaited(test, true).into_iter().chain([test.clone()]));
+        let of_body = for_each.iter().map(|list| (list, true)).chain(object.iter().map(|object| (object, false)));
+        let of_body = of_body.filter(|_| one == index).flat_map(|(expr, decides)| awaited(expr, decides));
+        tests.extend(own.chain(of_body));
+    }
+    let mut seen = BTreeSet::new();
+    tests.retain(|test| seen.insert(test.to_string()));
+    let origin = all[index].conditions.first().and_then(|first| first.origin.clone());
+    origin.into_iter().fold(Expr::all(tests), Expr::at)
+}
+
+fn readiness(draft: &Draft<'_>, resources: &[Resource<'_>], resource: &Resource<'_>) -> Expr {
+    let names = Names::new(draft, resources);
+    let (translator, own) = (Translator::new(draft, &names), if resource.is_many { "each" } else { resource.id });
+    let tests =
+        |object: Expr| Expr::all(expressions(draft, &translator.with(own, object), resource.written, "readyWhen"));
+    let Some(written) = resource.written.given("readyWhen") else { return true.into() };
+    draft.report.translate(written.location(), || match (resource.is_external, resource.is_many) {
+        (false, _) => Ok(tests(Expr::name("self", draft.shape_of(&resource.kind)))),
+        (true, false) => Ok(tests(resource.value(draft))),
+        (true, true) => {
+            let unready = loops::count(draft, own, &resource.value(draft), |each| Ok(tests(each).negated()))?;
+            Ok(unready.compare("==", 0.into()))
+        }
+    })
+}
+
+/// The children that it reads, also by way of an external reference.
+fn children_among(resources: &[Resource<'_>], reads: &[BTreeSet<usize>], index: usize) -> BTreeSet<usize> {
+    let through = |read: usize| if resources[read].is_external { ancestors(reads, read) } else { vec![read] };
+    reads[index].iter().flat_map(|read| through(*read)).filter(|read| !resources[*read].is_external).collect()
+}
+
+fn await_input(
+    draft: &Draft<'_>,
+    resources: &[Resource<'_>],
+    ancestors: &[usize],
+    resource: &Resource<'_>,
+    when: &Expr,
+    ready_when: Expr,
+) {
+    let Some(written) = resource.written.given("readyWhen").filter(|_| ready_when.as_bool() != Some(true)) else {
+        return;
+    };
+    if ancestors.iter().any(|read| !resources[*read].is_external) {
+        let why = "a precondition would have to say this, and would hold back the children that it waits for";
+        return draft.report.refuse(written, why);
+    }
+    draft
+        .report
+        .note(written, "this becomes a precondition, which holds back all children, not just those that read it");
+    let require = Expr::any([when.negated(), ready_when]).at(written.location());
+    draft.preconditions.borrow_mut().push(Expr::record([("require", Some(require.bare()))]));
+}

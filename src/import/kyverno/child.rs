@@ -1,0 +1,132 @@
+//! The entry for what a policy generates, in either of its formats.
+
+use super::policy::Policy;
+use crate::{
+    definition::Written,
+    import::{
+        draft::{Draft, api_version, identifier},
+        expr::{Expr, Node},
+    },
+    model::KindName,
+};
+
+pub enum Content {
+    /// What is written out. The entry's kind, name and namespace win over any in it.
+    Data(Expr),
+    /// An object from the cluster.
+    CopyOf(Expr),
+}
+
+pub struct Child<'a> {
+    pub at: Written<'a>,
+    pub id: String,
+    pub when: Expr,
+    pub for_each: Option<Expr>,
+    pub is_synchronised: bool,
+    pub kind: KindName,
+    pub namespace: Option<Expr>,
+    pub name: Expr,
+    pub content: Content,
+}
+
+/// `first`, then the entries of the map that those do not replace. A map that is computed is merged in.
+fn laid_over(first: Vec<(&str, Option<Expr>)>, map: Option<&Expr>) -> Expr {
+    let mut entries: Vec<_> =
+        first.iter().filter_map(|(key, value)| Some((Expr::verbatim(*key), value.clone()?))).collect();
+    match map.map(|map| (map, map.node())) {
+        Some((_, Node::Map(rest))) => {
+            entries.extend(rest.iter().filter(|(key, _)| first.iter().all(|(own, _)| key.key() != Some(own))).cloned());
+        }
+        Some((computed, _)) if computed.literal().is_none() => {
+            entries.insert(0, (Expr::verbatim("$merge"), computed.bare()))
+        }
+        _ => {}
+    }
+    Expr::map(entries)
+}
+
+impl Child<'_> {
+    fn object(&self, draft: &Draft<'_>) -> Expr {
+        let (Content::Data(base) | Content::CopyOf(base)) = &self.content;
+        let mut namespace = draft.namespace(&self.kind, self.namespace.clone());
+        let is_written_out = |map: &Expr| matches!(map.node(), Node::Map(_));
+        if !(is_written_out(base) && base.entry("metadata").is_none_or(is_written_out)) {
+            // What is merged in may have a namespace of its own.
+            namespace =
+                namespace.or_else(|| self.namespace.clone().filter(|_| draft.is_namespaced(&self.kind) != Some(false)));
+        }
+        let metadata =
+            laid_over(vec![("name", Some(self.name.clone())), ("namespace", namespace)], base.entry("metadata"));
+        let identity = vec![
+            ("apiVersion", Some((&*api_version(&self.kind)).into())),
+            ("kind", Some((&*self.kind.id.kind).into())),
+            ("metadata", Some(metadata)),
+        ];
+        laid_over(identity, Some(base)).at(self.at.location())
+    }
+
+    /// Kyverno does not copy an object onto itself.
+    fn is_elsewhere(&self, draft: &Draft<'_>, source_namespace: Option<&Expr>, has_same_name: Expr) -> Expr {
+        let (target, none) = (self.namespace.clone(), Expr::from(""));
+        let (target, source) = (target.as_ref().unwrap_or(&none), source_namespace.unwrap_or(&none));
+        let is_same = draft.is_namespaced(&self.kind) == Some(false) || target.is_same_as(source);
+        Expr::all([if is_same { true.into() } else { target.is_equal_to(source) }, has_same_name]).negated()
+    }
+
+    pub fn unless_onto_itself(
+        mut self,
+        draft: &Draft<'_>,
+        source_namespace: Option<&Expr>,
+        has_same_name: Expr,
+    ) -> Self {
+        self.when = Expr::all([self.when.clone(), self.is_elsewhere(draft, source_namespace, has_same_name)]);
+        self
+    }
+
+    pub fn add_to(self, policy: &Policy<'_>, draft: &Draft<'_>) {
+        let (report, at) = (draft.report, self.at);
+        let target = self.namespace.as_ref().and_then(Expr::as_str);
+        if policy.namespace().zip(target).is_some_and(|(own, target)| own != target) {
+            report.refuse(at, "a namespaced policy cannot generate anything in another namespace");
+        }
+        let deciding = Expr::list([self.when.clone()].into_iter().chain(self.for_each.clone()));
+        let is_copy = matches!(self.content, Content::CopyOf(_));
+        let is_listed_source =
+            |input: &Expr| is_copy && self.for_each.as_ref().is_some_and(|list| draft.leads_to(list, input));
+        let reads_its_like =
+            draft.inputs_in(&deciding).iter().any(|(input, kind)| kind.id == self.kind.id && !is_listed_source(input));
+        if !self.is_synchronised {
+            report.note(
+                at,
+                "without `synchronize` the object is never changed or deleted, but it is made again if it is lost",
+            );
+        } else if reads_its_like {
+            report.note(at, "the conditions may read the generated object itself, so it is kept when they turn false or the trigger goes");
+        } else if is_copy && self.for_each.is_none() {
+            report.note(at, "the copies stay if their source is deleted, where Kyverno would delete them");
+        }
+        let is_taken =
+            |id: &str| draft.children.borrow().iter().any(|child| child.entry("id").and_then(Expr::key) == Some(id));
+        let entry = Expr::record([
+            ("id", Some(Expr::verbatim(identifier(&self.id, is_taken)))),
+            ("forEach", self.for_each.as_ref().map(Expr::bare)),
+            ("when", (self.when.as_bool() != Some(true)).then(|| self.when.bare())),
+            ("ownership", (!self.is_synchronised).then(|| Expr::verbatim("CreateOnly"))),
+            ("onDelete", (!self.is_synchronised || reads_its_like).then(|| Expr::verbatim("Orphan"))),
+            ("object", Some(self.object(draft))),
+        ]);
+        let owners = entry.path(&["object", "metadata", "ownerReferences"]);
+        if entry.entry("onDelete").is_some() && matches!(owners.node(), Node::List(_)) {
+            report.note(at, "with `onDelete: Orphan` the engine leaves out an owner reference to the trigger");
+        }
+        draft.children.borrow_mut().push(entry.at(at.location()));
+    }
+}
+
+pub fn note_existing(policy: &Policy<'_>, at: Written<'_>, generates_for_existing: Option<bool>) {
+    if generates_for_existing != Some(true) {
+        policy
+            .report
+            .note(at, "the definition also acts on the objects that already exist, as with `generateExisting`");
+    }
+}

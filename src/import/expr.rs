@@ -19,8 +19,10 @@ pub struct Expr {
 
 pub enum Node {
     Literal(Value),
-    /// Goes into the YAML as it is: a keyword, a schema, or the text of a bare expression.
+    /// Goes into the YAML as it is, and on one line: a keyword, or a part of a schema.
     Verbatim(Value),
+    /// For a key such as `when`, which takes an expression without `${{ }}`.
+    Bare(Expr),
     List(Vec<Expr>),
     Map(Vec<(Expr, Expr)>),
     /// The parts, joined into one string.
@@ -54,7 +56,11 @@ impl Node {
             Self::Index(left, right) | Self::Binary(left, _, right) => vec![left, right],
             Self::Slice(list, start, end) => [list].into_iter().chain(start).chain(end).collect(),
             Self::Method(first, _, rest) | Self::Filter(first, _, rest) => [first].into_iter().chain(rest).collect(),
-            Self::Argument(_, inner) | Self::Test(inner, _) | Self::Not(inner) | Self::Optional(inner) => vec![inner],
+            Self::Bare(inner)
+            | Self::Argument(_, inner)
+            | Self::Test(inner, _)
+            | Self::Not(inner)
+            | Self::Optional(inner) => vec![inner],
             Self::If { test, then, otherwise } => vec![test, then, otherwise],
         }
     }
@@ -125,6 +131,10 @@ impl Expr {
 
     pub fn verbatim(value: impl Into<Value>) -> Self {
         Self::new(Node::Verbatim(value.into()), Shape::Any)
+    }
+
+    pub fn bare(&self) -> Self {
+        Self { origin: self.origin.clone(), ..Self::new(Node::Bare(self.clone()), Shape::Any) }
     }
 
     pub fn name(name: impl Into<String>, shape: Shape) -> Self {

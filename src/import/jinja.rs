@@ -81,6 +81,7 @@ impl fmt::Display for Expr {
                 write!(f, "{{{}}}", joined(entries.iter().map(|(key, value)| format!("{key}: {value}")), ", "))
             }
             Node::Text(parts) => f.write_str(&joined(parts.iter().map(as_part_of_text).map(filtered), " ~ ")),
+            Node::Bare(inner) => inner.fmt(f),
             Node::Name(name) => f.write_str(name),
             Node::Index(inner, key) => match key.as_str().filter(|key| is_identifier(key)) {
                 Some(key) => write!(f, "{}.{key}", subject(inner)),
@@ -117,13 +118,6 @@ impl fmt::Display for Expr {
 }
 
 impl Expr {
-    /// For a key such as `when`, which takes an expression without `${{ }}`.
-    pub fn bare(&self) -> Self {
-        let mut bare = Self::verbatim(self.as_bool().map_or_else(|| self.to_string().into(), Value::from));
-        bare.origin.clone_from(&self.origin);
-        bare
-    }
-
     /// The test whether the two are equal, already decided if that can be told.
     pub fn is_equal_to(&self, other: &Self) -> Self {
         match self.literal().zip(other.literal()) {

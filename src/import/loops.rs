@@ -5,7 +5,7 @@ use super::{
     expr::{Expr, Node, list_of},
     report::Refusal,
 };
-use crate::model::names::is_identifier;
+use crate::model::{Shape, names::is_identifier};
 
 /// The names that a definition or Jinja itself gives a meaning.
 const RESERVED: &str = "parent inputs children vars files params item loop self reconcile range dict fail \
@@ -44,7 +44,7 @@ pub fn collect(
 ) -> Result<Expr, Refusal> {
     with_variable(draft, hint, list, |each| {
         let (name, Round { keep, result }) = (each.to_string(), round(each.clone())?);
-        if let Some(simple) = selected(list, &name, &keep).and_then(|kept| picked(&kept, &name, &result)) {
+        if let Some(simple) = selected(draft, list, &name, &keep).and_then(|kept| picked(&kept, &name, &result)) {
             return Ok(simple);
         }
         let shape = list_of(&result.shape);
@@ -64,8 +64,7 @@ pub fn collect(
 }
 
 pub fn repeated(each: &Expr, list: &Expr, body: Expr) -> Expr {
-    let list = if let Node::If { .. } = list.node() { format!("({list})") } else { list.to_string() };
-    Expr::record([("$for", Some(Expr::verbatim(format!("{each} in {list}")))), ("$do", Some(body))])
+    Expr::record([("$for", Some(each.compare("in", list.clone()).bare())), ("$do", Some(body))])
 }
 
 /// How many items pass the test.
@@ -78,7 +77,8 @@ pub fn count(
     Ok(collect(draft, hint, list, |each| Ok(Round { keep: test(each.clone())?, result: each }))?.length())
 }
 
-fn last_word(list: &Expr) -> String {
+/// A name for a var that is made from this.
+pub fn last_word(list: &Expr) -> String {
     match list.node() {
         Node::Index(_, key) if let Some(key) = key.as_str() => key.to_owned(),
         Node::Name(name) => name.rsplit('.').next().unwrap_or_default().trim_end_matches("List").to_owned(),
@@ -100,19 +100,19 @@ fn attribute(expr: &Expr, each: &str) -> Option<String> {
 
 fn select(list: &Expr, attribute: &str, test: &'static str, argument: Option<&Expr>) -> Expr {
     let arguments = [test.into()].into_iter().chain(argument.cloned());
+    let shape = list_of(list.shape.item());
     match attribute {
-        "" => list.filter("select", arguments, list.own_shape()),
-        _ => list.filter("selectattr", [attribute.into()].into_iter().chain(arguments), list.own_shape()),
+        "" => list.filter("select", arguments, shape),
+        _ => list.filter("selectattr", [attribute.into()].into_iter().chain(arguments), shape),
     }
 }
 
-fn selected(list: &Expr, each: &str, keep: &Expr) -> Option<Expr> {
+fn selected(draft: &Draft<'_>, list: &Expr, each: &str, keep: &Expr) -> Option<Expr> {
     match keep.node() {
         _ if keep.as_bool() == Some(true) => Some(list.clone()),
-        Node::Binary(first, "and", second) => selected(&selected(list, each, first)?, each, second),
+        Node::Binary(first, "and", second) => selected(draft, &selected(draft, list, each, first)?, each, second),
         Node::Test(inner, "defined") => Some(select(list, &attribute(inner, each)?, "defined", None)),
-        // A var may read the loop variable unseen.
-        Node::Binary(left, operator, right) if !right.reads(each) && !right.to_string().contains("vars.") => {
+        Node::Binary(left, operator, right) if !draft.leads_to(right, &Expr::name(each, Shape::Any)) => {
             let tests =
                 [("==", "eq"), ("!=", "ne"), ("<", "lt"), ("<=", "le"), (">", "gt"), (">=", "ge"), ("in", "in")];
             let (_, test) = tests.into_iter().find(|(known, _)| known == operator)?;

@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_saphyr::{FlowMap, FlowSeq};
 
 use super::{
     expr::{Expr, Node},
@@ -43,7 +44,11 @@ impl Serialize for Expr {
                 computed(self).serialize(serializer)
             }
             Node::Literal(Value::String(text)) => escaped(text).serialize(serializer),
+            Node::Verbatim(Value::Array(items)) => FlowSeq(items).serialize(serializer),
+            Node::Verbatim(Value::Object(entries)) => FlowMap(entries).serialize(serializer),
             Node::Literal(value) | Node::Verbatim(value) => value.serialize(serializer),
+            Node::Bare(inner) if let Some(truth) = inner.as_bool() => truth.serialize(serializer),
+            Node::Bare(inner) => inner.to_string().serialize(serializer),
             Node::List(items) => serializer.collect_seq(items),
             Node::Map(entries) => serializer.collect_map(entries.iter().map(|(key, value)| (Key(key), value))),
             Node::Text(parts) if !is_lone_expression(parts) => {

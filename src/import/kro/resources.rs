@@ -49,15 +49,14 @@ pub fn translate(draft: &Draft<'_>, resources: &[Resource<'_>]) {
             await_input(draft, resources, &ancestors(&reads, index), resource, &when, ready_when);
             continue;
         };
-        let awaited = children_among(resources, &reads, index).into_iter().map(|it| Expr::verbatim(resources[it].id));
-        let awaited: Vec<_> = awaited.collect();
+        let awaited: Vec<_> = children_among(resources, &reads, index).into_iter().map(|it| resources[it].id).collect();
         // kro takes an object without `readyWhen` to be ready, which the default rules do only if it has no status.
         let has_status = draft.catalog.find(&resource.kind).is_none_or(|kind| kind.status_subresource);
         draft.children.borrow_mut().push(
             Expr::record([
                 ("id", Some(Expr::verbatim(resource.id))),
                 ("when", (when.as_bool() != Some(true)).then(|| when.bare())),
-                ("dependsOn", (!awaited.is_empty()).then(|| Expr::list(awaited))),
+                ("dependsOn", (!awaited.is_empty()).then(|| Expr::verbatim(awaited))),
                 ("forEach", for_each.as_ref().map(Expr::bare)),
                 ("readyWhen", (has_status || ready_when.as_bool() != Some(true)).then(|| ready_when.bare())),
                 ("object", Some(object.clone())),

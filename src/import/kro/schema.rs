@@ -1,5 +1,8 @@
 //! The `schema` of a ResourceGraphDefinition, which becomes the parent and its CRD.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::json;
 
 use crate::{
@@ -7,7 +10,7 @@ use crate::{
     import::{
         draft::api_version,
         expr::Expr,
-        report::{Report, copied},
+        report::{Report, copied, in_order},
     },
     model::KindName,
     program::{Catalog, Libraries, Program},
@@ -44,14 +47,15 @@ pub fn parent(report: &Report, catalog: &Catalog, schema: Written<'_>) -> Option
     }
     let is_given = |part: &Written<'_>| !part.is_map() || part.entries().next().is_some();
     let part = |key| schema.given(key).filter(is_given).map(copied);
-    let state = || Expr::verbatim(json!([{"name": "State", "jsonPath": ".status.state"}]));
+    let state =
+        || Expr::list([Expr::record([("name", Some("State".into())), ("jsonPath", Some(".status.state".into()))])]);
     let crd = Expr::record([
         ("scope", part("scope")),
         ("plural", catalog.find(&kind).map(|known| Expr::verbatim(&*known.plural))),
         ("shortNames", part("shortNames")),
         ("categories", part("categories")),
-        ("fields", part("spec")),
-        ("types", part("types")),
+        ("fields", schema.given("spec").filter(is_given).map(|spec| fields(report, spec))),
+        ("types", schema.given("types").filter(is_given).map(|types| fields(report, types))),
         ("columns", part("additionalPrinterColumns").or_else(|| Some(state()))),
     ]);
     let written = Expr::record([
@@ -61,6 +65,24 @@ pub fn parent(report: &Report, catalog: &Catalog, schema: Written<'_>) -> Option
     ]);
     let catalog = with_crd_of(&written, catalog);
     Some(Parent { kind, written: written.at(schema.location()), catalog })
+}
+
+/// The notation is the same, but for a text with spaces that lacks its quotes, as in several of kro's own examples.
+fn fields(report: &Report, written: Written<'_>) -> Expr {
+    static UNQUOTED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^(string *\|(?:[^"]* )?(?:default|description)=)([^ "=\\]+(?: +[^ "=\\]+)+) *$"#)
+            .expect("the pattern is valid")
+    });
+    if written.is_map() {
+        let entries = in_order(written).into_iter().map(|entry| (entry.key(), Some(fields(report, entry))));
+        return Expr::record(entries).at(written.location());
+    }
+    let Some(found) = written.text().and_then(|line| UNQUOTED.captures(line)) else { return copied(written) };
+    report.note(
+        written,
+        "this text is put in quotes, so that all its words count; kro takes no text with spaces without them",
+    );
+    Expr::verbatim(format!("{}\"{}\"", &found[1], &found[2])).at(written.location())
 }
 
 /// A mistake in the schema is reported when the whole definition is checked.

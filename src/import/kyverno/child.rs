@@ -4,7 +4,7 @@ use super::policy::Policy;
 use crate::{
     definition::Written,
     import::{
-        draft::{Draft, api_version, identifier},
+        draft::{Draft, api_version, existence, identifier},
         expr::{Expr, Node},
     },
     model::KindName,
@@ -45,6 +45,14 @@ fn laid_over(first: Vec<(&str, Option<Expr>)>, map: Option<&Expr>) -> Expr {
     Expr::map(entries)
 }
 
+fn conjuncts(test: &Expr) -> Vec<&Expr> {
+    if let Node::Binary(left, "and", right) = test.node() {
+        [conjuncts(left), conjuncts(right)].concat()
+    } else {
+        vec![test]
+    }
+}
+
 impl Child<'_> {
     fn object(&self, draft: &Draft<'_>) -> Expr {
         let (Content::Data(base) | Content::CopyOf(base)) = &self.content;
@@ -83,18 +91,32 @@ impl Child<'_> {
         self
     }
 
+    /// A rule that says "unless there is one already" would have the engine make and delete the object by turns.
+    fn may_decide_on_itself(&self, draft: &Draft<'_>) -> bool {
+        let copied = match &self.content {
+            Content::CopyOf(source) => Some(self.for_each.as_ref().filter(|_| source.reads("item")).unwrap_or(source)),
+            Content::Data(_) => None,
+        };
+        let is_candidate = |test: &Expr, (input, kind): &(Expr, KindName)| {
+            kind.id == self.kind.id
+                && !test.is_same_as(&existence(input, kind))
+                && copied.is_none_or(|copied| !draft.leads_to(copied, input))
+        };
+        let mut tests = conjuncts(&self.when);
+        match self.for_each.as_ref().map(|list| (list, list.node())) {
+            Some((_, Node::If { test, then, .. })) => tests.extend(conjuncts(test).into_iter().chain([then])),
+            other => tests.extend(other.map(|(list, _)| list)),
+        }
+        tests.into_iter().any(|test| draft.inputs_in(test).iter().any(|input| is_candidate(test, input)))
+    }
+
     pub fn add_to(self, policy: &Policy<'_>, draft: &Draft<'_>) {
         let (report, at) = (draft.report, self.at);
         let target = self.namespace.as_ref().and_then(Expr::as_str);
         if policy.namespace().zip(target).is_some_and(|(own, target)| own != target) {
             report.refuse(at, "a namespaced policy cannot generate anything in another namespace");
         }
-        let deciding = Expr::list([self.when.clone()].into_iter().chain(self.for_each.clone()));
-        let is_copy = matches!(self.content, Content::CopyOf(_));
-        let is_listed_source =
-            |input: &Expr| is_copy && self.for_each.as_ref().is_some_and(|list| draft.leads_to(list, input));
-        let reads_its_like =
-            draft.inputs_in(&deciding).iter().any(|(input, kind)| kind.id == self.kind.id && !is_listed_source(input));
+        let (is_copy, reads_its_like) = (matches!(self.content, Content::CopyOf(_)), self.may_decide_on_itself(draft));
         if !self.is_synchronised {
             report.note(
                 at,

@@ -42,7 +42,7 @@ impl Query<'_> {
         if value.reads(ROOT) || value.reads(REQUEST) {
             return Err("the admission request as a whole has no equivalent".into());
         }
-        Ok(value)
+        Ok(if matches!(*value.shape, Shape::Either(_)) { self.named_if_long(value) } else { value })
     }
 
     fn field(&self, of: &Expr, name: &str) -> Result<Expr, Refusal> {
@@ -83,6 +83,10 @@ impl Query<'_> {
                     elements.iter().map(|it| Ok((self.holes.fill_as_text(&it.key), self.operand(&it.value, current)?)));
                 Expr::map(entries.collect::<Result<Vec<_>, Refusal>>()?)
             }
+            Ast::Function { name, args, .. } if name == "to_string" => functions::call(
+                name,
+                &all(args)?.into_iter().map(|value| self.named_if_long(value)).collect::<Vec<_>>(),
+            )?,
             Ast::Function { name, args, .. } => functions::call(name, &all(args)?)?,
             Ast::Comparison { comparator, lhs, rhs, .. } => {
                 compare(&self.operand(lhs, current)?, comparator, self.operand(rhs, current)?)
@@ -100,6 +104,16 @@ impl Query<'_> {
                 return Err("a step in a slice, or an `&expression`, has no equivalent".into());
             }
         })
+    }
+
+    /// A value of no certain type is written three times on its way into a text.
+    fn named_if_long(&self, value: Expr) -> Expr {
+        let is_uncertain = matches!(*value.shape, Shape::Any | Shape::Either(_));
+        if is_uncertain && value.to_string().len() > 30 {
+            self.draft.var(&loops::last_word(&value), value)
+        } else {
+            value
+        }
     }
 
     fn literal(&self, value: Value) -> Expr {

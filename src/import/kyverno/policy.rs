@@ -72,7 +72,7 @@ impl<'a> Policy<'a> {
         Expr::record([
             ("apiVersion", Some(Expr::verbatim(api_version(kind)))),
             ("kind", Some(Expr::verbatim(&*kind.id.kind))),
-            ("namespaces", self.namespace().map(|namespace| Expr::list([Expr::verbatim(namespace)]))),
+            ("namespaces", self.namespace().map(|namespace| Expr::verbatim([namespace]))),
             ("when", when),
         ])
     }

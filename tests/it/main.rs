@@ -17,6 +17,7 @@ mod finalizing;
 mod growth;
 mod handovers;
 mod identity;
+mod importing;
 mod install;
 mod isolation;
 mod items;

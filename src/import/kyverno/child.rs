@@ -7,7 +7,7 @@ use crate::{
         draft::{Draft, api_version, existence, identifier},
         expr::{Expr, Node},
     },
-    model::KindName,
+    model::{KindName, Shape},
 };
 
 pub enum Content {
@@ -91,23 +91,42 @@ impl Child<'_> {
         self
     }
 
-    /// A rule that says "unless there is one already" would have the engine make and delete the object by turns.
-    fn may_decide_on_itself(&self, draft: &Draft<'_>) -> bool {
+    /// Whether the test reads objects among which the generated one may be.
+    fn may_read_itself(&self, draft: &Draft<'_>, test: &Expr) -> bool {
         let copied = match &self.content {
             Content::CopyOf(source) => Some(self.for_each.as_ref().filter(|_| source.reads("item")).unwrap_or(source)),
             Content::Data(_) => None,
         };
-        let is_candidate = |test: &Expr, (input, kind): &(Expr, KindName)| {
+        draft.inputs_in(test).iter().any(|(input, kind)| {
             kind.id == self.kind.id
                 && !test.is_same_as(&existence(input, kind))
                 && copied.is_none_or(|copied| !draft.leads_to(copied, input))
-        };
+        })
+    }
+
+    /// A rule that says "unless there is one already" would have the engine make and delete the object by turns.
+    /// Gives the `when` that prevents this, and whether the objects must be kept for good instead.
+    fn steadied(&self, draft: &Draft<'_>, id: &str) -> (Expr, bool) {
         let mut tests = conjuncts(&self.when);
         match self.for_each.as_ref().map(|list| (list, list.node())) {
             Some((_, Node::If { test, then, .. })) => tests.extend(conjuncts(test).into_iter().chain([then])),
             other => tests.extend(other.map(|(list, _)| list)),
         }
-        tests.into_iter().any(|test| draft.inputs_in(test).iter().any(|input| is_candidate(test, input)))
+        if !tests.iter().any(|test| self.may_read_itself(draft, test)) {
+            return (self.when.clone(), false);
+        }
+        if self.for_each.is_some() {
+            draft.report.note(self.at, "the rule may read the generated objects themselves, so they are never deleted");
+            return (self.when.clone(), true);
+        }
+        draft
+            .report
+            .note(self.at, "a condition may read the generated object itself, so it counts only until that is made");
+        let exists = Expr::name(format!("children.{id}"), Shape::Any).is_defined();
+        let steady = |test: &Expr| {
+            Expr::any(self.may_read_itself(draft, test).then(|| exists.clone()).into_iter().chain([test.clone()]))
+        };
+        (Expr::all(tests.into_iter().map(steady)), false)
     }
 
     pub fn add_to(self, policy: &Policy<'_>, draft: &Draft<'_>) {
@@ -116,25 +135,24 @@ impl Child<'_> {
         if policy.namespace().zip(target).is_some_and(|(own, target)| own != target) {
             report.refuse(at, "a namespaced policy cannot generate anything in another namespace");
         }
-        let (is_copy, reads_its_like) = (matches!(self.content, Content::CopyOf(_)), self.may_decide_on_itself(draft));
         if !self.is_synchronised {
             report.note(
                 at,
                 "without `synchronize` the object is never changed or deleted, but it is made again if it is lost",
             );
-        } else if reads_its_like {
-            report.note(at, "the conditions may read the generated object itself, so it is kept when they turn false or the trigger goes");
-        } else if is_copy && self.for_each.is_none() {
+        } else if matches!(self.content, Content::CopyOf(_)) && self.for_each.is_none() {
             report.note(at, "the copies stay if their source is deleted, where Kyverno would delete them");
         }
         let is_taken =
             |id: &str| draft.children.borrow().iter().any(|child| child.entry("id").and_then(Expr::key) == Some(id));
+        let id = identifier(&self.id, is_taken);
+        let (when, must_stay) = self.steadied(draft, &id);
         let entry = Expr::record([
-            ("id", Some(Expr::verbatim(identifier(&self.id, is_taken)))),
+            ("id", Some(Expr::verbatim(id))),
             ("forEach", self.for_each.as_ref().map(Expr::bare)),
-            ("when", (self.when.as_bool() != Some(true)).then(|| self.when.bare())),
+            ("when", (when.as_bool() != Some(true)).then(|| when.bare())),
             ("ownership", (!self.is_synchronised).then(|| Expr::verbatim("CreateOnly"))),
-            ("onDelete", (!self.is_synchronised || reads_its_like).then(|| Expr::verbatim("Orphan"))),
+            ("onDelete", (!self.is_synchronised || must_stay).then(|| Expr::verbatim("Orphan"))),
             ("object", Some(self.object(draft))),
         ]);
         let owners = entry.path(&["object", "metadata", "ownerReferences"]);

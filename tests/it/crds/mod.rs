@@ -40,7 +40,7 @@ async fn errors_of_check(world: &World, parents: impl Iterator<Item = Value>) ->
 }
 
 /// From now on the binary has the role that `rbac` prints, as `edit` leaves it.
-async fn limit_rights(world: &World, edit: impl Fn(&mut Value)) {
+pub async fn limit_rights(world: &World, edit: impl Fn(&mut Value)) {
     let mut role = parse(&run(&["rbac", world.rules()]).await.exits(0).stdout);
     role["metadata"] = json!({"name": world.id});
     edit(&mut role);

@@ -98,7 +98,7 @@ enum Command {
         #[arg(long, hide = true)]
         stdio: bool,
     },
-    /// Print the CustomResourceDefinition of Reconciler, or of the parents of definitions
+    /// Print the CustomResourceDefinitions of Reconciler and Library, or those of the parents of definitions
     Crd(crd::Args),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },

@@ -53,10 +53,11 @@ pub fn collect(
             Node::Map(entries) => entries.iter().any(|(key, _)| key.key().is_none_or(|key| key.starts_with('$'))),
             node => matches!(node, Node::List(_)),
         };
-        let mut body = if is_spread { Expr::list([result]) } else { result };
-        if keep.as_bool() != Some(true) {
-            body = Expr::record([("$if", Some(keep.bare())), ("$then", Some(body))]);
-        }
+        let body = match keep.as_bool() {
+            Some(true) if is_spread => Expr::list([result]),
+            Some(true) => result,
+            _ => Expr::record([("$if", Some(keep.bare())), ("$then", Some(result))]),
+        };
         let mut var = Expr::list([repeated(&each, list, body)]);
         var.shape = shape.into();
         Ok(draft.var(&format!("{} list", last_word(list)), var))

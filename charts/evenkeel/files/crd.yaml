@@ -740,6 +740,12 @@ spec:
               suspend:
                 description: "Stops reconciling every parent. For one parent, annotate it with `evenkeel.dev/paused: \"true\"`."
                 type: boolean
+              takeOverFrom:
+                description: Adopts what this tool made for each parent, and the CRD that kro made. Stop the tool first.
+                enum:
+                - kro
+                - kyverno
+                type: string
               vars:
                 description: Named templates, read as `vars.<name>`. They can read anything that is visible where they are used.
                 type: object

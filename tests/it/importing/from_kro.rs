@@ -229,7 +229,9 @@ async fn a_kro_that_still_runs_is_reported_and_not_fought_at_full_speed() {
     let mut rounds = 0;
     loop {
         let shop = world
-            .wait("Shop/a", |shop| shop["metadata"]["finalizers"].is_null() || has_condition(shop, "Contested"))
+            .wait("Shop/a", |shop| {
+                shop["metadata"]["labels"]["kro.run/owned"].is_null() || has_condition(shop, "Contested")
+            })
             .await;
         if has_condition(&shop, "Contested") {
             break assert!(condition(&shop, "Contested")["message"].as_str().unwrap().contains("kro"), "{shop:#}");

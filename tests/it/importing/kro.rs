@@ -61,6 +61,8 @@ async fn cel_gives_what_it_gives_in_kro() {
         ("s.free.ports.map(p, p.port > 99, {'at': p.port + 1})", json!([{"at": 444}])),
         ("s.free.ports.map(item, [item.name, item.port])", json!([["web", 80], ["tls", 443]])),
         ("s.free.ports.map(p, {p.name: p.port})", json!([{"web": 80}, {"tls": 443}])),
+        ("s.free.ports.map(p, p.port > 1, {p.name: [p.port]})", json!([{"web": [80]}, {"tls": [443]}])),
+        ("s.words.map(w, w != 'a', [w])", json!([["b"], ["B"]])),
         ("[1, 2].map(x, [10, 20].map(y, x + y))", json!([[11, 21], [12, 22]])),
         ("[1, 2].map(x, cel.bind(y, x, [5].map(x, x + y)))", json!([[6], [7]])),
         ("s.free.ports.exists(p, p.name == 'tls' && p.port == 80)", json!(false)),
@@ -212,7 +214,8 @@ async fn what_has_no_equivalent_is_reported_with_its_line_and_nothing_is_printed
 
 #[tokio::test]
 async fn an_expression_that_doubles_itself_or_nests_deeply_is_refused() {
-    let doubled = (0..40).fold("v40".to_owned(), |body, at| format!("cel.bind(v{}, [v{at}, v{at}], {body})", at + 1));
+    let doubled =
+        (0..40).rev().fold("v40".to_owned(), |body, at| format!("cel.bind(v{}, [v{at}, v{at}], {body})", at + 1));
     let nested = format!("{}1{}", "[".repeat(5000), "]".repeat(5000));
     for (cel, why) in
         [(format!("cel.bind(v0, 1, {doubled})"), "6: the expression has more"), (nested, "6: this is not CEL")]

@@ -235,7 +235,6 @@ async fn what_only_a_request_or_a_cluster_could_tell_is_refused() {
         (matching("{resources: {kinds: [Namespace], operations: [DELETE]}}"), "this has no equivalent"),
         (matching("{resources: {kinds: [Pod/exec]}}"), "`Pod/exec` is no kind"),
         (matching("{resources: {kinds: ['*']}}"), "`*` has no equivalent"),
-        (matching("{resources: {kinds: [Event]}}"), "`Event` may be"),
         (matching("{resources: {kinds: [Widget]}}"), "it is not known what `Widget` stands for"),
         (matching("{resources: {kinds: [Namespace], nammes: [a]}}"), "`nammes` has no equivalent"),
     ] {
@@ -243,6 +242,7 @@ async fn what_only_a_request_or_a_cluster_could_tell_is_refused() {
     }
     let with_crd = format!("{}---\n{}", policy(&matching("{resources: {kinds: [Widget]}}")), crd("x.io", "Widget", ""));
     assert_eq!(parse(&import(&with_crd).await.exits(0).stdout)["spec"]["parent"]["apiVersion"], "x.io/v1");
+    assert_refused(&format!("{with_crd}\n---\n{}", crd("y.io", "Widget", "")), &["6: `Widget` may be"]).await;
 }
 
 #[tokio::test]

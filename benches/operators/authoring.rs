@@ -1,8 +1,8 @@
 //! The commands that an author waits for.
 
-use std::{process::Command, time::Instant};
+use std::{time::Instant};
 
-use crate::{EVENKEEL, Result, median};
+use crate::{Result, median};
 
 /// Up to the first line of a ConfigMap's data.
 const HEAD: &str = "apiVersion: evenkeel.dev/v1alpha1
@@ -23,7 +23,7 @@ fn milliseconds(arguments: &[&str]) -> Result<f64> {
     let mut samples = vec![];
     for _ in 0..31 {
         let started = Instant::now();
-        if !Command::new(EVENKEEL).args(arguments).output()?.status.success() {
+        if !crate::evenkeel().args(arguments).output()?.status.success() {
             return Err(format!("evenkeel {} failed", arguments.join(" ")).into());
         }
         samples.push(started.elapsed().as_secs_f64() * 1000.0);

@@ -4,12 +4,12 @@
 #[path = "../../tests/it/support/editor.rs"]
 mod editor;
 
-use std::{fs, process::Command, time::Instant};
+use std::{fs, time::Instant};
 
 use serde_json::json;
 
 use self::editor::{Editor, uri};
-use crate::{EVENKEEL, Result, median};
+use crate::{Result, median};
 
 const DEFINITIONS: usize = 100;
 const LINES: usize = 2000;
@@ -36,7 +36,7 @@ pub fn run() -> Result {
     }
     fs::copy("examples/webapp/sample.yaml", folder.path().join("sample.yaml"))?;
     let (path, text) = (folder.path().join("large.yaml"), large(&webapp)?);
-    let mut editor = Editor::start(Command::new(EVENKEEL).arg("lsp"), Some(folder.path()));
+    let mut editor = Editor::start(crate::evenkeel().arg("lsp"), Some(folder.path()));
     editor.open(&path, &text);
     if let Some(finding) = editor.diagnostics(&path).first() {
         return Err(format!("the definition has a finding: {finding}").into());

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench -- compare [PARENTS] [CONTENDER]...`, `growth [TEXT]`, `rest [PARENTS]`, `judging [PARENTS]`,
 //! `churn [MINUTES]`, `authoring` or `editing`. With `ROUNDS=N`, `compare` measures each contender N times.
+//! `EVENKEEL=PATH` measures another build than the one of this checkout.
 
 mod authoring;
 mod churn;
@@ -19,7 +20,11 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 
 /// Parents in flight, for every contender.
 const CONCURRENCY: usize = 16;
-const EVENKEEL: &str = env!("CARGO_BIN_EXE_evenkeel");
+
+/// The program that is measured.
+fn evenkeel() -> std::process::Command {
+    std::process::Command::new(std::env::var_os("EVENKEEL").unwrap_or_else(|| env!("CARGO_BIN_EXE_evenkeel").into()))
+}
 
 #[tokio::main]
 async fn main() -> Result {

@@ -19,7 +19,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::{EVENKEEL, Result};
+use crate::{Result};
 
 /// How long an operator must send nothing to count as done.
 const QUIET: Duration = Duration::from_secs(3);
@@ -107,7 +107,7 @@ impl Rig {
     /// The command that runs these definitions, with its log at the default level.
     pub fn evenkeel(&self, rules: &str) -> Result<Command> {
         fs::write(self.file("rules.yaml"), rules)?;
-        let mut command = Command::new(EVENKEEL);
+        let mut command = crate::evenkeel();
         command.arg("run").arg(self.file("rules.yaml")).arg(format!("--concurrency={}", crate::CONCURRENCY));
         Ok(command)
     }

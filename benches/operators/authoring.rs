@@ -1,6 +1,6 @@
 //! The commands that an author waits for.
 
-use std::{time::Instant};
+use std::time::Instant;
 
 use crate::{Result, median};
 

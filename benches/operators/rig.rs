@@ -19,7 +19,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::{Result};
+use crate::Result;
 
 /// How long an operator must send nothing to count as done.
 const QUIET: Duration = Duration::from_secs(3);

@@ -28,13 +28,16 @@ impl Report {
 
     /// For something that is imported, but does not behave quite as before.
     pub fn note(&self, at: Written<'_>, what: impl Into<String>) {
-        self.diagnostics.borrow_mut().push(Diagnostic::at(&at.location(), Level::Warning, what));
+        self.note_at(&at.location(), what);
+    }
+
+    pub fn note_at(&self, at: &Location, what: impl Into<String>) {
+        self.diagnostics.borrow_mut().push(Diagnostic::at(at, Level::Warning, what));
     }
 
     /// The same, about the expression that is being translated.
     pub fn note_here(&self, what: &str) {
-        let note = self.current.borrow().as_ref().map(|at| Diagnostic::at(at, Level::Warning, what));
-        self.diagnostics.borrow_mut().extend(note);
+        self.current.borrow().iter().for_each(|at| self.note_at(at, what));
     }
 
     pub fn has_refused(&self) -> bool {

@@ -43,7 +43,7 @@ impl fmt::Display for Predecessor {
 
 impl Predecessor {
     /// Whether the tool's labels say that it made the object for this parent. A restore from a backup changes the
-    /// parent's uid, so its kind and name count too.
+    /// parent's uid, so its kind and name count too. A ClusterPolicy or a Policy does not record the name.
     pub fn has_made(self, object: &Object, parent: &Object) -> bool {
         let (uid, prefix) = match self {
             Self::Kro => (KRO_INSTANCE, "kro.run/instance-"),
@@ -68,13 +68,15 @@ impl Predecessor {
     pub fn has_marked(self, parent: &Object) -> bool {
         self == Self::Kro
             && (parent.has_finalizer(KRO_FINALIZER)
+                || parent.label(KRO_OWNED).is_some() && parent.label(KRO_INSTANCE).is_none()
                 || parent.label_keys().any(|key| key.starts_with(KRO_DEFINITION_PREFIX)))
     }
 
     /// Whether someone has told the tool to leave the parent alone.
     pub fn has_suspended(self, parent: &Object) -> bool {
         let is_off = |value: &str| ["suspended", "disabled"].iter().any(|word| value.eq_ignore_ascii_case(word));
-        self == Self::Kro && parent.annotation("kro.run/reconcile").is_some_and(is_off)
+        // kro deletes a suspended instance all the same.
+        self == Self::Kro && !parent.is_terminating() && parent.annotation("kro.run/reconcile").is_some_and(is_off)
     }
 
     /// A kro instance can be the child of another. Its labels as a child and as a parent are told apart, since the two

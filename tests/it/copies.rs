@@ -33,7 +33,7 @@ async fn a_copy_inherits_no_owner_no_record_of_a_tool_and_nothing_that_the_clust
     let sources = format!(
         "{{apiVersion: v1, kind: Secret, stringData: {{key: value}}, metadata: {{name: source, \
            ownerReferences: [{{apiVersion: v1, kind: ServiceAccount, name: default, uid: {owner}, controller: true}}], \
-           labels: {{team: a, app.kubernetes.io/managed-by: Helm, kustomize.toolkit.fluxcd.io/name: apps}}, \
+           labels: {{team: a, app.kubernetes.io/managed-by: Helm, kustomize.toolkit.fluxcd.io/name: apps, generate.kyverno.io/rule-name: r}}, \
            annotations: {{note: a, meta.helm.sh/release-name: a, argocd.argoproj.io/tracking-id: a}}}}}}\n---\n\
          {{apiVersion: v1, kind: Service, metadata: {{name: source}}, spec: {{type: LoadBalancer, externalTrafficPolicy: Local, ports: [{{port: 80}}]}}}}\n---\n\
          {{apiVersion: batch/v1, kind: Job, metadata: {{name: source}}, spec: {{suspend: true, template: {{spec: \

@@ -113,6 +113,8 @@ async fn install_prints_nothing_for_an_engine_that_could_not_run() {
         ("-- --concurrency=0", 1, "would refuse the flags"),
         ("-- --listen=:9090", 1, "cannot be used multiple times"),
         ("-- --sandbox", 1, "has no sandbox"),
+        ("-- --shard=1/2", 1, "give --shards before"),
+        ("-- rules", 1, "has no files"),
         ("examples/webapp --class other", 1, "no definition is of the class `other`"),
         ("examples/webapp --require-service-account", 1, "webapp has no `serviceAccount`"),
         ("examples/webapp/sample.yaml", 1, "no definition found"),

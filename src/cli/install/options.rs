@@ -71,13 +71,23 @@ impl Options {
         if self.extra.iter().any(|flag| flag == "--sandbox") {
             return Err("the engine's image has no sandbox, so leave out --sandbox".into());
         }
+        // The rights and the objects that are printed depend on these, so they must not be set behind its back.
+        let own = [("--class", "--class"), ("--shard", "--shards"), ("--watch-namespace", "--watch-namespace")];
+        let is_given = |flag: &str| self.extra.iter().any(|extra| extra.split('=').next() == Some(flag));
+        if let Some((flag, instead)) = own.into_iter().find(|(flag, _)| is_given(flag)) {
+            return Err(format!("{flag} changes what is installed, so give {instead} before the `--`").into());
+        }
         let arguments = self.arguments().into_iter().map(|argument| argument.replace("$(POD_NAME)", "0"));
         let command = run::Args::augment_args(clap::Command::new("run")).disable_help_flag(true);
-        command.try_get_matches_from(arguments).map(drop).map_err(|error| {
+        let matches = command.try_get_matches_from(arguments).map_err(|error| {
             let text = error.to_string();
             let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-            format!("`evenkeel run` would refuse the flags after `--`: {cause}").into()
-        })
+            format!("`evenkeel run` would refuse the flags after `--`: {cause}")
+        })?;
+        if matches.get_raw("rules").map_or(0, Iterator::count) > usize::from(self.embed) {
+            return Err("the engine's image has no files, so give RULES before the `--`, with --embed".into());
+        }
+        Ok(())
     }
 
     pub fn image(&self) -> String {

@@ -33,6 +33,7 @@ pub fn translate(draft: &Draft<'_>, resources: &[Resource<'_>]) {
         let conditions = expressions(draft, &translator, resource.written, "includeWhen");
         let for_each = dimensions(draft, &mut translator, resource);
         let body = draft.report.template(resource.body, &|text| strings::translate(&translator, text));
+        note_marks(draft, &body);
         let object = if resource.is_external {
             input(draft, resource, &body);
             None
@@ -102,6 +103,23 @@ fn combinations(draft: &Draft<'_>, lists: &[(&str, Expr)], chosen: Vec<(Expr, Ex
         let chosen = chosen.into_iter().chain([((*name).into(), each.clone())]).collect();
         Expr::list([loops::repeated(&each, list, combinations(draft, rest, chosen))])
     })
+}
+
+/// kro's labels and annotations are taken off the instance, so a copy of them changes.
+fn note_marks(draft: &Draft<'_>, value: &Expr) {
+    fn takes_all(expr: &Expr, maps: &[Expr]) -> bool {
+        match expr.node() {
+            _ if maps.iter().any(|map| map.size() == expr.size() && map.is_same_as(expr)) => true,
+            Node::Index(_, key) if let Some(key) = key.as_str() => key.contains("kro.run/"),
+            node => node.parts().into_iter().any(|part| takes_all(part, maps)),
+        }
+    }
+    let maps = ["labels", "annotations"].map(|map| draft.parent().path(&["metadata", map]));
+    match (value.node(), &value.origin) {
+  (Node::Map(_) | Node::List(_), _) => value.node().parts().into_iter().for_each(|part| note_marks(draft, part)),
+  (_, Some(at)) if takes_all(value, &maps) => draft.report.note_at(at, "a takeover removes kro's labels and annotations from the instance, which changes this value and can restart pods"),
+  _ => {}
+ }
 }
 
 fn without_idle_namespace(draft: &Draft<'_>, resource: &Resource<'_>, object: Expr) -> Expr {

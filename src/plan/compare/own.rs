@@ -231,6 +231,9 @@ fn correct(
     if fields::entries(live).iter().any(is_former) {
         return claim(&is_former, json!({}));
     }
+    if !is_adopting && let Some(change) = predecessor::unmark_child(subject, wanted, live, is_full) {
+        return Ok(Outcome::Write(Box::new(change)));
+    }
     if is_full
         && let Holder::ThisParent(Some(marker)) = holder
         && let Some(write) = renamed::restamp(subject, wanted, live, &marker.child, templates.run)
@@ -257,9 +260,13 @@ fn correct(
     let maker = predecessor::maker(subject, live);
     let is_earlier_tool = |entry: &Value| {
         let name = fields::manager(entry);
-        let is_tool = matches!(name, "helm" | fields::UNKNOWN_MANAGER)
-            || name.starts_with("kubectl") && name != "kubectl-rollout"
-            || name != manager && maker.is_some_and(|tool| predecessor::is_entry_of(tool, entry));
+        let is_by_hand = matches!(name, "helm" | fields::UNKNOWN_MANAGER)
+            || name.starts_with("kubectl") && name != "kubectl-rollout";
+        // kro and Kyverno made the object themselves, so what kubectl set is someone's addition and stays.
+        let is_tool = match maker {
+            Some(tool) => name != manager && predecessor::is_entry_of(tool, entry) || is_by_hand && child.adopt,
+            None => is_by_hand,
+        };
         is_adopting && is_full && is_tool && entry["subresource"].is_null()
     };
     let is_changing = is_full && change.is_some();
@@ -267,16 +274,17 @@ fn correct(
     if rolling_update.is_some() || fields::entries(live).iter().any(is_earlier_tool) {
         return claim(&is_earlier_tool, rolling_update.unwrap_or_else(|| json!({})));
     }
-    let Some(mut change) = change else {
-        let target = subject.child_target(&wanted.kind, &wanted.object, Some(live));
-        let unmarking = predecessor::unmark_child(subject, target, live, &wanted.body);
-        return Ok(unmarking.map_or(Outcome::InSync, |write| Outcome::Write(Box::new(write.into()))));
-    };
+    let Some(mut change) = change else { return Ok(Outcome::InSync) };
     // The reference may be missing because the parent is being deleted with `--cascade=orphan`.
     let uid = subject.parent.uid();
     change.write.needs_fresh_parent |= wanted.body.has_owner(uid) && !live.has_owner(uid);
     if is_adopting {
-        change.beforehand.extend(predecessor::annotate_quietly(subject, &wanted.kind, &change.write, live));
+        change.beforehand.extend(predecessor::annotate_quietly(
+            subject,
+            &change.write.target,
+            live,
+            change.write.op.body(),
+        ));
     }
     Ok(Outcome::Write(Box::new(change)))
 }

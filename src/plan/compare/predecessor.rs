@@ -2,10 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::renamed;
+use super::{outcome::Change, renamed};
 use crate::{
-    model::{Digest, FieldPath, Kind, Object, Predecessor, Standing, names},
+    model::{Digest, FieldPath, Object, Predecessor, Standing, names},
     plan::{
+        desire::Wanted,
         fields,
         subject::Subject,
         write::{Lane, Op, Target, Write},
@@ -55,11 +56,25 @@ fn contested(tool: Predecessor, write: Write, live: &Object) -> Write {
         .against(Some(vec![tool.to_string()]))
 }
 
-/// The write that removes what the apply has left of the tool's marks on a child.
-pub fn unmark_child(subject: &Subject<'_>, target: Target, live: &Object, wanted: &Value) -> Option<Write> {
+/// For a child that is adopted and still has the tool's marks, or has them again. With `takes_fields`, the tool's
+/// fields go with them, or those that the template drops would stay for ever.
+pub fn unmark_child(subject: &Subject<'_>, wanted: &Wanted<'_>, live: &Object, takes_fields: bool) -> Option<Change> {
     let tool = maker(subject, live)?;
-    let patch = without_marks(tool, Standing::Child, live, wanted);
-    (!patch.is_empty()).then(|| contested(tool, Write::new(target, Op::amend(live, patch.into())), live))
+    let mut patch = Some(without_marks(tool, Standing::Child, live, &wanted.body)).filter(|patch| !patch.is_empty())?;
+    let is_tools = |entry: &Value| is_entry_of(tool, entry) && entry["subresource"].is_null();
+    if takes_fields && fields::entries(live).iter().any(is_tools) {
+        patch.insert(
+            "managedFields".into(),
+            fields::merge_entries(live, &subject.manager, "Apply", is_tools, json!({})),
+        );
+    }
+    let target = subject.child_target(&wanted.kind, &wanted.object, Some(live));
+    let mut kept = json!({"metadata": {"annotations": wanted.body["metadata"]["annotations"]}});
+    FieldPath::keys(&["metadata", "annotations", names::OWNER]).remove(&mut kept);
+    let first =
+        annotate_quietly(subject, &target, live, &kept).map(|write| write.against(Some(vec![tool.to_string()])));
+    let write = contested(tool, Write::new(target, Op::amend(live, patch.into())), live);
+    Some(Change { beforehand: first.into_iter().collect(), ..write.into() })
 }
 
 /// The write that frees the parent of the tool, and makes the status that the tool wrote the definition's.
@@ -82,10 +97,9 @@ pub fn unmark_crd(tool: Predecessor, live: &Object) -> Option<Op> {
 }
 
 /// A Deployment gets a new generation whenever its annotations change, except by a write to its status. So that write
-/// goes first, and leaves the annotations as `apply` and the removal of the tool's marks would.
-pub fn annotate_quietly(subject: &Subject<'_>, kind: &Kind, apply: &Write, live: &Object) -> Option<Write> {
-    let tool = maker(subject, live).filter(|_| keeps_annotations_in_generation(kind))?;
-    let body = apply.op.body();
+/// goes first, and leaves the annotations as an apply of `body` and the removal of the tool's marks would.
+pub fn annotate_quietly(subject: &Subject<'_>, target: &Target, live: &Object, body: &Value) -> Option<Write> {
+    let tool = maker(subject, live).filter(|_| target.kind.id.is("apps", "Deployment"))?;
     let mut annotations = without_marks(tool, Standing::Child, live, body).remove("annotations").unwrap_or(json!({}));
     for key in [names::OWNER, names::HASH] {
         let wanted = body["metadata"]["annotations"][key].as_str();
@@ -95,11 +109,7 @@ pub fn annotate_quietly(subject: &Subject<'_>, kind: &Kind, apply: &Write, live:
         let (aim, path) = (Digest::of(&annotations), FieldPath::keys(&["metadata", "annotations"]));
         let patch = json!({"metadata": {"resourceVersion": live.resource_version(), "annotations": annotations}});
         // The definition's own manager takes these fields once the apply is through.
-        let target = Target { manager: names::repair_manager(&subject.manager), ..apply.target.clone() };
+        let target = Target { manager: names::repair_manager(&subject.manager), ..target.clone() };
         Write::new(target, Op::TargetStatus(patch)).aiming_at(aim, vec![path], &live.resource_version())
     })
-}
-
-fn keeps_annotations_in_generation(kind: &Kind) -> bool {
-    kind.id.is("apps", "Deployment")
 }

@@ -95,6 +95,7 @@ impl<'a> Rendered<'a, '_> {
             if !self.program.reads_whole_labels {
                 let of_helm = (self.body["metadata"]["labels"][MANAGED_BY] == "Helm").then_some(MANAGED_BY);
                 self.drop_each(&["metadata", "labels"], &[&MEMBERSHIPS, &JOB_LABELS[..], of_helm.as_slice()].concat())?;
+                self.drop_kyvernos_labels()?;
             }
             place = self.drop_assigned(kind)?;
         }
@@ -103,6 +104,16 @@ impl<'a> Rendered<'a, '_> {
             finalizers.retain(|name| *name != self.program.slug.finalizer() && name != names::ONCE_FINALIZER);
         }
         Ok(place)
+    }
+
+    /// Kyverno deletes by these labels.
+    fn drop_kyvernos_labels(&mut self) -> Result<(), Fault> {
+        let labels = self.body["metadata"]["labels"].as_object().into_iter().flatten();
+        let is_its = |(key, value): &(&String, &Value)| {
+            key.starts_with("generate.kyverno.io/") || *key == MANAGED_BY && *value == "kyverno"
+        };
+        let keys: Vec<_> = labels.filter(is_its).map(|(key, _)| key.clone()).collect();
+        self.drop_each(&["metadata", "labels"], &keys.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     /// What the cluster has given the source, if the whole object is a copy of one of its own kind.

@@ -109,6 +109,10 @@ async fn instance(world: &World, name: &str, owner: &str) {
         .await
         .exits(0);
 
+    apply_children(world, name, owner).await;
+}
+
+async fn apply_children(world: &World, name: &str, owner: &str) {
     let labels = json!({
         "kro.run/instance-id": world.get(&format!("Shop/{owner}")).await["metadata"]["uid"], "kro.run/instance-name": owner,
         "kro.run/instance-namespace": world.id, "kro.run/instance-kind": "Shop", "kro.run/instance-group": world.group,
@@ -134,6 +138,7 @@ async fn an_installation_is_taken_over_as_diff_shows_and_nothing_is_deleted_or_r
     let world = installation().await;
     instance(&world, "a", "a").await;
     let uids = world.uids(&[CRD, "Shop/a", "Deployment/a", "ConfigMap/a"]).await;
+    world.kubectl("set env deployment/a -n $ID BY_HAND=1").await.exits(0);
     let before = world.get("Deployment/a").await;
 
     let diff = world.command(&["diff", world.rules()]).await.exits(1).stdout;
@@ -182,6 +187,23 @@ async fn an_installation_is_taken_over_as_diff_shows_and_nothing_is_deleted_or_r
     world.delete("Shop/a").await;
     world.gone("Shop/a").await;
     assert_eq!(after["metadata"]["ownerReferences"][0]["uid"], shop["metadata"]["uid"]);
+}
+
+#[tokio::test]
+async fn a_last_write_of_kro_after_the_adoption_is_taken_over_too() {
+    let world = installation().await;
+    instance(&world, "a", "a").await;
+    let engine = world.start().await;
+    world.wait("Shop/a", |shop| has_condition(shop, "Reconciled")).await;
+    world.quiet().await;
+    drop(engine);
+    apply_children(&world, "a", "a").await;
+    let before = world.get("Deployment/a").await;
+    let _engine = world.start().await;
+    let after = world.wait("Deployment/a", |web| web["metadata"]["labels"]["kro.run/owned"].is_null()).await;
+    assert_free_of_kro(&after);
+    assert_eq!(after["metadata"]["generation"], before["metadata"]["generation"]);
+    assert!(!managers(&after).contains(&"kro.run/applyset"), "{after:#}");
 }
 
 #[tokio::test]

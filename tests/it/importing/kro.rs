@@ -156,6 +156,14 @@ async fn what_reads_a_resource_that_is_left_out_is_left_out_too() {
 }
 
 #[tokio::test]
+async fn a_copy_of_all_the_instances_labels_is_warned_of() {
+    for (value, warns) in [("schema.metadata.labels", true), ("{'a': schema.metadata.labels.a}", false)] {
+        let source = graph("{}", &format!("[{{id: a, {}}}]", config_map("a", &format!(", data: \"${{{value}}}\""))));
+        assert_eq!(import(&source).await.exits(0).stderr.contains("can restart pods"), warns, "{value}");
+    }
+}
+
+#[tokio::test]
 async fn several_dimensions_give_every_combination() {
     let each = "forEach: [{zone: '${schema.spec.zones}'}, {item: '${lists.range(2)}'}]";
     let all = config_map("all", ", data: {names: \"${maps.map(m, m.metadata.name).join(',')}\"}");

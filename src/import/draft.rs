@@ -148,6 +148,12 @@ impl<'a> Draft<'a> {
         Ok(known.map(|input| input.value.clone()).unwrap_or_else(|| inputs.push_mut(new).value.clone()))
     }
 
+    /// What an input has under `name` or `namespace`.
+    pub fn key_of(&self, input: &Expr, key: &str) -> Option<Expr> {
+        let inputs = self.inputs.borrow();
+        inputs.iter().find(|one| one.value.is_same_as(input))?.keys.iter().find(|(name, _)| *name == key)?.1.clone()
+    }
+
     /// The kind of the input that this is, or that it picks some objects from.
     pub fn kind_of(&self, expr: &Expr) -> Option<KindName> {
         match expr.node() {

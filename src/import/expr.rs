@@ -125,6 +125,10 @@ impl Expr {
         Self { origin: Some(origin), ..self }
     }
 
+    pub fn shaped(self, shape: Shape) -> Self {
+        Self { shape: shape.into(), ..self }
+    }
+
     pub fn none() -> Self {
         Value::Null.into()
     }
@@ -292,6 +296,36 @@ impl Expr {
 
     pub fn length(&self) -> Self {
         self.filter("length", [], Shape::Integer)
+    }
+
+    /// A value that is no list gives a list of just that.
+    pub fn as_list(&self) -> Self {
+        match *self.shape {
+            Shape::List(_) => self.clone(),
+            Shape::Any | Shape::Either(_) => {
+                Self::list([self.clone()]).filter("flatten", [1.into()], list_of(&Shape::Any))
+            }
+            _ => Self::list([self.clone()]),
+        }
+    }
+
+    pub fn without_nones(&self) -> Self {
+        self.filter("reject", ["none".into()], self.own_shape())
+    }
+
+    /// The helper `merge` would also merge the maps inside.
+    pub fn overlaid(&self, top: &Self) -> Self {
+        Self::call("dict", [self.clone(), top.clone().argument("**")], self.shape_beside(top))
+    }
+
+    /// Jinja's own order takes no notice of case.
+    pub fn sorted(&self) -> Self {
+        self.filter("sort", [Self::from(true).argument("case_sensitive=")], self.own_shape())
+    }
+
+    /// `end` is `first` for the least item, and `last` for the greatest.
+    pub fn extreme(&self, end: &'static str) -> Self {
+        self.sorted().filter(end, [], self.shape.item().clone())
     }
 
     pub fn test(&self, name: &'static str) -> Self {

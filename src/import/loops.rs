@@ -3,6 +3,7 @@
 use super::{
     draft::{Draft, identifier},
     expr::{Expr, Node, list_of},
+    limits,
     report::Refusal,
 };
 use crate::model::{Shape, names::is_identifier};
@@ -43,6 +44,7 @@ pub fn collect(
     round: impl FnOnce(Expr) -> Result<Round, Refusal>,
 ) -> Result<Expr, Refusal> {
     with_variable(draft, hint, list, |each| {
+        limits::check_nesting(draft.bound.borrow().len())?;
         let (name, Round { keep, result }) = (each.to_string(), round(each.clone())?);
         if let Some(simple) = selected(draft, list, &name, &keep).and_then(|kept| picked(&kept, &name, &result)) {
             return Ok(simple);
@@ -58,8 +60,7 @@ pub fn collect(
             Some(true) => result,
             _ => Expr::record([("$if", Some(keep.bare())), ("$then", Some(result))]),
         };
-        let mut var = Expr::list([repeated(&each, list, body)]);
-        var.shape = shape.into();
+        let var = Expr::list([repeated(&each, list, body)]).shaped(shape);
         Ok(draft.var(&format!("{} list", last_word(list)), var))
     })
 }

@@ -130,6 +130,14 @@ impl Report {
     }
 }
 
+/// Whether Go would take it for not set. Helm charts and typed clients write such values out.
+pub fn is_blank(written: Written<'_>) -> bool {
+    match written.scalar() {
+        Some(value) => value.is_null() || value == "",
+        None => written.entries().all(is_blank) && written.items().next().is_none(),
+    }
+}
+
 /// The values of a map as they follow each other in the file.
 pub fn in_order(map: Written<'_>) -> Vec<Written<'_>> {
     let mut entries: Vec<_> = map.entries().collect();

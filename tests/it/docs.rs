@@ -50,7 +50,7 @@ fn every_link_leads_somewhere_and_every_named_test_exists() {
             let has_heading = |text: String| {
                 text.lines().any(|line| {
                     line.starts_with('#')
-                        && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace('\'', "")
+                        && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['\'', ','], "")
                             == anchor
                 })
             };

@@ -132,28 +132,25 @@ fn formatted(pattern: &str, values: &Expr) -> Option<Expr> {
 
 fn lists(function: &str, arguments: &[Expr]) -> Option<Expr> {
     let (list, rest) = arguments.split_first()?;
-    let exactly = || [Expr::from(true).argument("case_sensitive=")];
-    let item = || list.shape.item().clone();
+
     Some(match (function, rest) {
-        ("size", []) => list.length(),
+        // Bytes are text here, whose length is in characters.
+        ("size", []) if *list.shape != Shape::Bytes => list.length(),
         ("join", [] | [_]) => list.filter("join", rest.to_vec(), TEXT),
         ("lists.range", []) => Expr::call("range", [list.clone()], list_of(&Shape::Integer)),
-        ("sum", []) => list.filter("sum", [], item()),
-        ("min", []) => list.filter("min", [], item()),
-        ("max", []) => list.filter("max", [], item()),
+        ("sum", []) => list.filter("sum", [], list.shape.item().clone()),
+        ("min", []) => list.extreme("first"),
+        ("max", []) => list.extreme("last"),
         ("math.least", [_, ..]) => Expr::list(arguments.to_vec()).filter("min", [], list.own_shape()),
         ("math.greatest", [_, ..]) => Expr::list(arguments.to_vec()).filter("max", [], list.own_shape()),
-        ("sort", []) => list.filter("sort", exactly(), list.own_shape()),
-        ("distinct", []) => list.filter("unique", exactly(), list.own_shape()),
+        ("sort", []) => list.sorted(),
+        ("distinct", []) => list.filter("unique", [Expr::from(true).argument("case_sensitive=")], list.own_shape()),
         ("reverse", []) => list.filter("reverse", [], list.own_shape()),
         ("flatten", []) => list.filter("flatten", [1.into()], list_of(list.shape.item().item())),
         ("flatten", [_]) => list.filter("flatten", rest.to_vec(), list_of(&Shape::Any)),
         ("first", []) => list.index(0.into()).optional(),
         ("last", []) => list.index((-1).into()).optional(),
-        // The helper `merge` would also merge the maps inside.
-        ("merge", [other]) => {
-            Expr::call("dict", [list.clone(), other.clone().argument("**")], list.shape_beside(other))
-        }
+        ("merge", [other]) => list.overlaid(other),
         _ => return None,
     })
 }
@@ -163,7 +160,8 @@ fn conversions(function: &str, arguments: &[Expr]) -> Option<Expr> {
     Some(match function {
         // A quantity is a number here, which has lost its unit.
         "string" if matches!(value.node(), Node::Call("quantity", _)) => return None,
-        "string" | "bytes" => value.clone().into_text(),
+        "string" => value.clone().into_text().shaped(TEXT),
+        "bytes" => value.clone().into_text().shaped(Shape::Bytes),
         "int" | "uint" | "asInteger" if *value.shape == Shape::Integer => value.clone(),
         "int" | "uint" | "asInteger" => value.filter("int", [], Shape::Integer),
         "double" | "asApproximateFloat" => value.filter("float", [], Shape::Number),
@@ -172,7 +170,7 @@ fn conversions(function: &str, arguments: &[Expr]) -> Option<Expr> {
         "json.marshal" => value.filter("tojson", [], TEXT),
         "json.unmarshal" => value.filter("fromjson", [], Shape::Any),
         "base64.encode" => value.filter("b64encode", [], TEXT),
-        "base64.decode" => value.filter("b64decode", [], TEXT),
+        "base64.decode" => value.filter("b64decode", [], Shape::Bytes),
         _ => return None,
     })
 }

@@ -2,7 +2,7 @@
 
 use cel::{
     IdedExpr,
-    common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr as Cel, LiteralValue, operators},
+    common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr as Cel, LiteralValue, MapExpr, operators},
     parser::Parser,
 };
 use serde_json::Value;
@@ -17,7 +17,7 @@ use crate::import::{
 };
 
 pub fn parse(text: &str) -> Result<IdedExpr, Refusal> {
-    limits::check_length(text)?;
+    limits::check_length(text, limits::CEL_BYTES)?;
     Parser::new().enable_optional_syntax(true).enable_ident_escape_syntax(true).parse(text).map_err(|errors| {
         let first = errors.errors.first().map_or("", |error| &error.msg);
         format!("this is not CEL: {}", first.split(" expecting {").next().unwrap_or(first))
@@ -91,14 +91,9 @@ impl<'a> Translator<'a> {
             Cel::Ident(name) => self.local(name).cloned().map_or_else(|| self.environment.name(name), Ok)?,
             Cel::Select(select) if select.test => self.field(&select.operand, &select.field)?.is_defined(),
             Cel::Select(select) => self.field(&select.operand, &select.field)?,
-            Cel::List(list) => Expr::list(self.values(&list.elements)?),
-            Cel::Map(map) => {
-                let entries = map.entries.iter().map(|entry| match &entry.expr {
-                    EntryExpr::MapEntry(entry) => Ok((self.value(&entry.key)?, self.value(&entry.value)?)),
-                    EntryExpr::StructField(_) => Err("a message has no equivalent".to_owned()),
-                });
-                Expr::map(entries.collect::<Result<Vec<_>, _>>()?)
-            }
+            Cel::List(list) if list.optional_indices.is_empty() => Expr::list(self.values(&list.elements)?),
+            Cel::List(list) => Expr::list(self.values(&list.elements)?).without_nones(),
+            Cel::Map(map) => self.map(map)?,
             Cel::Call(call) => self.call(call)?,
             Cel::Comprehension(comprehension) => self.comprehension(comprehension)?,
             Cel::Struct(message) => return Err(format!("the message `{}` has no equivalent", message.type_name)),
@@ -108,6 +103,19 @@ impl<'a> Translator<'a> {
 
     fn values(&self, list: &[IdedExpr]) -> Result<Vec<Expr>, Refusal> {
         list.iter().map(|item| self.value(item)).collect()
+    }
+
+    /// An entry that is written `?key: value` is there only if it has a value.
+    fn map(&self, map: &MapExpr) -> Result<Expr, Refusal> {
+        let (mut certain, mut optional) = (vec![], vec![]);
+        for entry in &map.entries {
+            let EntryExpr::MapEntry(entry) = &entry.expr else { return Err("a message has no equivalent".into()) };
+            if entry.optional { &mut optional } else { &mut certain }
+                .push((self.value(&entry.key)?, self.value(&entry.value)?));
+        }
+        Ok(optional.into_iter().fold(Expr::map(certain), |map, (key, value)| {
+            map.overlaid(&value.test("not none").choose(Expr::map([(key, value.required())]), Expr::map([])))
+        }))
     }
 
     fn field(&self, operand: &IdedExpr, field: &str) -> Result<Expr, Refusal> {

@@ -45,7 +45,12 @@ pub fn translate(draft: &Draft<'_>, resources: &[Resource<'_>]) {
     }
     for (index, resource) in resources.iter().enumerate() {
         let when = condition(draft, resources, &all, &reads, index);
-        let ready_when = readiness(draft, resources, resource);
+        let own = if resource.is_external {
+            resource.value(draft)
+        } else {
+            Expr::name("self", draft.shape_of(&resource.kind))
+        };
+        let ready_when = readiness(draft, resources, resource, own);
         let Translated { for_each, object: Some(object), .. } = &all[index] else {
             await_input(draft, resources, &ancestors(&reads, index), resource, &when, ready_when);
             continue;
@@ -53,12 +58,14 @@ pub fn translate(draft: &Draft<'_>, resources: &[Resource<'_>]) {
         let awaited: Vec<_> = children_among(resources, &reads, index).into_iter().map(|it| resources[it].id).collect();
         // kro takes an object without `readyWhen` to be ready, which the default rules do only if it has no status.
         let has_status = draft.catalog.find(&resource.kind).is_none_or(|kind| kind.status_subresource);
+        // The list need not exist while the resource is left out.
+        let for_each = for_each.as_ref().map(|list| when.choose(list.clone(), Expr::list([])).bare());
         draft.children.borrow_mut().push(
             Expr::record([
                 ("id", Some(Expr::verbatim(resource.id))),
-                ("when", (when.as_bool() != Some(true)).then(|| when.bare())),
+                ("when", (when.as_bool() != Some(true) && for_each.is_none()).then(|| when.bare())),
                 ("dependsOn", (!awaited.is_empty()).then(|| Expr::verbatim(awaited))),
-                ("forEach", for_each.as_ref().map(Expr::bare)),
+                ("forEach", for_each),
                 ("readyWhen", (has_status || ready_when.as_bool() != Some(true)).then(|| ready_when.bare())),
                 ("object", Some(object.clone())),
             ])
@@ -90,8 +97,7 @@ fn dimensions(draft: &Draft<'_>, translator: &mut Translator<'_>, resource: &Res
         return Some(list.clone());
     }
     for (name, list) in &lists {
-        let mut part = Expr::name("item", Shape::Any).field(name);
-        part.shape = list.shape.item().clone().into();
+        let part = Expr::name("item", Shape::Any).field(name).shaped(list.shape.item().clone());
         *translator = translator.with(name, part);
     }
     (!lists.is_empty()).then(|| draft.var(&format!("{} items", resource.id), combinations(draft, &lists, vec![])))
@@ -144,7 +150,13 @@ fn input(draft: &Draft<'_>, resource: &Resource<'_>, body: &Expr) {
     let part = |key| body.entry("metadata")?.entry(key).filter(|_| metadata.given(key).is_some()).cloned();
     let (namespace, choice) = match (part("name"), part("selector")) {
         (Some(name), None) => (part("namespace"), Choice::Named(name)),
-        (None, Some(selector)) => (part("namespace").or_else(|| Some("*".into())), Choice::Selected(selector)),
+        (None, Some(selector)) => {
+            let namespace = part("namespace").filter(|it| it.as_str() != Some("")).unwrap_or_else(|| "*".into());
+            if namespace.as_str().is_none() && !namespace.is_same_as(&draft.own_namespace()) {
+                draft.report.note(metadata, "if this `namespace` comes out empty, kro reads all namespaces, and the definition only the parent's");
+            }
+            (Some(namespace), Choice::Selected(selector))
+        }
         _ => return draft.report.refuse(metadata, "expected either `name` or `selector`"),
     };
     draft.add_input(resource.id, &resource.kind, namespace, choice);
@@ -170,7 +182,8 @@ fn condition(
             read.map(|(value, read)| existence(&value, &read.kind)).collect::<Vec<_>>()
         };
         let Translated { conditions, for_each, object } = &all[one];
-        let own = conditions.iter().flat_map(|test| awaited(test, true).into_iter().chain([test.clone()]));
+        let settled = |test: &Expr| unless_unsettled(draft, resources, &reads[one], &resources[index], test);
+        let own = conditions.iter().flat_map(|test| awaited(test, true).into_iter().chain([settled(test)]));
         let of_body = for_each.iter().map(|list| (list, true)).chain(object.iter().map(|object| (object, false)));
         let of_body = of_body.filter(|_| one == index).flat_map(|(expr, decides)| awaited(expr, decides));
         tests.extend(own.chain(of_body));
@@ -181,19 +194,35 @@ fn condition(
     origin.into_iter().fold(Expr::all(tests), Expr::at)
 }
 
-fn readiness(draft: &Draft<'_>, resources: &[Resource<'_>], resource: &Resource<'_>) -> Expr {
+/// kro does not judge a condition while a child that it reads is not ready, so what exists stays for that long.
+fn unless_unsettled(
+    draft: &Draft<'_>,
+    resources: &[Resource<'_>],
+    reads: &BTreeSet<usize>,
+    of: &Resource<'_>,
+    test: &Expr,
+) -> Expr {
+    let read = reads.iter().map(|read| &resources[*read]);
+    let read = read.filter(|read| !read.is_external && !of.is_external && draft.leads_to(test, &read.value(draft)));
+    let are_ready =
+        Expr::all(read.map(|read| readiness(draft, resources, read, read.value(draft))).collect::<Vec<_>>());
+    let exists =
+        if of.is_many { of.value(draft).length().compare(">", 0.into()) } else { of.value(draft).is_defined() };
+    Expr::any([Expr::all([exists, are_ready.negated()]), test.clone()])
+}
+
+/// Its `readyWhen`, about one object or about each in a list.
+fn readiness(draft: &Draft<'_>, resources: &[Resource<'_>], resource: &Resource<'_>, subject: Expr) -> Expr {
     let names = Names::new(draft, resources);
     let (translator, own) = (Translator::new(draft, &names), if resource.is_many { "each" } else { resource.id });
     let tests =
         |object: Expr| Expr::all(expressions(draft, &translator.with(own, object), resource.written, "readyWhen"));
     let Some(written) = resource.written.given("readyWhen") else { return true.into() };
-    draft.report.translate(written.location(), || match (resource.is_external, resource.is_many) {
-        (false, _) => Ok(tests(Expr::name("self", draft.shape_of(&resource.kind)))),
-        (true, false) => Ok(tests(resource.value(draft))),
-        (true, true) => {
-            let unready = loops::count(draft, own, &resource.value(draft), |each| Ok(tests(each).negated()))?;
-            Ok(unready.compare("==", 0.into()))
+    draft.report.translate(written.location(), || {
+        if !subject.is_list() {
+            return Ok(tests(subject));
         }
+        Ok(loops::count(draft, own, &subject, |each| Ok(tests(each).negated()))?.compare("==", 0.into()))
     })
 }
 

@@ -45,6 +45,15 @@ fn laid_over(first: Vec<(&str, Option<Expr>)>, map: Option<&Expr>) -> Expr {
     Expr::map(entries)
 }
 
+/// Only what is written out can rule it out.
+fn may_be_equal(input: Option<&Expr>, generated: Option<&Expr>) -> bool {
+    let (Some(fixed), Some(generated)) = (input.and_then(Expr::as_str), generated) else { return true };
+    match generated.node() {
+        Node::Text(parts) => parts.iter().filter_map(Expr::as_str).all(|part| fixed.contains(part)),
+        _ => generated.as_str().is_none_or(|text| text == fixed),
+    }
+}
+
 fn conjuncts(test: &Expr) -> Vec<&Expr> {
     if let Node::Binary(left, "and", right) = test.node() {
         [conjuncts(left), conjuncts(right)].concat()
@@ -99,6 +108,11 @@ impl Child<'_> {
         };
         draft.inputs_in(test).iter().any(|(input, kind)| {
             kind.id == self.kind.id
+                && may_be_equal(draft.key_of(input, "name").as_ref(), Some(&self.name))
+                && may_be_equal(
+                    draft.key_of(input, "namespace").as_ref().filter(|it| it.as_str() != Some("*")),
+                    self.namespace.as_ref(),
+                )
                 && !test.is_same_as(&existence(input, kind))
                 && copied.is_none_or(|copied| !draft.leads_to(copied, input))
         })

@@ -65,20 +65,19 @@ fn of_operation(draft: &Draft<'_>, operator: &str, value: &Expr) -> Result<Expr,
 }
 
 fn test(draft: &Draft<'_>, key: &Expr, operator: &str, value: &Expr) -> Result<Expr, Refusal> {
-    let none_or = |count: Expr, operator| count.compare(operator, 0.into());
     match &*operator.to_lowercase() {
         "equal" | "equals" => equals(draft, key, value),
         "notequal" | "notequals" => Ok(equals(draft, key, value)?.negated()),
         "anyin" | "allin" | "in" if is_scalar(key) => is_among(draft, key, value),
         "anynotin" | "allnotin" | "notin" if is_scalar(key) => Ok(is_among(draft, key, value)?.negated()),
-        "anyin" => Ok(none_or(count(draft, key, value, true)?, ">")),
-        "allnotin" => Ok(none_or(count(draft, key, value, true)?, "==")),
-        "anynotin" | "notin" => Ok(none_or(count(draft, key, value, false)?, ">")),
-        "allin" | "in" => Ok(none_or(count(draft, key, value, false)?, "==")),
-        "greaterthan" => ordered(key, ">", value),
-        "greaterthanorequals" => ordered(key, ">=", value),
-        "lessthan" => ordered(key, "<", value),
-        "lessthanorequals" => ordered(key, "<=", value),
+        "anyin" => has_any(draft, key, value, true),
+        "allnotin" => Ok(has_any(draft, key, value, true)?.negated()),
+        "anynotin" | "notin" => has_any(draft, key, value, false),
+        "allin" | "in" => Ok(has_any(draft, key, value, false)?.negated()),
+        "greaterthan" => ordered(draft, key, ">", value),
+        "greaterthanorequals" => ordered(draft, key, ">=", value),
+        "lessthan" => ordered(draft, key, "<", value),
+        "lessthanorequals" => ordered(draft, key, "<=", value),
         _ => Err(format!("the operator `{operator}` has no equivalent")),
     }
 }
@@ -87,15 +86,19 @@ fn is_scalar(value: &Expr) -> bool {
     value.is_text() || value.is_number() || *value.shape == Shape::Boolean
 }
 
+/// Kyverno compares two quantities by their values, so that `1000m` equals `1`.
+const QUANTITY: &str = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?$";
+
 const COMPUTED: &str =
     "Kyverno would also take wildcards, ranges and units in this computed value; here it is compared as it is";
 
 fn equals(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> {
     Ok(match value.as_str() {
-        Some(text) if text.parse::<f64>().is_ok() => key.clone().into_text().compare("==", value.clone()),
-        Some(text) if text.starts_with(|c: char| c.is_ascii_digit()) && Quantity::parse(text).is_some() => {
-            ordered(key, "==", value)?
+        Some(text) if text.starts_with(|c: char| !c.is_alphabetic()) && Quantity::parse(text).is_some() => {
+            let is_quantity = || Expr::call("regex_match", [key.clone().into_text(), QUANTITY.into()], Shape::Boolean);
+            Expr::all((!key.is_number()).then(is_quantity).into_iter().chain([ordered(draft, key, "==", value)?]))
         }
+        Some("*") => key.test("string"),
         Some(text) if time::parse_signed(text).is_ok() => return Err("comparing durations has no equivalent".into()),
         Some(text) => wildcards::matches(key, text),
         None => {
@@ -107,9 +110,14 @@ fn equals(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> 
     })
 }
 
-fn ordered(key: &Expr, operator: &'static str, value: &Expr) -> Result<Expr, Refusal> {
+fn ordered(draft: &Draft<'_>, key: &Expr, operator: &'static str, value: &Expr) -> Result<Expr, Refusal> {
     if value.as_str().is_some_and(|text| Quantity::parse(text).is_none()) {
         return Err("only a comparison of numbers or quantities has an equivalent".into());
+    }
+    if value.as_str().is_some_and(|text| text.ends_with('m')) {
+        draft
+            .report
+            .note_here("`m` is read as a thousandth; Kyverno would also compare it as minutes with another duration");
     }
     let number = |side: &Expr| {
         if side.is_number() { side.clone() } else { Expr::call("quantity", [side.clone()], Shape::Number) }
@@ -128,13 +136,38 @@ fn texts(value: &Expr) -> Option<Vec<String>> {
     }
 }
 
+/// Whether the value can hold no wildcard: a number, a name, a namespace or a label.
+fn is_plain(draft: &Draft<'_>, value: &Expr) -> bool {
+    let (text, metadata) = (value.to_string(), draft.parent().field("metadata"));
+    let starts = ["name", "namespace", "labels"].map(|key| metadata.field(key).to_string());
+    value.is_number()
+        || *value.shape == Shape::Boolean
+        || value.literal().is_some()
+        || starts.iter().any(|start| text.starts_with(start))
+}
+
+/// Kyverno takes wildcards on both sides.
 fn is_among(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> {
-    if value.as_str().is_some_and(|text| RANGE.is_match(text)) {
-        return Err("a range has no equivalent".into());
+    if value.as_str().is_some_and(|text| RANGE.is_match(text) || text.starts_with('[') && wildcards::is_pattern(text)) {
+        return Err("a range, or a wildcard inside JSON, has no equivalent".into());
     }
-    let key = key.clone().into_text();
+    if !is_plain(draft, key) {
+        draft
+            .report
+            .note_here("a `*` or `?` in what the key gives is plain text here, where Kyverno takes it for a wildcard");
+    }
+    let mut tests = vec![is_listed(draft, &key.clone().into_text(), value)?];
+    if let Some(pattern) = key.as_str().filter(|text| wildcards::is_pattern(text)) {
+        let fitting =
+            loops::count(draft, "each", &value.as_list(), |each| Ok(wildcards::matches(&each.into_text(), pattern)))?;
+        tests.push(fitting.compare(">", 0.into()));
+    }
+    Ok(Expr::any(tests))
+}
+
+fn is_listed(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> {
     if let Some(texts) = texts(value) {
-        return Ok(wildcards::matches_any(&key, &texts.iter().map(String::as_str).collect::<Vec<_>>()));
+        return Ok(wildcards::matches_any(key, &texts.iter().map(String::as_str).collect::<Vec<_>>()));
     }
     if value.is_text() {
         return Err(
@@ -142,24 +175,18 @@ fn is_among(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal
         );
     }
     draft.report.note_here(COMPUTED);
-    let list = as_list(value);
+    let list = value.as_list();
     Ok(key.compare(
         "in",
         if *list.shape.item() == TEXT { list } else { list.filter("map", ["string".into()], list_of(&TEXT)) },
     ))
 }
 
-fn as_list(value: &Expr) -> Expr {
-    if value.is_list() {
-        value.clone()
-    } else {
-        Expr::list([value.clone()]).filter("flatten", [1.into()], list_of(&Shape::Any))
+/// Whether any of the key's items is among the values, or any is not.
+fn has_any(draft: &Draft<'_>, key: &Expr, value: &Expr, are_among: bool) -> Result<Expr, Refusal> {
+    let test = |item: &Expr| is_among(draft, item, value).map(|test| if are_among { test } else { test.negated() });
+    match key.node() {
+        Node::List(items) if key.is_constant() => Ok(Expr::any(items.iter().map(test).collect::<Result<Vec<_>, _>>()?)),
+        _ => Ok(loops::count(draft, "each", &key.as_list(), |each| test(&each))?.compare(">", 0.into())),
     }
-}
-
-/// How many of the key's items are among the values, or are not.
-fn count(draft: &Draft<'_>, key: &Expr, value: &Expr, are_among: bool) -> Result<Expr, Refusal> {
-    loops::count(draft, "each", &as_list(key), |each| {
-        is_among(draft, &each, value).map(|test| if are_among { test } else { test.negated() })
-    })
 }

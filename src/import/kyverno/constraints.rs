@@ -73,6 +73,7 @@ fn fits(policy: &Policy<'_>, draft: &Draft<'_>, rule: Written<'_>, excludes: boo
     let other_scope =
         draft.is_namespaced(kind).map(|is_namespaced| if is_namespaced { "Cluster" } else { "Namespaced" });
     let is_covered = report.texts(rule, "apiGroups").iter().any(|named| *named == "*" || named == group)
+        && (!excludes || report.texts(rule, "apiVersions").iter().any(|named| *named == "*" || *named == version))
         && report.texts(rule, "resources").iter().any(is_it)
         && (other_scope.is_none() || rule.text_of("scope") != other_scope);
     if !is_covered || !matching::operations(report, rule, excludes) {

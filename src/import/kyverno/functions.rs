@@ -50,14 +50,11 @@ pub fn call(function: &str, arguments: &[Expr]) -> Result<Expr, Refusal> {
         ("parse_yaml", [text]) => text.filter("fromyaml", [], Shape::Any),
         ("keys", [map]) => map.method("keys", [], list_of(&TEXT)),
         ("values", [map]) => map.method("values", [], list_of(&Shape::Any)),
-        // The helper `merge` would also merge the maps inside.
-        ("merge", [first, rest @ ..]) => rest.iter().fold(first.clone(), |merged, next| {
-            Expr::call("dict", [merged.clone(), next.clone().argument("**")], merged.shape_beside(next))
-        }),
-        ("sort", [list]) => list.filter("sort", [Expr::from(true).argument("case_sensitive=")], list.own_shape()),
+        ("merge", [first, rest @ ..]) => rest.iter().fold(first.clone(), |merged, next| merged.overlaid(next)),
+        ("sort", [list]) => list.sorted(),
         ("reverse", [list]) => list.filter("reverse", [], list.own_shape()),
-        ("max", [list]) => list.filter("max", [], list.shape.item().clone()),
-        ("min", [list]) => list.filter("min", [], list.shape.item().clone()),
+        ("max", [list]) => list.extreme("last"),
+        ("min", [list]) => list.extreme("first"),
         // Kyverno's arithmetic also takes quantities and durations, so it must be known that these are numbers.
         ("sum", [list]) if matches!(list.shape.item(), Shape::Integer | Shape::Number) => {
             list.filter("sum", [], list.shape.item().clone())

@@ -61,7 +61,11 @@ pub fn import_generating(policy: &Policy<'_>) -> Vec<Expr> {
         let when = Expr::all([constraints::is_triggered(policy, draft, matched)].into_iter().chain(conditions));
         for written in report.list(spec, "generate") {
             report.allow_only(written, &["expression"]);
-            let at = written.given("expression").unwrap_or(written);
+            let Some(at) =
+                written.given("expression").or_else(|| written.given("template").is_none().then_some(written))
+            else {
+                continue;
+            };
             let is_synchronised = is_enabled("synchronize").unwrap_or(false);
             let generation = Generation { policy, draft, at, is_synchronised, when: when.clone(), for_each: None };
             report.translate(at.location(), || {
@@ -106,7 +110,7 @@ impl Generation<'_> {
         match &cel.expr {
             Cel::Call(call) => match (translator.qualified(call).as_deref().unwrap_or(&call.func_name), &call.args[..])
             {
-                ("generator.Apply", [namespace, objects]) => {
+                ("generator.Apply" | "generator.apply", [namespace, objects]) => {
                     self.apply(&translator.value(namespace)?, &translator.value(objects)?)
                 }
                 (operators::LOGICAL_AND, both) => both.iter().try_for_each(|one| self.statement(translator, one)),

@@ -92,12 +92,11 @@ impl Holes {
 /// A string as it is, and anything else as JSON.
 pub fn as_text(value: &Expr) -> Expr {
     let json = value.filter("tojson", [], TEXT);
-    let mut text = match *value.shape {
+    let text = match *value.shape {
         Shape::Text(_) | Shape::Bytes => value.clone(),
         Shape::Integer | Shape::Number | Shape::Boolean | Shape::Scalar | Shape::Quantity => value.clone().into_text(),
         Shape::List(_) | Shape::Record { .. } => json,
         Shape::Any | Shape::Either(_) => value.test("string").choose(value.clone(), json),
     };
-    text.shape = TEXT.into();
-    text
+    text.shaped(TEXT)
 }

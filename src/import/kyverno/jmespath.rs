@@ -33,7 +33,7 @@ fn is_name(expr: &Expr, name: &str) -> bool {
 impl Query<'_> {
     /// Without a `subject`, it starts from the rule's variables.
     pub fn translate(&self, text: &str, subject: Option<Expr>) -> Result<Expr, Refusal> {
-        limits::check_length(text)?;
+        limits::check_length(text, limits::JMESPATH_BYTES)?;
         let ast = jmespath::parse(text).map_err(|error| match Holes::are_in(text) {
             true => "this is not JMESPath, or has a `{{ }}` outside quotes, which has no equivalent".to_owned(),
             false => format!("this is not JMESPath: {}", error.reason),
@@ -76,7 +76,14 @@ impl Query<'_> {
             Ast::Subexpr { lhs, rhs, .. } => self.value(rhs, &self.value(lhs, current)?)?,
             Ast::Literal { value, .. } => self.literal(serde_json::to_value(value).map_err(|error| error.to_string())?),
             Ast::MultiList { elements, .. } => {
-                Expr::list(elements.iter().map(|ast| self.operand(ast, current)).collect::<Result<Vec<_>, _>>()?)
+                let lenient =
+                    |value: Expr| if matches!(value.node(), Node::Index(..)) { value.optional() } else { value };
+                Expr::list(
+                    elements
+                        .iter()
+                        .map(|ast| self.operand(ast, current).map(lenient))
+                        .collect::<Result<Vec<_>, _>>()?,
+                )
             }
             Ast::MultiHash { elements, .. } => {
                 let entries =
@@ -96,7 +103,7 @@ impl Query<'_> {
                 (left, right) if is_test(&left) && is_test(&right) => Expr::all([left, right]),
                 (left, right) => is_truthy(&left).choose(right, left),
             },
-            Ast::Or { lhs, rhs, .. } => either(&self.value(lhs, current)?, self.operand(rhs, current)?),
+            Ast::Or { lhs, rhs, .. } => either(&self.catchable(self.value(lhs, current)?), self.operand(rhs, current)?),
             Ast::Flatten { node, .. } => flattened(&self.value(node, current)?),
             Ast::ObjectValues { node, .. } => self.value(node, current)?.method("values", [], list_of(&Shape::Any)),
             Ast::Projection { lhs, rhs, .. } => self.projection(&self.value(lhs, current)?, rhs)?,
@@ -116,6 +123,12 @@ impl Query<'_> {
         }
     }
 
+    /// `default` covers only a path with its filters, so anything else must be read through a var.
+    fn catchable(&self, value: Expr) -> Expr {
+        let is_path = matches!(value.node(), Node::Name(_) | Node::Index(..) | Node::Filter(..) | Node::Optional(_));
+        if is_path || value.is_constant() { value } else { self.draft.var(&loops::last_word(&value), value) }
+    }
+
     fn literal(&self, value: Value) -> Expr {
         match value {
             Value::String(text) => self.holes.fill_as_text(&text),
@@ -128,11 +141,17 @@ impl Query<'_> {
     }
 
     fn projection(&self, list: &Expr, each: &Ast) -> Result<Expr, Refusal> {
-        loops::collect(self.draft, "each", list, |item| match each {
-            Ast::Condition { predicate, then, .. } => {
-                Ok(Round { keep: self.condition(predicate, &item)?, result: self.operand(then, &item)? })
+        // A list that is written out has a null for each field that is not there.
+        let has_nulls = list.has(
+            &|node| matches!(node, Node::List(items) if items.iter().any(|it| matches!(it.node(), Node::Optional(_)))),
+        );
+        loops::collect(self.draft, "each", &if has_nulls { list.without_nones() } else { list.clone() }, |item| {
+            match each {
+                Ast::Condition { predicate, then, .. } => {
+                    Ok(Round { keep: self.condition(predicate, &item)?, result: self.operand(then, &item)? })
+                }
+                _ => self.operand(each, &item).map(Round::giving),
             }
-            _ => self.operand(each, &item).map(Round::giving),
         })
     }
 
@@ -203,7 +222,7 @@ fn is_number(value: &Expr) -> Expr {
 /// `a || b`, which is also how Kyverno gives a missing field a default.
 fn either(first: &Expr, second: Expr) -> Expr {
     if is_test(first) && is_test(&second) {
-        return Expr::any([first.clone(), second]);
+        return Expr::any([if first.is_constant() { first.clone() } else { first.or_else(false.into()) }, second]);
     }
     if !second.is_constant() {
         return is_truthy(first).choose(first.required(), second);

@@ -43,9 +43,11 @@ impl<'a> Pattern<'a> {
     }
 }
 
-/// Versions are left aside, since an object is the same in all of them.
-pub fn covers(pattern: &str, kind: &KindName) -> bool {
-    Pattern::parse(pattern).is_ok_and(|pattern| pattern.fits(kind))
+/// An object is the same in every version, so any of them matches it. To exclude it takes the one that is watched.
+pub fn covers(pattern: &str, kind: &KindName, excludes: bool) -> bool {
+    let is_version =
+        |pattern: &Pattern<'_>| WildMatch::new(pattern.version).matches(kind.version.as_deref().unwrap_or_default());
+    Pattern::parse(pattern).is_ok_and(|pattern| pattern.fits(kind) && (!excludes || is_version(&pattern)))
 }
 
 /// Each with its plural.

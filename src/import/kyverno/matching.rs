@@ -10,7 +10,7 @@ use crate::{
     import::{
         draft::{Choice, Draft, existence},
         expr::Expr,
-        report::{Refusal, Report, in_order},
+        report::{Refusal, Report, in_order, is_blank},
     },
     model::{KindName, Shape},
 };
@@ -60,14 +60,15 @@ fn fits(draft: &Draft<'_>, filter: Written<'_>, excludes: bool) -> Expr {
         let why = format!("`{key}` has no equivalent: only an admission request tells who made an object");
         report.refuse(filter.get(key).unwrap_or(filter), why);
     }
-    // An empty filter fits nothing.
-    let Some(resources) = filter.given("resources").filter(|it| !it.is_map() || it.entries().next().is_some()) else {
+    // An empty filter fits nothing. An empty selector is not nothing, and fits everything.
+    let is_set = |it: &Written<'_>| !is_blank(*it) || it.given("selector").or(it.given("namespaceSelector")).is_some();
+    let Some(resources) = filter.given("resources").filter(is_set) else {
         return false.into();
     };
     let keys = ["kinds", "name", "names", "namespaces", "annotations", "selector", "namespaceSelector", "operations"];
     report.allow_only(resources, &keys);
     let kinds = report.texts(resources, "kinds");
-    if !kinds.is_empty() && !kinds.iter().any(|pattern| kinds::covers(pattern, &draft.parent_kind)) {
+    if !kinds.is_empty() && !kinds.iter().any(|pattern| kinds::covers(pattern, &draft.parent_kind, excludes)) {
         return false.into();
     }
     let (parent, name) = (draft.parent(), draft.parent().path(&["metadata", "name"]));

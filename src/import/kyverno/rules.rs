@@ -13,7 +13,7 @@ use crate::{
         draft::{Choice, Draft},
         expr::Expr,
         loops,
-        report::{Refusal, Report},
+        report::{Refusal, Report, is_blank},
     },
     model::{KindName, Shape},
 };
@@ -27,6 +27,11 @@ const TARGET_KEYS: [&str; 7] = ["apiVersion", "kind", "namespace", "name", "data
 
 fn words(text: &str) -> Vec<&str> {
     text.split_whitespace().collect()
+}
+
+/// Where the object comes from. Only `data` means something while it is empty.
+fn source_of<'a>(target: Written<'a>, key: &str) -> Option<Written<'a>> {
+    target.given(key).filter(|value| key == "data" || !is_blank(*value))
 }
 
 pub fn import_rules(policy: &Policy<'_>, rest: &Report) -> Vec<Expr> {
@@ -90,7 +95,7 @@ fn rule(policy: &Policy<'_>, draft: &Draft<'_>, spec: Written<'_>, written: Writ
     if rounds.is_empty() {
         return rule.targets(generate, None, applies);
     }
-    for key in TARGET_KEYS.into_iter().filter_map(|key| generate.given(key)) {
+    for key in TARGET_KEYS.into_iter().filter_map(|key| source_of(generate, key)) {
         report.refuse(key, format!("`{}` does not go with `foreach`", key.key()));
     }
     for round in rounds {
@@ -98,7 +103,7 @@ fn rule(policy: &Policy<'_>, draft: &Draft<'_>, spec: Written<'_>, written: Writ
         let Some(list) = report.required(round, "list").map(|list| context.scope().jmespath(list, None)) else {
             continue;
         };
-        let list = if list.is_text() || list.is_map() { Expr::list([list]) } else { list };
+        let list = list.as_list();
         // An object that does not match need not have the list.
         let applies = Expr::all([applies.clone()].into_iter().chain(context.needs_of(&list)));
         rule.targets(round, Some(applies.choose(list, Expr::list([]))), true.into());
@@ -126,11 +131,11 @@ impl<'a> Rule<'a> {
     /// `written` is the `generate`, or an item of its `foreach` with its `elements`.
     fn targets(&self, written: Written<'a>, elements: Option<Expr>, applies: Expr) {
         let report = self.policy.report;
-        if ["data", "clone", "cloneList"].iter().filter(|key| written.given(key).is_some()).count() > 1 {
+        if ["data", "clone", "cloneList"].iter().filter(|key| source_of(written, key).is_some()).count() > 1 {
             return report.refuse(written, "expected only one of `data`, `clone` and `cloneList`");
         }
         let item = |list: &Expr| Expr::name("item", list.shape.item().clone());
-        let Some(clone_list) = written.given("cloneList") else {
+        let Some(clone_list) = source_of(written, "cloneList") else {
             let context = self.context(written, elements.as_ref().map(item));
             return match self.single(context.scope(), written) {
                 Ok(target) => self.add(&context, written, target, elements, applies),
@@ -171,8 +176,10 @@ impl<'a> Rule<'a> {
             return Err("only an `apiVersion` and a `kind` that are written out have an equivalent".into());
         }
         let name = scope.template(written.given("name").ok_or("`name` is missing")?);
-        let Some(clone) = written.given("clone") else {
-            let data = written.given("data").map_or_else(|| Expr::map([]), |data| scope.template(data));
+        let Some(clone) = source_of(written, "clone") else {
+            let data = scope.template(
+                written.given("data").ok_or("without `data`, `clone` or `cloneList`, Kyverno generates nothing")?,
+            );
             if data.literal().is_some() || data.is_list() || data.is_text() {
                 return Err("`data` is not a map".into());
             }
@@ -221,7 +228,7 @@ impl<'a> Rule<'a> {
         let (Content::Data(body) | Content::CopyOf(body)) = &content;
         let needs = context.needs_of(&Expr::list([body.clone(), name.clone()].into_iter().chain(namespace.clone())));
         let when = Expr::all([applies].into_iter().chain(context.needs_of(&holds)).chain([holds]).chain(needs));
-        let id = if written.given("cloneList").is_some() {
+        let id = if source_of(written, "cloneList").is_some() {
             format!("{} {}", self.name, kind.id.kind)
         } else {
             self.name.to_owned()

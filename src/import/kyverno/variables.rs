@@ -87,10 +87,10 @@ impl Environment for Names<'_> {
     fn call(&self, function: &str, arguments: &[Expr]) -> Option<Result<Expr, Refusal>> {
         let listed = |items: Expr| Expr::map([("items".into(), items)]);
         match (function, arguments) {
-            ("resource.Get", [api_version, plural, namespace, name]) => {
+            ("resource.Get" | "resource.get", [api_version, plural, namespace, name]) => {
                 Some(self.read(api_version, plural, namespace, Choice::Named(name.clone())))
             }
-            ("resource.List", [api_version, plural, namespace, labels @ ..]) if labels.len() < 2 => {
+            ("resource.List" | "resource.list", [api_version, plural, namespace, labels @ ..]) if labels.len() < 2 => {
                 let selector = Expr::map(labels.iter().map(|labels| ("matchLabels".into(), labels.clone())));
                 Some(self.read(api_version, plural, namespace, Choice::Selected(selector)).map(listed))
             }

@@ -2,7 +2,7 @@
 
 use kube::api::PatchParams;
 
-use super::{import, managers};
+use super::{import, kro::graph, managers};
 use crate::{crds::limit_rights, support::*};
 
 const CRD: &str = "CustomResourceDefinition/shops.example.com";
@@ -77,7 +77,7 @@ async fn installation() -> World {
     let world = World::new().await;
     world.apply_as("kro", KROS_CRD).await;
     world.is(CRD, "Established").await;
-    let definition = import(&world.localise(GRAPH)).await.exits(0).stdout;
+    let definition = import(&world.localise(&format!("{GRAPH}---{KROS_CRD}"))).await.exits(0).stdout;
     world.write("rules.yaml", &definition.replace(&world.group, "example.com"));
     world
 }
@@ -204,6 +204,30 @@ async fn a_last_write_of_kro_after_the_adoption_is_taken_over_too() {
     assert_free_of_kro(&after);
     assert_eq!(after["metadata"]["generation"], before["metadata"]["generation"]);
     assert!(!managers(&after).contains(&"kro.run/applyset"), "{after:#}");
+}
+
+#[tokio::test]
+async fn a_condition_that_reads_an_unready_child_deletes_nothing() {
+    let world = World::new().await;
+    let map = |name| format!("template: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
+    let first = format!("{{id: first, readyWhen: [\"${{first.data.ready == 'yes'}}\"], {}}}", map("first"));
+    let wanted = "includeWhen: [\"${first.data.more == 'yes'}\"]";
+    let many = format!("{{id: many, {wanted}, forEach: [{{name: '${{[\"many\"]}}'}}], {}}}", map("'${name}'"));
+    let source = graph("{}", &format!("[{first}, {{id: one, {wanted}, {}}}, {many}]", map("one")));
+    let source = source.replace("kind: App", "kind: Shop, group: example.com").replace("name: app", "name: $ID");
+    let definition = import(&world.localise(&source)).await.exits(0).stdout;
+    world.write("rules.yaml", &definition.replace(&world.group, "example.com"));
+    let _engine = world.start().await;
+    world.apply("{apiVersion: example.com/v1, kind: Shop, metadata: {name: a}}").await;
+    world.exists("ConfigMap/first").await;
+    world.patch("ConfigMap/first", "{data: {ready: 'yes', more: 'yes'}}").await;
+    let uids = world.uids(&["ConfigMap/one", "ConfigMap/many"]).await;
+    world.patch("ConfigMap/first", "{data: {ready: 'no', more: 'no'}}").await;
+    world.is("Shop/a", "Ready=False").await;
+    world.assert_kept(&uids).await;
+    world.patch("ConfigMap/first", "{data: {ready: 'yes'}}").await;
+    world.gone("ConfigMap/one").await;
+    world.gone("ConfigMap/many").await;
 }
 
 #[tokio::test]

@@ -68,6 +68,10 @@ async fn cel_gives_what_it_gives_in_kro() {
         ("s.free.ports.exists(p, p.name == 'tls' && p.port == 80)", json!(false)),
         ("s.free.ports.all(p, p.port > 1 || p.name == '')", json!(true)),
         ("s.words.exists_one(w, w.lowerAscii() == 'b')", json!(false)),
+        ("size([?s.?absent, ?s.?word])", json!(1)),
+        ("'a' in {?'a': s.?absent, ?'b': s.?word}", json!(false)),
+        ("{?'b': s.?word, 'c': 1}", json!({"b": "a.B", "c": 1})),
+        ("['a', 'B'].max()", json!("a")),
         ("s.words.sort()", json!(["B", "a", "b"])),
         ("(s.words + ['b']).distinct().size()", json!(3)),
         ("s.word.split('.').slice(0, 1).join('/') + s.word.substring(1)", json!("a.B")),
@@ -164,6 +168,14 @@ async fn a_copy_of_all_the_instances_labels_is_warned_of() {
 }
 
 #[tokio::test]
+async fn a_list_need_not_exist_while_its_resource_is_left_out() {
+    let each = "includeWhen: ['${has(schema.spec.zones)}'], forEach: [{zone: '${schema.spec.zones}'}]";
+    let source = graph("{zones: '[]string'}", &format!("[{{id: maps, {each}, {}}}]", config_map("${zone}", "")));
+    assert_eq!(names(&source, &app("{}")).await, [""; 0]);
+    assert_eq!(names(&source, &app("{zones: [a]}")).await, ["ConfigMap/ns/a"]);
+}
+
+#[tokio::test]
 async fn several_dimensions_give_every_combination() {
     let each = "forEach: [{zone: '${schema.spec.zones}'}, {item: '${lists.range(2)}'}]";
     let all = config_map("all", ", data: {names: \"${maps.map(m, m.metadata.name).join(',')}\"}");
@@ -176,8 +188,7 @@ async fn several_dimensions_give_every_combination() {
 #[tokio::test]
 async fn a_default_never_stands_in_for_an_external_object_that_does_not_exist() {
     let external = "{id: settings, externalRef: {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}}";
-    let secrets =
-        "{id: keys, externalRef: {apiVersion: v1, kind: Secret, metadata: {selector: {matchLabels: {a: b}}}}}";
+    let secrets = "{id: keys, externalRef: {apiVersion: v1, kind: Secret, metadata: {namespace: '', selector: {matchLabels: {a: b}}}}}";
     let data = ", data: {tier: \"${settings.data.?tier.orValue('basic')}\", keys: '${string(size(keys))}'}";
     let source = graph("{}", &format!("[{external}, {secrets}, {{id: out, {}}}]", config_map("out", data)));
     assert_eq!(names(&source, &app("{}")).await, [""; 0]);

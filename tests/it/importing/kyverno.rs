@@ -62,6 +62,9 @@ async fn match_and_exclude_choose_what_kyverno_chooses() {
         (excluded("{all: [{resources: {names: [db]}}, {resources: {namespaces: [shop]}}]}"), "db web-1"),
         (excluded("{any: [{resources: {kinds: [Pod]}}, {resources: {operations: [DELETE]}}]}"), "db web-1"),
         (excluded("{resources: {}}"), "db web-1"),
+        (excluded("{any: [{resources: {namespaces: [], name: '', kinds: null}}]}"), "db web-1"),
+        (excluded("{resources: {kinds: [apps/v1beta1/Deployment]}}"), "db web-1"),
+        (excluded("{resources: {selector: {}}}"), ""),
         (
             "match: {any: [{resources: {kinds: [Deployment], name: db}}, {resources: {kinds: [Namespace]}}]}".into(),
             "base db shop",
@@ -81,6 +84,9 @@ async fn preconditions_hold_where_they_hold_in_kyverno() {
         ("request.object.metadata.labels.app || ''", "NotEquals", json!("w*"), "db"),
         ("request.object.metadata.labels.size || '0'", "Equals", json!("2048Mi"), "web-1"),
         ("request.operation || 'BACKGROUND'", "NotEquals", json!("DELETE"), "db web-1"),
+        ("request.object.metadata.labels.size || 'none'", "Equals", json!("2147483648"), "web-1"),
+        ("request.object.metadata.labels.app == 'web' || request.name == 'db'", "Equals", json!(true), "db web-1"),
+        ("'r.io/*'", "AnyIn", json!(format!("{{{{ {images} }}}}")), "web-1"),
         (images, "AnyIn", json!(["r.io/*"]), "web-1"),
         (images, "AllIn", json!(["b", "c"]), "db"),
         (images, "AnyNotIn", json!(["b", "c"]), "web-1"),
@@ -101,6 +107,8 @@ async fn jmespath_gives_what_it_gives_in_kyverno() {
         ("{{ request.object.metadata.labels.none || request.name }}", json!("web-1")),
         ("{{ !(request.object.spec.replicas) }}", json!(false)),
         ("{{ containers[].ports[].containerPort }}", json!([80, 81])),
+        ("{{ request.object.spec.template.spec.[initContainers, containers][].name }}", json!(["a", "b"])),
+        ("{{ length(request.object.spec.template.spec.[initContainers, containers][]) }}", json!(2)),
         ("{{ containers[*].ports[0].containerPort }}", json!([80])),
         ("{{ containers[?ports].name | [0] }}", json!("a")),
         ("{{ containers[?name != 'a' && image == 'b'].[name, image] }}", json!([["b", "b"]])),
@@ -184,13 +192,24 @@ async fn a_rule_that_counts_its_own_objects_keeps_the_one_that_it_made() {
 }
 
 #[tokio::test]
+async fn a_switch_of_the_generated_kind_under_another_name_still_switches() {
+    let context = "context: [{name: map, configMap: {namespace: base, name: settings}}]";
+    let test = "preconditions: [{key: '{{map.data.gold}}', operator: Equals, value: x}]";
+    let source = policy(&format!("{IN_NAMESPACES}, {context}, {test}, {}", MARKER.replace("data", "clone: {}, data")));
+    assert_eq!(
+        parse(&import(&source).await.exits(0).stdout)["spec"]["children"][0]["when"],
+        "inputs.map.data.gold == 'x'"
+    );
+}
+
+#[tokio::test]
 async fn a_generating_policy_writes_copies_and_repeats() {
     let spec = r#"
   matchConditions: [{name: gold, expression: "object.metadata.?labels.tier.orValue('') == 'gold'"}]
   variables:
     - {name: targets, expression: "object.metadata.annotations.to.split(',')"}
     - {name: key, expression: "resource.Get('v1', 'secrets', 'base', 'key')"}
-    - {name: maps, expression: "resource.List('v1', 'configmaps', 'base')"}
+    - {name: maps, expression: "resource.list('v1', 'configmaps', 'base')"}
   generate:
     - expression: generator.Apply(object.metadata.name, [variables.key, variables.maps])
     - expression: >-
@@ -230,6 +249,8 @@ async fn what_only_a_request_or_a_cluster_could_tell_is_refused() {
         (named("{{time_now()}}"), "`time_now` has no equivalent"),
         (named("{{request.object.spec.finalizers[{{request.name}}]}}"), "this is not JMESPath, or has"),
         (named("{{request.object.spec.finalizers[99999999999]}}"), "this is not JMESPath"),
+        (named(&format!("{{{{{}request.name}}}}", "!".repeat(3000))), "the expression is longer"),
+        (named(&format!("{{{{request.object{}}}}}", ".a[*]".repeat(200))), "loops are nested deeper"),
         (named("$(./../namespace)"), "Kyverno reads `$(./../namespace)`"),
         (matching("{resources: {kinds: [Namespace]}, clusterRoles: [admin]}"), "`clusterRoles` has no equivalent"),
         (matching("{resources: {kinds: [Namespace], operations: [DELETE]}}"), "this has no equivalent"),

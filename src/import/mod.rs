@@ -9,6 +9,7 @@ mod jinja;
 mod kro;
 mod kyverno;
 mod limits;
+mod logic;
 mod loops;
 mod report;
 mod template;

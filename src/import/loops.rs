@@ -109,18 +109,24 @@ fn select(list: &Expr, attribute: &str, test: &'static str, argument: Option<&Ex
     }
 }
 
+/// The test `defined` asks only about the last key of a path, and fails if an earlier one is missing.
+fn having(list: &Expr, attribute: &str) -> Expr {
+    let ends = attribute.match_indices('.').map(|(at, _)| at).chain([attribute.len()]);
+    ends.fold(list.clone(), |list, end| select(&list, &attribute[..end], "defined", None))
+}
+
 fn selected(draft: &Draft<'_>, list: &Expr, each: &str, keep: &Expr) -> Option<Expr> {
     match keep.node() {
         _ if keep.as_bool() == Some(true) => Some(list.clone()),
         Node::Binary(first, "and", second) => selected(draft, &selected(draft, list, each, first)?, each, second),
-        Node::Test(inner, "defined") => Some(select(list, &attribute(inner, each)?, "defined", None)),
+        Node::Test(inner, "defined") => Some(having(list, &attribute(inner, each)?)),
         Node::Binary(left, operator, right) if !draft.leads_to(right, &Expr::name(each, Shape::Any)) => {
             let tests =
                 [("==", "eq"), ("!=", "ne"), ("<", "lt"), ("<=", "le"), (">", "gt"), (">=", "ge"), ("in", "in")];
             let (_, test) = tests.into_iter().find(|(known, _)| known == operator)?;
             let list = match left.node() {
                 Node::Optional(inner) if test == "eq" && right.literal().is_some_and(|value| !value.is_null()) => {
-                    select(list, &attribute(inner, each)?, "defined", None)
+                    having(list, &attribute(inner, each)?)
                 }
                 Node::Optional(_) => return None,
                 _ => list.clone(),
@@ -137,6 +143,6 @@ fn picked(list: &Expr, each: &str, result: &Expr) -> Option<Expr> {
         return Some(list.clone());
     }
     let is_optional = matches!(result.node(), Node::Optional(_));
-    let list = if is_optional { select(list, &attribute, "defined", None) } else { list.clone() };
+    let list = if is_optional { having(list, &attribute) } else { list.clone() };
     Some(list.filter("map", [Expr::from(&*attribute).argument("attribute=")], list_of(&result.shape)))
 }

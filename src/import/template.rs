@@ -49,7 +49,10 @@ impl Serialize for Expr {
             Node::Literal(value) | Node::Verbatim(value) => value.serialize(serializer),
             Node::Bare(inner) if let Some(truth) = inner.as_bool() => truth.serialize(serializer),
             Node::Bare(inner) => inner.to_string().serialize(serializer),
-            Node::List(items) => serializer.collect_seq(items),
+            // YAML would leave out an item that is `none`, and the others would move up.
+            Node::List(items) if items.iter().all(|item| !matches!(item.node(), Node::Optional(_))) => {
+                serializer.collect_seq(items)
+            }
             Node::Map(entries) => serializer.collect_map(entries.iter().map(|(key, value)| (Key(key), value))),
             Node::Text(parts) if !is_lone_expression(parts) => {
                 let piece = |part: &Self| part.as_str().map_or_else(|| computed(as_part_of_text(part)), escaped);

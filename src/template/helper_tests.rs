@@ -47,6 +47,13 @@ fn assert_refuses(cases: &[(&str, &str)]) {
 }
 
 #[test]
+fn wait_for_is_true_or_missing_and_never_false() {
+    assert_gives(&[("wait_for(1 < 2)", json!(true)), ("wait_for(1 > 2) | default('later')", json!("later"))]);
+    assert!(with_parent("wait_for(parent.ready) and false", &json!({"ready": false})).unwrap_err().is_missing());
+    assert!(!with_parent("wait_for(parent.ready)", &json!({"ready": "no"})).unwrap_err().is_missing());
+}
+
+#[test]
 fn nothing_catches_a_failure_and_only_a_call_that_is_reached_fails() {
     let parent = json!({"size": 9});
     assert_eq!(with_parent("parent.size if parent.size < 10 else fail('no')", &parent), Ok(json!(9)));

@@ -277,6 +277,13 @@ pub fn condition(state: &State, object: &Value, wanted: &str) -> Outcome {
     Ok(conditions.try_iter().into_iter().flatten().find(has_type).unwrap_or_default())
 }
 
+pub fn wait_for(test: &Value) -> Outcome {
+    match test.kind() {
+        ValueKind::Bool => Ok(if test.is_true() { test.clone() } else { Value::UNDEFINED }),
+        _ => Err(invalid("wait_for: expected true or false")),
+    }
+}
+
 pub fn random_string(state: &State, length: usize) -> Outcome<String> {
     const ALPHABET: &[u8; 62] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
     if !(1..=4096).contains(&length) {

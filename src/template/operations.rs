@@ -147,6 +147,7 @@ pub static OPERATIONS: LazyLock<Vec<Operation>> = LazyLock::new(|| {
         Helper "cidrsubnet" => cidr::subnet, networks;
         Helper "cidrsubnets" => cidr::subnets, networks;
         Helper "condition" => helpers::condition, metered;
+        Helper "wait_for" => helpers::wait_for, fixed;
         Helper "dnsname" => helpers::dnsname, words;
         Helper "elapsed" => helpers::elapsed, words;
         Helper "flatten" => helpers::flatten, convert;

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The filters and functions that can give nothing.
-const PARTIAL: [&str; 6] = ["first", "last", "attr", "min", "max", "condition"];
+const PARTIAL: [&str; 7] = ["first", "last", "attr", "min", "max", "condition", "wait_for"];
 /// What Helm calls some of the helpers.
 const FROM_HELM: [(&str, &str); 6] = [
     ("b64enc", "b64encode"),

@@ -182,8 +182,14 @@ fn condition(
             read.map(|(value, read)| existence(&value, &read.kind)).collect::<Vec<_>>()
         };
         let Translated { conditions, for_each, object } = &all[one];
-        let settled = |test: &Expr| unless_unsettled(draft, resources, &reads[one], &resources[index], test);
-        let own = conditions.iter().flat_map(|test| awaited(test, true).into_iter().chain([settled(test)]));
+        let deciding = Expr::list(conditions.iter().chain(for_each.iter().filter(|_| one == index)).cloned());
+        let settled = awaiting_readiness(draft, resources, reads, one, &deciding);
+        // A condition that reads no resource can leave this one out without waiting.
+        let is_plain =
+            |test: &&Expr| reads[one].iter().all(|read| !draft.leads_to(test, &resources[*read].value(draft)));
+        let (plain, others): (Vec<_>, Vec<_>) = conditions.iter().partition(is_plain);
+        let others = others.into_iter().flat_map(|test| awaited(test, true).into_iter().chain([test.clone()]));
+        let own = plain.into_iter().cloned().chain(settled).chain(others);
         let of_body = for_each.iter().map(|list| (list, true)).chain(object.iter().map(|object| (object, false)));
         let of_body = of_body.filter(|_| one == index).flat_map(|(expr, decides)| awaited(expr, decides));
         tests.extend(own.chain(of_body));
@@ -194,21 +200,22 @@ fn condition(
     origin.into_iter().fold(Expr::all(tests), Expr::at)
 }
 
-/// kro does not judge a condition while a child that it reads is not ready, so what exists stays for that long.
-fn unless_unsettled(
+/// kro neither judges these expressions nor prunes while a child that they rest on is not ready.
+fn awaiting_readiness(
     draft: &Draft<'_>,
     resources: &[Resource<'_>],
-    reads: &BTreeSet<usize>,
-    of: &Resource<'_>,
-    test: &Expr,
-) -> Expr {
-    let read = reads.iter().map(|read| &resources[*read]);
-    let read = read.filter(|read| !read.is_external && !of.is_external && draft.leads_to(test, &read.value(draft)));
-    let are_ready =
-        Expr::all(read.map(|read| readiness(draft, resources, read, read.value(draft))).collect::<Vec<_>>());
-    let exists =
-        if of.is_many { of.value(draft).length().compare(">", 0.into()) } else { of.value(draft).is_defined() };
-    Expr::any([Expr::all([exists, are_ready.negated()]), test.clone()])
+    reads: &[BTreeSet<usize>],
+    of: usize,
+    deciding: &Expr,
+) -> Vec<Expr> {
+    let read = reads[of].iter().copied().filter(|read| draft.leads_to(deciding, &resources[*read].value(draft)));
+    let awaited = read.flat_map(|read| ancestors(reads, read).into_iter().chain([read])).map(|read| &resources[read]);
+    let tests =
+        awaited.filter(|read| !read.is_external).map(|read| readiness(draft, resources, read, read.value(draft)));
+    tests
+        .filter(|test| test.as_bool() != Some(true))
+        .map(|test| Expr::call("wait_for", [test], Shape::Boolean))
+        .collect()
 }
 
 /// Its `readyWhen`, about one object or about each in a list.

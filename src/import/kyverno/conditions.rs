@@ -89,8 +89,7 @@ fn is_scalar(value: &Expr) -> bool {
 /// Kyverno compares two quantities by their values, so that `1000m` equals `1`.
 const QUANTITY: &str = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?$";
 
-const COMPUTED: &str =
-    "Kyverno would also take wildcards, ranges and units in this computed value; here it is compared as it is";
+const COMPUTED: &str = "Kyverno would also take wildcards, ranges and units in this computed value; here it is compared as it is, type and all";
 
 fn equals(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> {
     Ok(match value.as_str() {
@@ -105,6 +104,7 @@ fn equals(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> 
             if !value.is_constant() && !value.is_number() {
                 draft.report.note_here(COMPUTED);
             }
+            let key = if key.is_number() && value.is_text() { &key.clone().into_text() } else { key };
             key.compare("==", value.clone())
         }
     })

@@ -60,11 +60,18 @@ impl Query<'_> {
         let is_of_an_item =
             self.draft.bound.borrow().iter().any(|each| self.draft.leads_to(&value, &Expr::name(each, Shape::Any)));
         let may_be_missing = matches!(value.node(), Node::Index(..) | Node::Name(_)) || value.is_list();
-        Ok(if is_of_an_item && may_be_missing && !value.is_same_as(current) { value.optional() } else { value })
+        let is_an_item = self.draft.bound.borrow().iter().any(|each| is_name(&value, each));
+        Ok(if is_of_an_item && may_be_missing && !is_an_item { value.optional() } else { value })
+    }
+
+    /// In a comparison or a list, Kyverno takes any field that is not there for null.
+    fn nullable(&self, ast: &Ast, current: &Expr) -> Result<Expr, Refusal> {
+        let value = self.operand(ast, current)?;
+        Ok(if matches!(value.node(), Node::Index(..)) { value.optional() } else { value })
     }
 
     fn value(&self, ast: &Ast, current: &Expr) -> Result<Expr, Refusal> {
-        let all = |asts: &[Ast]| asts.iter().map(|ast| self.value(ast, current)).collect::<Result<Vec<_>, _>>();
+        let all = |asts: &[Ast]| asts.iter().map(|ast| self.operand(ast, current)).collect::<Result<Vec<_>, _>>();
         let number = |number: &i32| Expr::from(i64::from(*number));
         limits::check_size(match ast {
             Ast::Identity { .. } => current.clone(),
@@ -76,14 +83,7 @@ impl Query<'_> {
             Ast::Subexpr { lhs, rhs, .. } => self.value(rhs, &self.value(lhs, current)?)?,
             Ast::Literal { value, .. } => self.literal(serde_json::to_value(value).map_err(|error| error.to_string())?),
             Ast::MultiList { elements, .. } => {
-                let lenient =
-                    |value: Expr| if matches!(value.node(), Node::Index(..)) { value.optional() } else { value };
-                Expr::list(
-                    elements
-                        .iter()
-                        .map(|ast| self.operand(ast, current).map(lenient))
-                        .collect::<Result<Vec<_>, _>>()?,
-                )
+                Expr::list(elements.iter().map(|ast| self.nullable(ast, current)).collect::<Result<Vec<_>, _>>()?)
             }
             Ast::MultiHash { elements, .. } => {
                 let entries =
@@ -96,14 +96,14 @@ impl Query<'_> {
             )?,
             Ast::Function { name, args, .. } => functions::call(name, &all(args)?)?,
             Ast::Comparison { comparator, lhs, rhs, .. } => {
-                compare(&self.operand(lhs, current)?, comparator, self.operand(rhs, current)?)
+                compare(&self.nullable(lhs, current)?, comparator, self.nullable(rhs, current)?)
             }
             Ast::Not { node, .. } => is_truthy(&self.operand(node, current)?).negated(),
             Ast::And { lhs, rhs, .. } => match (self.operand(lhs, current)?, self.operand(rhs, current)?) {
                 (left, right) if is_test(&left) && is_test(&right) => Expr::all([left, right]),
                 (left, right) => is_truthy(&left).choose(right, left),
             },
-            Ast::Or { lhs, rhs, .. } => either(&self.catchable(self.value(lhs, current)?), self.operand(rhs, current)?),
+            Ast::Or { lhs, rhs, .. } => either(&self.value(lhs, current)?, self.operand(rhs, current)?),
             Ast::Flatten { node, .. } => flattened(&self.value(node, current)?),
             Ast::ObjectValues { node, .. } => self.value(node, current)?.method("values", [], list_of(&Shape::Any)),
             Ast::Projection { lhs, rhs, .. } => self.projection(&self.value(lhs, current)?, rhs)?,
@@ -121,12 +121,6 @@ impl Query<'_> {
         } else {
             value
         }
-    }
-
-    /// `default` covers only a path with its filters, so anything else must be read through a var.
-    fn catchable(&self, value: Expr) -> Expr {
-        let is_path = matches!(value.node(), Node::Name(_) | Node::Index(..) | Node::Filter(..) | Node::Optional(_));
-        if is_path || value.is_constant() { value } else { self.draft.var(&loops::last_word(&value), value) }
     }
 
     fn literal(&self, value: Value) -> Expr {
@@ -216,13 +210,14 @@ fn is_truthy(value: &Expr) -> Expr {
 
 fn is_number(value: &Expr) -> Expr {
     let cannot_be = value.is_text() || value.is_list() || value.is_map() || *value.shape == Shape::Boolean;
-    if cannot_be { false.into() } else { value.optional().test("number") }
+    // Jinja counts `false` among the numbers.
+    Expr::all([(!cannot_be).into(), value.optional().test("number"), value.required().test("not boolean")])
 }
 
 /// `a || b`, which is also how Kyverno gives a missing field a default.
 fn either(first: &Expr, second: Expr) -> Expr {
     if is_test(first) && is_test(&second) {
-        return Expr::any([if first.is_constant() { first.clone() } else { first.or_else(false.into()) }, second]);
+        return Expr::any([first.clone(), second]);
     }
     if !second.is_constant() {
         return is_truthy(first).choose(first.required(), second);

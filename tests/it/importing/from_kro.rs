@@ -212,7 +212,8 @@ async fn a_condition_that_reads_an_unready_child_deletes_nothing() {
     let map = |name| format!("template: {{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
     let first = format!("{{id: first, readyWhen: [\"${{first.data.ready == 'yes'}}\"], {}}}", map("first"));
     let wanted = "includeWhen: [\"${first.data.more == 'yes'}\"]";
-    let many = format!("{{id: many, {wanted}, forEach: [{{name: '${{[\"many\"]}}'}}], {}}}", map("'${name}'"));
+    let each = "forEach: [{name: \"${first.data.more == 'yes' ? ['many'] : []}\"}]";
+    let many = format!("{{id: many, {each}, {}}}", map("'${name}'"));
     let source = graph("{}", &format!("[{first}, {{id: one, {wanted}, {}}}, {many}]", map("one")));
     let source = source.replace("kind: App", "kind: Shop, group: example.com").replace("name: app", "name: $ID");
     let definition = import(&world.localise(&source)).await.exits(0).stdout;

@@ -109,6 +109,12 @@ async fn jmespath_gives_what_it_gives_in_kyverno() {
         ("{{ containers[].ports[].containerPort }}", json!([80, 81])),
         ("{{ request.object.spec.template.spec.[initContainers, containers][].name }}", json!(["a", "b"])),
         ("{{ length(request.object.spec.template.spec.[initContainers, containers][]) }}", json!(2)),
+        ("{{ request.object.metadata.labels.sync != 'off' || request.name == 'db' }}", json!(true)),
+        ("{{ untyped.volumes[].secret.name }}", json!(["s"])),
+        ("{{ untyped.volumes[?to_string(port) == '80'].id || `[]` }}", json!([2])),
+        ("{{ untyped.volumes[?!live].id }}", json!([1, 2])),
+        ("{{ untyped.volumes[*].[port, id] | [*][1] }}", json!([1, 2, 3])),
+        ("{{ untyped.volumes[0].live || 'fallback' }}", json!("fallback")),
         ("{{ containers[*].ports[0].containerPort }}", json!([80])),
         ("{{ containers[?ports].name | [0] }}", json!("a")),
         ("{{ containers[?name != 'a' && image == 'b'].[name, image] }}", json!([["b", "b"]])),
@@ -131,6 +137,10 @@ async fn jmespath_gives_what_it_gives_in_kyverno() {
 - {name: tier, apiCall: {urlPath: '/api/v1/namespaces/{{request.namespace}}', jmesPath: metadata.labels.tier}}
 - {name: shared, apiCall: {urlPath: '/api/v1/secrets?labelSelector=share=yes', jmesPath: 'items[].metadata.name'}}
 - {name: absent, apiCall: {urlPath: /api/v1/namespaces/base/secrets/none, jmesPath: type, default: fallback}}
+- name: untyped
+  variable:
+    value: '{\"volumes\": [{\"id\": 1, \"live\": false, \"secret\": {\"name\": \"s\"}}, {\"id\": 2, \"port\": 80}, {\"id\": 3, \"live\": 0}]}'
+    jmesPath: parse_json(@)
 - {name: unread, imageRegistry: {reference: anything}}",
     );
     let spec: serde_json::Map<_, _> =

@@ -104,7 +104,7 @@ fn equals(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> 
             if !value.is_constant() && !value.is_number() {
                 draft.report.note_here(COMPUTED);
             }
-            let key = if key.is_number() && value.is_text() { &key.clone().into_text() } else { key };
+            let key = if value.is_text() { &key.clone().into_text() } else { key };
             key.compare("==", value.clone())
         }
     })

@@ -25,6 +25,9 @@ static OPERATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^\{\{ *request\.operation *(\|\| *'[A-Z]*' *)?\}\}$").expect("the pattern is valid"));
 static RANGE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^-?[0-9][0-9.]*[a-zA-Z]*!?-+[0-9]").expect("the pattern is valid"));
+/// A pattern with wildcards that a number or a quantity could match.
+static FITS_A_QUANTITY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("^[-+.0-9*?][-+.0-9*?eEnumkKMGTPi]*$").expect("the pattern is valid"));
 
 pub fn preconditions(scope: Scope<'_, '_>, holder: Written<'_>) -> Expr {
     let report = scope.context.draft.report;
@@ -92,6 +95,9 @@ const QUANTITY: &str = "^[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+|[numk
 const COMPUTED: &str = "Kyverno would also take wildcards, ranges and units in this computed value; here it is compared as it is, type and all";
 
 fn equals(draft: &Draft<'_>, key: &Expr, value: &Expr) -> Result<Expr, Refusal> {
+    if value.as_str().is_some_and(|text| wildcards::is_pattern(text) && FITS_A_QUANTITY.is_match(text)) {
+        draft.report.note_here("here this wildcard also matches a text such as `1` or `2Gi`; in Kyverno it does not");
+    }
     Ok(match value.as_str() {
         Some(text) if text.starts_with(|c: char| !c.is_alphabetic()) && Quantity::parse(text).is_some() => {
             let is_quantity = || Expr::call("regex_match", [key.clone().into_text(), QUANTITY.into()], Shape::Boolean);

@@ -25,12 +25,13 @@ pub fn call(function: &str, arguments: &[Expr]) -> Result<Expr, Refusal> {
         ("split", [text, separator]) if separator.as_str() != Some("") => {
             text.method("split", [separator.clone()], list_of(&TEXT))
         }
-        ("to_upper", [text]) => text.filter("upper", [], TEXT),
-        ("to_lower", [text]) => text.filter("lower", [], TEXT),
-        ("equal_fold", [one, other]) => one.filter("lower", [], TEXT).compare("==", other.filter("lower", [], TEXT)),
-        ("trim", [text, characters]) => text.filter("trim", [characters.clone()], TEXT),
+        // These are methods, since the filters that do the same would read a null as a word.
+        ("to_upper", [text]) => text.method("upper", [], TEXT),
+        ("to_lower", [text]) => text.method("lower", [], TEXT),
+        ("equal_fold", [one, other]) => one.method("lower", [], TEXT).compare("==", other.method("lower", [], TEXT)),
+        ("trim", [text, characters]) => text.method("strip", [characters.clone()], TEXT),
+        ("replace_all", [text, old, new]) => text.method("replace", [old.clone(), new.clone()], TEXT),
         ("truncate", [text, length]) => text.slice(None, Some(length.clone())),
-        ("replace_all", [text, old, new]) => text.filter("replace", [old.clone(), new.clone()], TEXT),
         ("regex_match", [pattern, text]) => {
             Expr::call("regex_match", [text.clone().into_text(), pattern.clone()], Shape::Boolean)
         }

@@ -136,7 +136,8 @@ impl Query<'_> {
 
     fn projection(&self, list: &Expr, each: &Ast) -> Result<Expr, Refusal> {
         // A list that is written out has a null for each field that is not there.
-        let has_nulls = list.has(
+        let has_nulls = self.draft.reaches(
+            list,
             &|node| matches!(node, Node::List(items) if items.iter().any(|it| matches!(it.node(), Node::Optional(_)))),
         );
         loops::collect(self.draft, "each", &if has_nulls { list.without_nones() } else { list.clone() }, |item| {

@@ -1,7 +1,7 @@
 //! Kyverno's policies, imported and rendered without a cluster.
 
 use super::{assert_refused, errors, import, names, rendered};
-use crate::support::*;
+use crate::{commands::Folder, support::*};
 
 pub const IN_NAMESPACES: &str = "match: {any: [{resources: {kinds: [Namespace]}}]}";
 const MARKER: &str = "generate: {apiVersion: v1, kind: ConfigMap, name: '{{request.name}}', namespace: out, data: {}}";
@@ -100,6 +100,29 @@ async fn preconditions_hold_where_they_hold_in_kyverno() {
 }
 
 #[tokio::test]
+async fn a_wildcard_that_kyverno_keeps_from_matching_a_number_gets_a_warning() {
+    for (pattern, differs) in [("*", true), ("?*", true), ("1.*", true), ("*Gi", true), ("w*", false), ("12", false)] {
+        let test = format!("preconditions: [{{key: '{{{{request.name}}}}', operator: NotEquals, value: '{pattern}'}}]");
+        let output = import(&policy(&format!("{IN_NAMESPACES}, {test}, {MARKER}"))).await.exits(0);
+        assert_eq!(output.stderr.contains("this wildcard also matches"), differs, "{pattern}");
+    }
+}
+
+#[tokio::test]
+async fn a_function_for_text_never_makes_a_word_of_a_null() {
+    for call in ["to_upper(ARG)", "to_lower(ARG)", "trim(ARG, 'x')", "replace_all(ARG, 'x', 'y')"] {
+        let key =
+            format!("{{{{ request.object.spec.template.spec.containers[].{} }}}}", call.replace("ARG", "workingDir"));
+        let condition = json!({"key": key, "operator": "AnyIn", "value": ["?*"]});
+        let rule = format!("match: {{resources: {{kinds: [Deployment]}}}}, preconditions: [{condition}]");
+        let definition = import(&policy(&format!("{rule}, {MARKER}"))).await.exits(0).stdout;
+        let folder = Folder::new().with("rules.yaml", definition).with("objects.yaml", OBJECTS);
+        let output = folder.run("render rules.yaml -f objects.yaml").await.exits(1);
+        assert!(output.stderr.contains("RenderError") && !output.stdout.contains("namespace: out"), "{output:?}");
+    }
+}
+
+#[tokio::test]
 async fn jmespath_gives_what_it_gives_in_kyverno() {
     let cases = [
         ("{{ request.object.spec.replicas || `5` }}", json!(0)),
@@ -114,6 +137,8 @@ async fn jmespath_gives_what_it_gives_in_kyverno() {
         ("{{ untyped.volumes[?to_string(port) == '80'].id || `[]` }}", json!([2])),
         ("{{ untyped.volumes[?!live].id }}", json!([1, 2])),
         ("{{ untyped.volumes[*].[port, id] | [*][1] }}", json!([1, 2, 3])),
+        ("{{ untyped.volumes[].[id, port][] | length(@) }}", json!(4)),
+        ("{{ trim(replace_all(to_lower('-A.B-'), '.', '/'), '-') }}", json!("a/b")),
         ("{{ untyped.volumes[0].live || 'fallback' }}", json!("fallback")),
         ("{{ containers[*].ports[0].containerPort }}", json!([80])),
         ("{{ containers[?ports].name | [0] }}", json!("a")),

@@ -122,6 +122,11 @@ impl Origin<'_> {
         self.place.within(self.offset + range.start..self.offset + range.end)
     }
 
+    /// What is written between two offsets of the parsed piece.
+    pub fn text(&self, start: u32, end: u32) -> Option<&str> {
+        self.source.get(start as usize..end as usize)
+    }
+
     pub fn span(&self, span: machinery::Span) -> Place {
         self.at(span.start_offset as usize..span.end_offset as usize)
     }

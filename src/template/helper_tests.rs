@@ -50,6 +50,8 @@ fn assert_refuses(cases: &[(&str, &str)]) {
 fn wait_for_is_true_or_missing_and_never_false() {
     assert_gives(&[("wait_for(1 < 2)", json!(true)), ("wait_for(1 > 2) | default('later')", json!("later"))]);
     assert!(with_parent("wait_for(parent.ready) and false", &json!({"ready": false})).unwrap_err().is_missing());
+    let waiting = with_parent("'é' and wait_for(parent.size > 1) and true", &json!({"size": 0})).unwrap_err();
+    assert_eq!(waiting.to_string(), "the result of wait_for(parent.size > 1) is missing");
     assert!(!with_parent("wait_for(parent.ready)", &json!({"ready": "no"})).unwrap_err().is_missing());
 }
 

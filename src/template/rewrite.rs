@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The filters and functions that can give nothing.
-const PARTIAL: [&str; 7] = ["first", "last", "attr", "min", "max", "condition", "wait_for"];
+const PARTIAL: [&str; 6] = ["first", "last", "attr", "min", "max", "condition"];
 /// What Helm calls some of the helpers.
 const FROM_HELM: [(&str, &str); 6] = [
     ("b64enc", "b64encode"),
@@ -334,6 +334,11 @@ impl Rewriter<'_> {
                 let arguments = self.arguments_guarding_first(&call.args, passes_missing);
                 if passes_missing {
                     format!("_filter('{name}', {arguments})")
+                } else if name == "wait_for" {
+                    // The test itself is the only thing that tells one wait from another.
+                    let written =
+                        self.origin.text(function.span().start_offset, call.span().end_offset).unwrap_or(name);
+                    format!("_get({}, {name}({arguments}))", quoted(&format!("the result of {written}")))
                 } else {
                     require_result(name, format!("{name}({arguments})"))
                 }

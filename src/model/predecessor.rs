@@ -97,6 +97,22 @@ impl Predecessor {
         }
     }
 
+    /// How the names of its own labels begin.
+    pub fn label_prefixes(self) -> &'static [&'static str] {
+        match self {
+            Self::Kro => &[
+                "kro.run/instance-",
+                "kro.run/collection-",
+                "kro.run/node-id",
+                "kro.run/kro-version",
+                KRO_OWNED,
+                KRO_DEFINITION_PREFIX,
+                "applyset.kubernetes.io/",
+            ],
+            Self::Kyverno => &["generate.kyverno.io/"],
+        }
+    }
+
     pub fn is_its_annotation(self, standing: Standing, key: &str) -> bool {
         match (self, standing) {
             (Self::Kro, Standing::Child) => key == "internal.kro.run/apply-order",

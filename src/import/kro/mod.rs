@@ -12,6 +12,7 @@ use super::{
     cel::Translator,
     draft::Draft,
     expr::Expr,
+    marks,
     report::{Report, copied},
 };
 use crate::{definition::Written, model::Predecessor, program::Catalog};
@@ -20,6 +21,7 @@ pub fn import(report: &Report, catalog: &Catalog, document: Written<'_>) -> Opti
     let name = report.required(report.required(document, "metadata")?, "name")?;
     let spec = report.required(document, "spec")?;
     report.allow_only(spec, &["schema", "resources"]);
+    marks::check_labels(report, Predecessor::Kro, spec);
     let schema = report.required(spec, "schema")?;
     let parent = schema::parent(report, catalog, schema)?;
     let draft = Draft::new(report, &parent.catalog, parent.kind);

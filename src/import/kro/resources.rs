@@ -10,7 +10,7 @@ use crate::{
     definition::Written,
     import::{
         cel::Translator,
-        draft::{Choice, Draft, existence},
+        draft::{Choice, Draft},
         expr::{Expr, Node},
         loops,
     },
@@ -43,6 +43,7 @@ pub fn translate(draft: &Draft<'_>, resources: &[Resource<'_>]) {
         all.push(Translated { conditions, for_each, object });
         reads.push(names.read.into_inner());
     }
+    note_early_pruning(draft, resources, &reads);
     for (index, resource) in resources.iter().enumerate() {
         let when = condition(draft, resources, &all, &reads, index);
         let own = if resource.is_external {
@@ -71,6 +72,19 @@ pub fn translate(draft: &Draft<'_>, resources: &[Resource<'_>]) {
             ])
             .at(resource.written.location()),
         );
+    }
+}
+
+/// kro prunes nothing while any resource waits for another. An entry waits only for what it reads itself.
+fn note_early_pruning(draft: &Draft<'_>, resources: &[Resource<'_>], reads: &[BTreeSet<usize>]) {
+    let mut deciding =
+        resources.iter().filter_map(|it| it.written.given("includeWhen").or(it.written.given("forEach")));
+    if let Some(first) = deciding.next()
+        && reads.iter().any(|read| !read.is_empty())
+    {
+        let what = "a child that is no longer wanted is deleted even while other resources wait, where kro would \
+            keep it until they are ready; add `wait_for` to its `when` if it must outlast them";
+        draft.report.note(first, what);
     }
 }
 
@@ -121,11 +135,13 @@ fn note_marks(draft: &Draft<'_>, value: &Expr) {
         }
     }
     let maps = ["labels", "annotations"].map(|map| draft.parent().path(&["metadata", map]));
+    let what = "a takeover removes kro's labels and annotations from the instance, which changes this value and can \
+        restart pods";
     match (value.node(), &value.origin) {
-  (Node::Map(_) | Node::List(_), _) => value.node().parts().into_iter().for_each(|part| note_marks(draft, part)),
-  (_, Some(at)) if takes_all(value, &maps) => draft.report.note_at(at, "a takeover removes kro's labels and annotations from the instance, which changes this value and can restart pods"),
-  _ => {}
- }
+        (Node::Map(_) | Node::List(_), _) => value.node().parts().into_iter().for_each(|part| note_marks(draft, part)),
+        (_, Some(at)) if takes_all(value, &maps) => draft.report.note_at(at, what),
+        _ => {}
+    }
 }
 
 fn without_idle_namespace(draft: &Draft<'_>, resource: &Resource<'_>, object: Expr) -> Expr {
@@ -174,12 +190,15 @@ fn condition(
     let mut tests: Vec<Expr> = vec![];
     for one in ancestors(reads, index).into_iter().chain([index]) {
         let awaited = |expr: &Expr, is_condition: bool| {
+            if !draft.is_lenient(expr) {
+                return vec![];
+            }
             // `dependsOn` holds the write back for a child, but has no say in `when`.
-            let read = reads[one].iter().map(|read| &resources[*read]);
-            let read = read.filter(|read| !read.is_many && (is_condition || read.is_external));
+            let read = ancestors(reads, one).into_iter().map(|read| &resources[read]);
+            let read = read.filter(|read| read.is_external || is_condition && !read.is_many);
             let read = read.map(|read| (read.value(draft), read));
-            let read = read.filter(|(value, _)| draft.is_lenient(expr) && draft.leads_to(expr, value));
-            read.map(|(value, read)| existence(&value, &read.kind)).collect::<Vec<_>>()
+            let read = read.filter(|(value, _)| draft.leads_to(expr, value));
+            read.flat_map(|(value, read)| draft.presence(&value, &read.kind)).collect::<Vec<_>>()
         };
         let Translated { conditions, for_each, object } = &all[one];
         let deciding = Expr::list(conditions.iter().chain(for_each.iter().filter(|_| one == index)).cloned());

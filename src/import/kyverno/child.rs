@@ -17,6 +17,13 @@ pub enum Content {
     CopyOf(Expr),
 }
 
+/// Where a copy comes from.
+pub struct Source {
+    pub namespace: Option<Expr>,
+    /// Whether the copy has the source's name.
+    pub has_same_name: Expr,
+}
+
 pub struct Child<'a> {
     pub at: Written<'a>,
     pub id: String,
@@ -27,6 +34,7 @@ pub struct Child<'a> {
     pub namespace: Option<Expr>,
     pub name: Expr,
     pub content: Content,
+    pub source: Option<Source>,
 }
 
 /// `first`, then the entries of the map that those do not replace. A map that is computed is merged in.
@@ -62,6 +70,12 @@ fn conjuncts(test: &Expr) -> Vec<&Expr> {
     }
 }
 
+/// Whether the test is one that is never false, and only makes the entry wait for an input.
+fn is_guard(draft: &Draft<'_>, test: &Expr) -> bool {
+    matches!(test.node(), Node::Call("wait_for", _))
+        || draft.inputs_in(test).iter().any(|(input, kind)| test.is_same_as(&existence(input, kind)))
+}
+
 impl Child<'_> {
     fn object(&self, draft: &Draft<'_>) -> Expr {
         let (Content::Data(base) | Content::CopyOf(base)) = &self.content;
@@ -83,21 +97,12 @@ impl Child<'_> {
     }
 
     /// Kyverno does not copy an object onto itself.
-    fn is_elsewhere(&self, draft: &Draft<'_>, source_namespace: Option<&Expr>, has_same_name: Expr) -> Expr {
-        let (target, none) = (self.namespace.clone(), Expr::from(""));
-        let (target, source) = (target.as_ref().unwrap_or(&none), source_namespace.unwrap_or(&none));
+    fn is_elsewhere(&self, draft: &Draft<'_>) -> Expr {
+        let Some(Source { namespace, has_same_name }) = &self.source else { return true.into() };
+        let none = Expr::from("");
+        let (target, source) = (self.namespace.as_ref().unwrap_or(&none), namespace.as_ref().unwrap_or(&none));
         let is_same = draft.is_namespaced(&self.kind) == Some(false) || target.is_same_as(source);
-        Expr::all([if is_same { true.into() } else { target.is_equal_to(source) }, has_same_name]).negated()
-    }
-
-    pub fn unless_onto_itself(
-        mut self,
-        draft: &Draft<'_>,
-        source_namespace: Option<&Expr>,
-        has_same_name: Expr,
-    ) -> Self {
-        self.when = Expr::all([self.when.clone(), self.is_elsewhere(draft, source_namespace, has_same_name)]);
-        self
+        Expr::all([if is_same { true.into() } else { target.is_equal_to(source) }, has_same_name.clone()]).negated()
     }
 
     /// Whether the test reads objects among which the generated one may be.
@@ -113,33 +118,44 @@ impl Child<'_> {
                     draft.key_of(input, "namespace").as_ref().filter(|it| it.as_str() != Some("*")),
                     self.namespace.as_ref(),
                 )
-                && !test.is_same_as(&existence(input, kind))
                 && copied.is_none_or(|copied| !draft.leads_to(copied, input))
         })
     }
 
-    /// A rule that says "unless there is one already" would have the engine make and delete the object by turns.
-    /// Gives the `when` that prevents this, and whether the objects must be kept for good instead.
+    /// Kyverno deletes nothing when another object than the trigger changes. And a rule that says "unless there is one
+    /// already" would have the engine make and delete the object by turns. Gives the `when` that prevents both, and
+    /// whether the objects must be kept for good instead.
     fn steadied(&self, draft: &Draft<'_>, id: &str) -> (Expr, bool) {
-        let mut tests = conjuncts(&self.when);
-        match self.for_each.as_ref().map(|list| (list, list.node())) {
-            Some((_, Node::If { test, then, .. })) => tests.extend(conjuncts(test).into_iter().chain([then])),
-            other => tests.extend(other.map(|(list, _)| list)),
+        let (mut tests, mut list) = (conjuncts(&self.when), self.for_each.as_ref());
+        while let Some(Node::If { test, then, otherwise }) = list.map(Expr::node)
+            && otherwise.is_constant()
+        {
+            tests.extend(conjuncts(test));
+            list = Some(then);
         }
-        if !tests.iter().any(|test| self.may_read_itself(draft, test)) {
-            return (self.when.clone(), false);
-        }
-        if self.for_each.is_some() {
-            draft.report.note(self.at, "the rule may read the generated objects themselves, so they are never deleted");
+        let is_circular = |test: &Expr| !is_guard(draft, test) && self.may_read_itself(draft, test);
+        let is_unsteady = |test: &Expr| {
+            is_circular(test) || self.is_synchronised && !is_guard(draft, test) && !draft.inputs_in(test).is_empty()
+        };
+        let note = |what| draft.report.note(self.at, what);
+        if list.is_some() && tests.iter().copied().chain(list).any(is_circular) {
+            note("the rule may read the generated objects themselves, so they are never deleted");
             return (self.when.clone(), true);
         }
-        draft
-            .report
-            .note(self.at, "a condition may read the generated object itself, so it counts only until that is made");
+        if !tests.iter().copied().any(is_unsteady) {
+            return (self.when.clone(), false);
+        }
+        if list.is_some() {
+            note(
+                "a condition reads other objects than the trigger, so a change of those can delete the generated ones, \
+                where Kyverno would keep them; `onDelete: Orphan` prevents that",
+            );
+            return (self.when.clone(), false);
+        }
+        note("a condition reads other objects than the trigger, so it counts only until the generated one is made");
         let exists = Expr::name(format!("children.{id}"), Shape::Any).is_defined();
-        let steady = |test: &Expr| {
-            Expr::any(self.may_read_itself(draft, test).then(|| exists.clone()).into_iter().chain([test.clone()]))
-        };
+        let steady =
+            |test: &Expr| Expr::any(is_unsteady(test).then(|| exists.clone()).into_iter().chain([test.clone()]));
         (Expr::all(tests.into_iter().map(steady)), false)
     }
 
@@ -161,6 +177,7 @@ impl Child<'_> {
             |id: &str| draft.children.borrow().iter().any(|child| child.entry("id").and_then(Expr::key) == Some(id));
         let id = identifier(&self.id, is_taken);
         let (when, must_stay) = self.steadied(draft, &id);
+        let when = Expr::all([when, self.is_elsewhere(draft)]);
         let entry = Expr::record([
             ("id", Some(Expr::verbatim(id))),
             ("forEach", self.for_each.as_ref().map(Expr::bare)),
@@ -173,6 +190,7 @@ impl Child<'_> {
         if entry.entry("onDelete").is_some() && matches!(owners.node(), Node::List(_)) {
             report.note(at, "with `onDelete: Orphan` the engine leaves out an owner reference to the trigger");
         }
+        policy.generated.borrow_mut().push(self.kind);
         draft.children.borrow_mut().push(entry.at(at.location()));
     }
 }

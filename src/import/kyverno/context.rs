@@ -6,7 +6,7 @@ use super::{holes::Holes, jmespath::Query, kinds, policy::Policy};
 use crate::{
     definition::Written,
     import::{
-        draft::{Choice, Draft, existence},
+        draft::{Choice, Draft},
         expr::{Expr, Node},
         report::Refusal,
     },
@@ -19,8 +19,8 @@ pub struct Context<'a> {
     entries: Vec<(Written<'a>, OnceCell<Expr>)>,
     /// Under `foreach`.
     element: Option<Expr>,
-    /// That each object exists without which the rule would have failed.
-    needs: RefCell<Vec<Expr>>,
+    /// The inputs, each with a test that is missing where the rule would have failed to read it.
+    needs: RefCell<Vec<(Expr, Expr)>>,
 }
 
 impl<'a> Context<'a> {
@@ -42,10 +42,8 @@ impl<'a> Context<'a> {
 
     /// The tests that keep a `default` in the expression from standing in for a whole object.
     pub fn needs_of(&self, expr: &Expr) -> Vec<Expr> {
-        let read: Vec<_> = self.draft.inputs_in(expr).iter().map(|(input, kind)| existence(input, kind)).collect();
-        let is_needed =
-            |test: &Expr| self.draft.is_lenient(expr) && self.needs.borrow().iter().any(|need| need.is_same_as(test));
-        read.into_iter().filter(is_needed).collect()
+        let is_needed = |input: &Expr| self.draft.is_lenient(expr) && self.draft.leads_to(expr, input);
+        self.needs.borrow().iter().filter(|(input, _)| is_needed(input)).map(|(_, test)| test.clone()).collect()
     }
 }
 
@@ -123,16 +121,20 @@ impl Scope<'_, '_> {
         })
     }
 
-    fn named(
+    /// A `default` stands in for an object that does not exist, but not for one whose name is not known.
+    fn input(
         self,
         hint: &str,
         kind: &KindName,
         namespace: Option<Expr>,
-        name: Expr,
+        choice: Choice,
         source: Written<'_>,
     ) -> Result<Expr, Refusal> {
-        let input = self.context.draft.input(hint, kind, namespace, Choice::Named(name))?;
-        self.context.needs.borrow_mut().extend(source.given("default").is_none().then(|| existence(&input, kind)));
+        let draft = self.context.draft;
+        let input = draft.input(hint, kind, namespace, choice)?;
+        let tests =
+            if source.given("default").is_some() { draft.resolution(&input) } else { draft.presence(&input, kind) };
+        self.context.needs.borrow_mut().extend(tests.into_iter().map(|test| (input.clone(), test)));
         Ok(input)
     }
 
@@ -141,7 +143,7 @@ impl Scope<'_, '_> {
         let name = self.template(source.given("name").ok_or("`name` is missing")?);
         let namespace =
             source.given("namespace").map_or_else(|| "default".into(), |namespace| self.template(namespace));
-        self.named(hint, &KindName::new("v1", "ConfigMap"), Some(namespace), name, source)
+        self.input(hint, &KindName::new("v1", "ConfigMap"), Some(namespace), Choice::Named(name), source)
     }
 
     /// A read of the cluster's own objects becomes an input.
@@ -171,10 +173,11 @@ impl Scope<'_, '_> {
         let (kind, namespace) =
             (kinds::of_resource(policy, group, version, plural)?, namespace.map(|it| holes.fill_as_text(it)));
         if let Some(name) = name {
-            return self.named(hint, &kind, namespace, holes.fill_as_text(name), source);
+            return self.input(hint, &kind, namespace, Choice::Named(holes.fill_as_text(name)), source);
         }
         let selector = Choice::Selected(label_selector(&holes, query)?);
-        Ok(Expr::map([("items".into(), draft.input(hint, &kind, namespace.or_else(|| Some("*".into())), selector)?)]))
+        let items = self.input(hint, &kind, namespace.or_else(|| Some("*".into())), selector, source)?;
+        Ok(Expr::map([("items".into(), items)]))
     }
 }
 

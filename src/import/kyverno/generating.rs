@@ -8,7 +8,7 @@ use cel::{
 };
 
 use super::{
-    child::{Child, Content, note_existing},
+    child::{Child, Content, Source, note_existing},
     constraints,
     policy::Policy,
     variables::Names,
@@ -17,7 +17,7 @@ use crate::{
     definition::Written,
     import::{
         cel::{Translator, parse},
-        draft::{Draft, existence},
+        draft::Draft,
         expr::{Expr, Node},
         report::Refusal,
     },
@@ -51,7 +51,8 @@ pub fn import_generating(policy: &Policy<'_>) -> Vec<Expr> {
         return vec![];
     };
     note_existing(policy, generate, is_enabled("generateExisting"));
-    policy.definitions(constraints::trigger_kinds(policy, matched), |draft| {
+    let skips = [is_enabled("skipBackgroundRequests").unwrap_or(true)];
+    policy.definitions(constraints::trigger_kinds(policy, matched), &skips, |draft| {
         let variables: Vec<_> = report.list(spec, "variables").into_iter().map(|it| (it, OnceCell::new())).collect();
         let names = Names { policy, draft, variables: &variables };
         let conditions = report
@@ -81,8 +82,8 @@ pub fn import_generating(policy: &Policy<'_>) -> Vec<Expr> {
 
 /// The policy would have failed without an object that it reads, whatever it does about absent fields.
 fn needs(draft: &Draft<'_>, expr: &Expr) -> Vec<Expr> {
-    let named = draft.inputs_in(expr).into_iter().filter(|(input, _)| !input.is_list() && draft.is_lenient(expr));
-    named.map(|(input, kind)| existence(&input, &kind)).collect()
+    let read = draft.inputs_in(expr).into_iter().filter(|_| draft.is_lenient(expr));
+    read.flat_map(|(input, kind)| draft.presence(&input, &kind)).collect()
 }
 
 fn guarded(draft: &Draft<'_>, test: Expr) -> Expr {
@@ -151,7 +152,9 @@ impl Generation<'_> {
                 return Err("copying a list inside a loop has no equivalent".into());
             }
             Some(kind) if object.is_list() => {
-                (kind, Some(object.clone()), Content::CopyOf(Expr::name("item", Shape::Any)))
+                // `when` has no say over an empty list.
+                let list = Expr::all(needs(self.draft, object)).choose(object.clone(), Expr::list([]));
+                (kind, Some(list), Content::CopyOf(Expr::name("item", Shape::Any)))
             }
             Some(kind) => (kind, self.for_each.clone(), Content::CopyOf(object.clone())),
             None => {
@@ -168,7 +171,8 @@ impl Generation<'_> {
             }
         };
         let (Content::Data(body) | Content::CopyOf(body)) = &content;
-        let source = matches!(content, Content::CopyOf(_)).then(|| body.path(&["metadata", "namespace"]));
+        let source = matches!(content, Content::CopyOf(_))
+            .then(|| Source { namespace: Some(body.path(&["metadata", "namespace"])), has_same_name: true.into() });
         let id = kind.id.kind[..kind.id.kind.ceil_char_boundary(1)].to_lowercase()
             + &kind.id.kind[kind.id.kind.ceil_char_boundary(1)..];
         let child = Child {
@@ -185,10 +189,7 @@ impl Generation<'_> {
             namespace: Some(namespace.clone()),
             name: body.path(&["metadata", "name"]),
             content,
-        };
-        let child = match source {
-            Some(source) => child.unless_onto_itself(self.draft, Some(&source), true.into()),
-            None => child,
+            source,
         };
         child.add_to(self.policy, self.draft);
         Ok(())

@@ -1,15 +1,19 @@
 //! One policy, and what its two formats have in common: each kind of trigger gets a definition.
 
-use std::collections::BTreeSet;
+use std::{cell::RefCell, collections::BTreeSet};
 
 use crate::{
     definition::{Document, Written},
     import::{
         draft::{Draft, api_version},
         expr::Expr,
+        marks,
         report::Report,
     },
-    model::{KindName, Predecessor},
+    model::{
+        KindName, Predecessor,
+        names::{DEFINITION_LABEL, Slug},
+    },
     program::Catalog,
 };
 
@@ -21,6 +25,8 @@ pub struct Policy<'a> {
     pub catalog: &'a Catalog,
     pub crds: &'a [Document],
     pub document: Written<'a>,
+    /// The kinds of the objects that it makes, as far as it has been translated.
+    pub generated: RefCell<Vec<KindName>>,
 }
 
 impl<'a> Policy<'a> {
@@ -33,8 +39,8 @@ impl<'a> Policy<'a> {
         self.document.at(&["metadata", "namespace"]).filter(|_| self.is_namespaced())?.text()
     }
 
-    /// `fill` adds the children for one kind of trigger.
-    pub fn definitions(&self, mut kinds: Vec<KindName>, fill: impl Fn(&Draft<'_>)) -> Vec<Expr> {
+    /// `skips` has each rule's `skipBackgroundRequests`, and `fill` adds the children for one kind of trigger.
+    pub fn definitions(&self, mut kinds: Vec<KindName>, skips: &[bool], fill: impl Fn(&Draft<'_>)) -> Vec<Expr> {
         let report = self.report;
         let Some(metadata) = report.required(self.document, "metadata") else { return vec![] };
         let Some(name) = report.required_text(metadata, "name") else { return vec![] };
@@ -44,36 +50,63 @@ impl<'a> Policy<'a> {
         }
         let mut seen = BTreeSet::new();
         kinds.retain(|kind| seen.insert(kind.id.clone()));
-        let definitions = kinds.iter().map(|kind| {
-            let draft = Draft::new(report, self.catalog, kind.clone());
-            fill(&draft);
+        self.document
+            .given("spec")
+            .into_iter()
+            .for_each(|spec| marks::check_labels(report, Predecessor::Kyverno, spec));
+        let drafts: Vec<_> = kinds.iter().map(|kind| Draft::new(report, self.catalog, kind.clone())).collect();
+        drafts.iter().for_each(fill);
+        let name_for = |kind: &KindName| {
+            let suffix = (kinds.len() > 1).then(|| kind.id.kind.to_lowercase());
+            self.namespace().into_iter().chain([name]).chain(suffix.as_deref()).collect::<Vec<_>>().join("-")
+        };
+        let names: Vec<_> = kinds.iter().map(name_for).collect();
+        let definitions = drafts.into_iter().zip(&names).map(|(draft, name)| {
             if self.is_namespaced() {
                 // Such a policy could not reach beyond its namespace either.
                 draft.chooses_namespaces.set(false);
                 report.note(at, "the definition is not confined by RBAC as the policy was; give it a `serviceAccount`");
             }
-            let suffix = (kinds.len() > 1).then(|| kind.id.kind.to_lowercase());
-            let name =
-                self.namespace().into_iter().chain([name]).chain(suffix.as_deref()).collect::<Vec<_>>().join("-");
-            let parent = self.parent(&draft, at);
-            draft.finish(Predecessor::Kyverno, Expr::verbatim(name), parent, None, at.location())
+            let parent = self.parent(&draft, at, self.is_not_generated(&draft, at, skips, &names));
+            draft.finish(Predecessor::Kyverno, Expr::verbatim(&**name), parent, None, at.location())
         });
         definitions.collect()
     }
 
-    fn parent(&self, draft: &Draft<'_>, at: Written<'_>) -> Expr {
+    /// What Kyverno generates triggers no rule by default. Without that, each object would give rise to the next.
+    fn is_not_generated(&self, draft: &Draft<'_>, at: Written<'_>, skips: &[bool], definitions: &[String]) -> Expr {
+        if !skips.contains(&true) || self.generated.borrow().iter().all(|kind| kind.id != draft.parent_kind.id) {
+            return true.into();
+        }
+        if skips.contains(&false) {
+            let why =
+                "the policy generates its own triggers, and its rules differ in `skipBackgroundRequests`; split it";
+            self.report.refuse(at, why);
+        }
+        self.report
+            .note(at, "`parent.when` leaves out what the policy itself generates, even if someone else edits it");
+        let label = |key| draft.parent().path(&["metadata", "labels", key]);
+        let slugs = definitions.iter().map(|name| Expr::from(Slug::new(name).as_str()));
+        Expr::all([
+            label(DEFINITION_LABEL).or_else("".into()).compare("not in", Expr::list(slugs)),
+            label(Predecessor::Kyverno.child_label()).is_defined().negated(),
+        ])
+    }
+
+    fn parent(&self, draft: &Draft<'_>, at: Written<'_>, is_a_trigger: Expr) -> Expr {
         let kind = &draft.parent_kind;
         let may_be_filtered = draft.is_for_namespaces() || draft.is_namespaced(kind) != Some(false);
-        let when = (may_be_filtered && !self.is_namespaced()).then(|| {
+        let is_unfiltered = (may_be_filtered && !self.is_namespaced()).then(|| {
             let note = "`parent.when` leaves out the namespaces that Kyverno filters by default; compare it with your `resourceFilters`";
             self.report.note(at, note);
-            namespace_of_trigger(draft).compare("not in", Expr::list(FILTERED_NAMESPACES.map(Expr::from))).bare()
+            namespace_of_trigger(draft).compare("not in", Expr::list(FILTERED_NAMESPACES.map(Expr::from)))
         });
+        let when = Expr::all(is_unfiltered.into_iter().chain([is_a_trigger]));
         Expr::record([
             ("apiVersion", Some(Expr::verbatim(api_version(kind)))),
             ("kind", Some(Expr::verbatim(&*kind.id.kind))),
             ("namespaces", self.namespace().map(|namespace| Expr::verbatim([namespace]))),
-            ("when", when),
+            ("when", when.as_bool().is_none().then(|| when.bare())),
         ])
     }
 }

@@ -1,7 +1,7 @@
 //! The generate rules of a ClusterPolicy or a Policy.
 
 use super::{
-    child::{Child, Content, note_existing},
+    child::{Child, Content, Source, note_existing},
     conditions::preconditions,
     context::{Context, Scope},
     kinds, matching,
@@ -55,7 +55,8 @@ pub fn import_rules(policy: &Policy<'_>, rest: &Report) -> Vec<Expr> {
         .flatten()
         .for_each(|key| report.refuse(key, format!("this `{}` has no equivalent", key.key())));
     let triggers: Vec<_> = rules.iter().map(|rule| matching::trigger_kinds(policy, *rule)).collect();
-    policy.definitions(triggers.concat(), |draft| {
+    let skips = rules.iter().map(|rule| report.flag(rule.get("skipBackgroundRequests")).unwrap_or(true));
+    policy.definitions(triggers.concat(), &skips.collect::<Vec<_>>(), |draft| {
         let is_for_it = |kinds: &[KindName]| kinds.iter().any(|kind| kind.id == draft.parent_kind.id);
         rules
             .iter()
@@ -99,6 +100,11 @@ fn rule(policy: &Policy<'_>, draft: &Draft<'_>, spec: Written<'_>, written: Writ
         report.refuse(key, format!("`{}` does not go with `foreach`", key.key()));
     }
     for round in rounds {
+        if rule.is_synchronised {
+            let what = "the object of an element is deleted once that leaves the list or fails a precondition, where \
+                Kyverno would keep it; `onDelete: Orphan` prevents that";
+            report.note(round, what);
+        }
         report.allow_only(round, &[&TARGET_KEYS[..], &["list", "context", "preconditions"]].concat());
         let Some(list) = report.required(round, "list").map(|list| context.scope().jmespath(list, None)) else {
             continue;
@@ -123,8 +129,7 @@ struct Target {
     kind: KindName,
     name: Expr,
     content: Content,
-    /// For a copy: the source's namespace, and whether the copy has its name.
-    source: Option<(Option<Expr>, Expr)>,
+    source: Option<Source>,
 }
 
 impl<'a> Rule<'a> {
@@ -151,14 +156,20 @@ impl<'a> Rule<'a> {
                 Ok(found) => found,
                 Err(why) => return report.refuse(kind, why),
             };
+            // `when` has no say over an empty list.
+            let is_known = Expr::all(context.needs_of(&sources));
             let (source, for_each) = match &elements {
                 Some(elements) => (pair.field("source"), self.pairs(elements, &sources)),
                 None => (item(&sources), sources),
             };
             let name = source.path(&["metadata", "name"]);
-            let target =
-                Target { kind, name, content: Content::CopyOf(source), source: Some((namespace, true.into())) };
-            self.add(&context, written, target, Some(for_each), applies.clone());
+            let target = Target {
+                kind,
+                name,
+                content: Content::CopyOf(source),
+                source: Some(Source { namespace, has_same_name: true.into() }),
+            };
+            self.add(&context, written, target, Some(is_known.choose(for_each, Expr::list([]))), applies.clone());
         }
     }
 
@@ -190,7 +201,7 @@ impl<'a> Rule<'a> {
         let wanted = scope.template(clone.given("name").ok_or("`clone` has no `name`")?);
         let has_same_name = name.is_equal_to(&wanted);
         let source = self.draft.input("source", &kind, namespace.clone(), Choice::Named(wanted))?;
-        Ok(Target { kind, name, content: Content::CopyOf(source), source: Some((namespace, has_same_name)) })
+        Ok(Target { kind, name, content: Content::CopyOf(source), source: Some(Source { namespace, has_same_name }) })
     }
 
     fn sources(
@@ -234,10 +245,7 @@ impl<'a> Rule<'a> {
             self.name.to_owned()
         };
         let is_synchronised = self.is_synchronised;
-        let mut child = Child { at: written, id, when, for_each, is_synchronised, kind, namespace, name, content };
-        if let Some((namespace, has_same_name)) = source {
-            child = child.unless_onto_itself(self.draft, namespace.as_ref(), has_same_name);
-        }
+        let child = Child { at: written, id, when, for_each, is_synchronised, kind, namespace, name, content, source };
         child.add_to(self.policy, self.draft);
     }
 }

@@ -206,6 +206,64 @@ async fn a_last_write_of_kro_after_the_adoption_is_taken_over_too() {
     assert!(!managers(&after).contains(&"kro.run/applyset"), "{after:#}");
 }
 
+/// For a graph of Shops with these resources.
+async fn write_imported(world: &World, resources: &str) {
+    let source = graph("{}", resources);
+    let source = source.replace("kind: App", "kind: Shop, group: example.com").replace("name: app", "name: $ID");
+    let definition = import(&world.localise(&source)).await.exits(0).stdout;
+    world.write("rules.yaml", &definition.replace(&world.group, "example.com"));
+}
+
+#[tokio::test]
+async fn nothing_is_deleted_while_that_which_chooses_an_external_reference_is_missing() {
+    let world = World::new().await;
+    let resources = r#"
+    - {id: cfg, externalRef: {apiVersion: v1, kind: ConfigMap, metadata: {name: cfg}}}
+    - id: named
+      externalRef: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${cfg.data.?profile.orValue('basic')}"}}
+    - id: lenient
+      externalRef:
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {namespace: $ID, selector: {matchLabels: {tier: "${cfg.data.?profile.orValue('basic')}"}}}
+    - id: strict
+      externalRef:
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {namespace: $ID, selector: {matchLabels: {tier: "${cfg.data.tier}"}}}
+    - id: a
+      includeWhen: ["${named.data.feature == 'yes'}"]
+      template: {apiVersion: v1, kind: Secret, metadata: {name: a}}
+    - id: b
+      forEach: [{map: "${lenient}"}]
+      template: {apiVersion: v1, kind: Secret, metadata: {name: "${map.metadata.name}"}}
+    - id: c
+      includeWhen: ["${strict[?0].hasValue()}"]
+      template: {apiVersion: v1, kind: Secret, metadata: {name: c}}"#;
+    write_imported(&world, resources).await;
+    for map in [
+        "metadata: {name: cfg}, data: {profile: gold, tier: gold}",
+        "metadata: {name: gold, labels: {tier: gold}}, data: {feature: 'yes'}",
+        "metadata: {name: basic}, data: {feature: 'no'}",
+    ] {
+        world.apply(&format!("{{apiVersion: v1, kind: ConfigMap, {map}}}")).await;
+    }
+    let _engine = world.start().await;
+    world.apply("{apiVersion: example.com/v1, kind: Shop, metadata: {name: a}}").await;
+    world.is("Shop/a", "Ready=True").await;
+    let uids = world.uids(&["Secret/a", "Secret/gold", "Secret/c"]).await;
+    world.patch("ConfigMap/cfg", "{data: {tier: null}}").await;
+    world.is("Shop/a", "Ready=False").await;
+    world.assert_kept(&uids).await;
+    world.delete("ConfigMap/cfg").await;
+    world.assert_kept(&uids).await;
+
+    world.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: cfg}, data: {tier: none}}").await;
+    for secret in ["Secret/a", "Secret/gold", "Secret/c"] {
+        world.gone(secret).await;
+    }
+}
+
 #[tokio::test]
 async fn a_condition_that_reads_an_unready_child_deletes_nothing() {
     let world = World::new().await;
@@ -214,10 +272,7 @@ async fn a_condition_that_reads_an_unready_child_deletes_nothing() {
     let wanted = "includeWhen: [\"${first.data.more == 'yes'}\"]";
     let each = "forEach: [{name: \"${first.data.more == 'yes' ? ['many'] : []}\"}]";
     let many = format!("{{id: many, {each}, {}}}", map("'${name}'"));
-    let source = graph("{}", &format!("[{first}, {{id: one, {wanted}, {}}}, {many}]", map("one")));
-    let source = source.replace("kind: App", "kind: Shop, group: example.com").replace("name: app", "name: $ID");
-    let definition = import(&world.localise(&source)).await.exits(0).stdout;
-    world.write("rules.yaml", &definition.replace(&world.group, "example.com"));
+    write_imported(&world, &format!("[{first}, {{id: one, {wanted}, {}}}, {many}]", map("one"))).await;
     let _engine = world.start().await;
     world.apply("{apiVersion: example.com/v1, kind: Shop, metadata: {name: a}}").await;
     world.exists("ConfigMap/first").await;

@@ -168,6 +168,28 @@ async fn a_copy_of_all_the_instances_labels_is_warned_of() {
 }
 
 #[tokio::test]
+async fn a_selector_for_kros_labels_is_refused() {
+    let selector = "{matchLabels: {kro.run/node-id: workers}}";
+    for resource in [
+        format!("externalRef: {{apiVersion: v1, kind: Pod, metadata: {{selector: {selector}}}}}"),
+        "template: {apiVersion: v1, kind: Service, metadata: {name: a}, spec: {selector: {kro.run/node-id: b}}}".into(),
+    ] {
+        assert_refused(&graph("{}", &format!("[{{id: a, {resource}}}]")), &["6: this selects by a label of kro"]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_prune_that_kro_would_hold_back_for_another_resource_is_warned_of() {
+    for (name, warns) in [("${b.metadata.name}-c", true), ("c", false)] {
+        let optional = format!("{{id: a, includeWhen: ['${{schema.spec.wanted}}'], {}}}", config_map("a", ""));
+        let resources =
+            format!("[{optional}, {{id: b, {}}}, {{id: c, {}}}]", config_map("b", ""), config_map(name, ""));
+        let output = import(&graph("{wanted: boolean}", &resources)).await.exits(0);
+        assert_eq!(output.stderr.contains("even while other resources wait"), warns, "{output:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_list_need_not_exist_while_its_resource_is_left_out() {
     let each = "includeWhen: ['${has(schema.spec.zones)}'], forEach: [{zone: '${schema.spec.zones}'}]";
     let source = graph("{zones: '[]string'}", &format!("[{{id: maps, {each}, {}}}]", config_map("${zone}", "")));

@@ -191,6 +191,21 @@ async fn a_default_never_stands_in_for_an_object_of_the_context_that_does_not_ex
 }
 
 #[tokio::test]
+async fn a_list_of_sources_waits_for_the_object_that_chooses_them() {
+    let context = "context: [{name: map, configMap: {namespace: base, name: lost}}]";
+    let list =
+        "cloneList: {namespace: base, kinds: [Secret], selector: {matchLabels: {a: \"{{ map.data.a || 'b' }}\"}}}";
+    let cel = "generator.Apply('out', [resource.List('v1', 'secrets', resource.Get('v1', 'configmaps', 'base', 'map').data.?a.orValue('b'))])";
+    for source in [
+        policy(&format!("{IN_NAMESPACES}, {context}, generate: {{synchronize: true, namespace: out, {list}}}")),
+        generating(&format!("  generate: [{{expression: \"{cel}\"}}]")),
+    ] {
+        let each = parse(&import(&source).await.exits(0).stdout)["spec"]["children"][0]["forEach"].to_string();
+        assert!(each.contains(" if ") && each.contains(".kind == 'ConfigMap'"), "{each}");
+    }
+}
+
+#[tokio::test]
 async fn clones_go_everywhere_but_onto_their_sources() {
     let clone = "apiVersion: v1, kind: Secret, name: key, clone: {namespace: base, name: key}";
     let list = "cloneList: {namespace: base, kinds: [v1/Secret, ConfigMap], selector: {matchLabels: {share: 'yes'}}}";
@@ -224,6 +239,48 @@ async fn a_rule_that_counts_its_own_objects_keeps_the_one_that_it_made() {
     let test = "preconditions: [{key: '{{count}}', operator: Equals, value: 0}]";
     let source = policy(&format!("{rule}, {test}, {}", MARKER.replace("data", "synchronize: true, data")));
     assert_eq!(names(&source, OBJECTS).await, ["ConfigMap/out/shop"]);
+}
+
+#[tokio::test]
+async fn a_selector_for_kyvernos_labels_is_refused_and_a_read_of_them_is_warned_of() {
+    let excluding =
+        |selector| policy(&format!("{IN_NAMESPACES}, exclude: {{resources: {{selector: {selector}}}}}, {MARKER}"));
+    for selector in [
+        "{matchLabels: {app.kubernetes.io/managed-by: kyverno}}",
+        "{matchExpressions: [{key: app.kubernetes.io/managed-by, operator: In, values: [a, kyverno]}]}",
+        "{matchExpressions: [{key: generate.kyverno.io/policy-name, operator: Exists}]}",
+    ] {
+        assert_refused(&excluding(selector), &["6: this selects by a label of Kyverno"]).await;
+    }
+    let other = import(&excluding("{matchLabels: {app.kubernetes.io/managed-by: Helm}}")).await.exits(0);
+    assert!(!other.stderr.contains("a takeover removes"), "{other:?}");
+    let read = MARKER.replace("request.name", r#"request.object.metadata.labels."generate.kyverno.io/rule-name""#);
+    let read = import(&policy(&format!("{IN_NAMESPACES}, {read}"))).await.exits(0);
+    assert!(read.stderr.contains("may read a label of Kyverno"), "{read:?}");
+}
+
+#[tokio::test]
+async fn what_a_synchronised_loop_deletes_and_kyverno_keeps_is_warned_of() {
+    let round = "{list: '[request.name]', apiVersion: v1, kind: Secret, name: '{{element}}', namespace: out, data: {}}";
+    let context = "context: [{name: map, configMap: {namespace: base, name: settings}}]";
+    let test = "preconditions: [{key: '{{map.data.gold}}', operator: Equals, value: x}]";
+    for synchronize in [true, false] {
+        let generate = format!("generate: {{synchronize: {synchronize}, foreach: [{round}]}}");
+        let output = import(&policy(&format!("{IN_NAMESPACES}, {context}, {test}, {generate}"))).await.exits(0);
+        for warning in ["once that leaves the list", "a change of those can delete"] {
+            assert_eq!(output.stderr.contains(warning), synchronize, "{output:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn rules_that_trigger_each_other_must_agree_on_whether_they_skip_generated_objects() {
+    let rule =
+        |skips| format!("skipBackgroundRequests: {skips}, match: {{resources: {{kinds: [ConfigMap]}}}}, {MARKER}");
+    let chained = import(&policy(&rule(false))).await.exits(0);
+    assert!(!chained.stdout.contains("evenkeel.dev/definition"), "{chained:?}");
+    let mixed = policy(&rule(false)) + &format!("  - {{name: s, {}}}\n", rule(true));
+    assert_refused(&mixed, &["3: the policy generates its own triggers"]).await;
 }
 
 #[tokio::test]

@@ -1,7 +1,10 @@
 //! A definition in the making.
 
+mod reads;
+
 use std::cell::{Cell, RefCell};
 
+pub use reads::existence;
 use serde_json::json;
 
 use super::{
@@ -178,36 +181,6 @@ impl<'a> Draft<'a> {
         Expr::name(format!("vars.{name}"), shape)
     }
 
-    /// Whether the expression, or a var that it reads, has a part that passes the test.
-    pub fn reaches(&self, expr: &Expr, test: &impl Fn(&Node) -> bool) -> bool {
-        // A var reads only those before it, so one round from the back finds all that are needed.
-        let mut reached = vec![expr.clone()];
-        for (name, value) in self.vars.borrow().iter().rev() {
-            let name = format!("vars.{name}");
-            reached.extend(reached.iter().any(|known| known.reads(&name)).then(|| value.clone()));
-        }
-        reached.iter().any(|known| known.has(test))
-    }
-
-    pub fn leads_to(&self, expr: &Expr, name: &Expr) -> bool {
-        let name = name.to_string();
-        self.reaches(expr, &|node| matches!(node, Node::Name(found) if *found == name))
-    }
-
-    /// The inputs that the expression reads, each with its kind.
-    pub fn inputs_in(&self, expr: &Expr) -> Vec<(Expr, KindName)> {
-        let inputs = self.inputs.borrow();
-        let read = inputs.iter().filter(|input| self.leads_to(expr, &input.value));
-        read.map(|input| (input.value.clone(), input.kind.clone())).collect()
-    }
-
-    /// Whether the expression gives a value even if an object that it reads does not exist.
-    pub fn is_lenient(&self, expr: &Expr) -> bool {
-        self.reaches(expr, &|node| {
-            matches!(node, Node::Optional(_) | Node::Test(_, "defined" | "not defined") | Node::Filter(_, "default", _))
-        })
-    }
-
     pub fn finish(self, tool: Predecessor, name: Expr, parent: Expr, status: Option<Expr>, at: Location) -> Expr {
         let listed = |items: Vec<Expr>| (!items.is_empty()).then(|| Expr::list(items));
         let inputs = self
@@ -237,10 +210,4 @@ impl<'a> Draft<'a> {
         ]);
         definition.at(at)
     }
-}
-
-/// It is true of any object of the kind, and missing without one. Under `when` it keeps a `default` from standing in
-/// for a whole object that does not exist, which could delete the child.
-pub fn existence(object: &Expr, kind: &KindName) -> Expr {
-    object.field("kind").compare("==", (&*kind.id.kind).into())
 }

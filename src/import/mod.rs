@@ -87,7 +87,7 @@ fn translate(
 ) -> Option<Vec<Expr>> {
     let written = document.written();
     let (group, _) = written.text_of("apiVersion")?.split_once('/')?;
-    let policy = kyverno::Policy { report, catalog, crds, document: written, generated: Default::default() };
+    let policy = kyverno::Policy::new(report, catalog, crds, written);
     Some(match (group, written.text_of("kind")?) {
         ("kro.run", "ResourceGraphDefinition") => kro::import(report, catalog, written).into_iter().collect(),
         ("kyverno.io", "ClusterPolicy" | "Policy") => kyverno::import_rules(&policy, rest),

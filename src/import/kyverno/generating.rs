@@ -8,7 +8,7 @@ use cel::{
 };
 
 use super::{
-    child::{Child, Content, Source, note_existing},
+    child::{Child, Content, Source},
     constraints,
     policy::Policy,
     variables::Names,
@@ -50,7 +50,7 @@ pub fn import_generating(policy: &Policy<'_>) -> Vec<Expr> {
     else {
         return vec![];
     };
-    note_existing(policy, generate, is_enabled("generateExisting"));
+    policy.note_existing(generate, is_enabled("generateExisting"));
     let skips = [is_enabled("skipBackgroundRequests").unwrap_or(true)];
     policy.definitions(constraints::trigger_kinds(policy, matched), &skips, |draft| {
         let variables: Vec<_> = report.list(spec, "variables").into_iter().map(|it| (it, OnceCell::new())).collect();
@@ -176,7 +176,7 @@ impl Generation<'_> {
         let id = kind.id.kind[..kind.id.kind.ceil_char_boundary(1)].to_lowercase()
             + &kind.id.kind[kind.id.kind.ceil_char_boundary(1)..];
         let child = Child {
-            at: self.at,
+            at: self.at.location(),
             id,
             when: Expr::all(
                 [self.when.clone()]
@@ -191,7 +191,7 @@ impl Generation<'_> {
             content,
             source,
         };
-        child.add_to(self.policy, self.draft);
+        self.policy.add(child, self.at);
         Ok(())
     }
 }

@@ -2,9 +2,11 @@
 
 // What both formats share.
 mod child;
+mod entry;
 mod kinds;
 mod matching;
 mod policy;
+mod steady;
 mod wildcards;
 
 // ClusterPolicy and Policy.

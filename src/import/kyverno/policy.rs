@@ -2,6 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeSet};
 
+use super::child::{Child, Content};
 use crate::{
     definition::{Document, Written},
     import::{
@@ -25,11 +26,15 @@ pub struct Policy<'a> {
     pub catalog: &'a Catalog,
     pub crds: &'a [Document],
     pub document: Written<'a>,
-    /// The kinds of the objects that it makes, as far as it has been translated.
-    pub generated: RefCell<Vec<KindName>>,
+    /// Those of the definition that is being translated.
+    children: RefCell<Vec<Child>>,
 }
 
 impl<'a> Policy<'a> {
+    pub fn new(report: &'a Report, catalog: &'a Catalog, crds: &'a [Document], document: Written<'a>) -> Self {
+        Self { report, catalog, crds, document, children: RefCell::default() }
+    }
+
     fn is_namespaced(&self) -> bool {
         matches!(self.document.text_of("kind"), Some("Policy" | "NamespacedGeneratingPolicy"))
     }
@@ -55,7 +60,13 @@ impl<'a> Policy<'a> {
             .into_iter()
             .for_each(|spec| marks::check_labels(report, Predecessor::Kyverno, spec));
         let drafts: Vec<_> = kinds.iter().map(|kind| Draft::new(report, self.catalog, kind.clone())).collect();
-        drafts.iter().for_each(fill);
+        let mut generated = BTreeSet::new();
+        for draft in &drafts {
+            fill(draft);
+            let children = self.children.take();
+            children.iter().for_each(|child| child.write_entry(draft, &children));
+            generated.extend(children.into_iter().map(|child| child.kind.id));
+        }
         let name_for = |kind: &KindName| {
             let suffix = (kinds.len() > 1).then(|| kind.id.kind.to_lowercase());
             self.namespace().into_iter().chain([name]).chain(suffix.as_deref()).collect::<Vec<_>>().join("-")
@@ -67,17 +78,41 @@ impl<'a> Policy<'a> {
                 draft.chooses_namespaces.set(false);
                 report.note(at, "the definition is not confined by RBAC as the policy was; give it a `serviceAccount`");
             }
-            let parent = self.parent(&draft, at, self.is_not_generated(&draft, at, skips, &names));
+            let may_loop = skips.contains(&true) && generated.contains(&draft.parent_kind.id);
+            let is_a_trigger = if may_loop { self.is_not_generated(&draft, at, skips, &names) } else { true.into() };
+            let parent = self.parent(&draft, at, is_a_trigger);
             draft.finish(Predecessor::Kyverno, Expr::verbatim(&**name), parent, None, at.location())
         });
         definitions.collect()
     }
 
+    /// Its entry is written once all the children of the definition are known.
+    pub fn add(&self, child: Child, at: Written<'_>) {
+        let report = self.report;
+        let target = child.namespace.as_ref().and_then(Expr::as_str);
+        if self.namespace().zip(target).is_some_and(|(own, target)| own != target) {
+            report.refuse(at, "a namespaced policy cannot generate anything in another namespace");
+        }
+        if !child.is_synchronised {
+            report.note(
+                at,
+                "without `synchronize` the object is never changed or deleted, but it is made again if it is lost",
+            );
+        } else if matches!(child.content, Content::CopyOf(_)) && child.for_each.is_none() {
+            report.note(at, "the copies stay if their source is deleted, where Kyverno would delete them");
+        }
+        self.children.borrow_mut().push(child);
+    }
+
+    pub fn note_existing(&self, at: Written<'_>, generates_for_existing: Option<bool>) {
+        if generates_for_existing != Some(true) {
+            self.report
+                .note(at, "the definition also acts on the objects that already exist, as with `generateExisting`");
+        }
+    }
+
     /// What Kyverno generates triggers no rule by default. Without that, each object would give rise to the next.
     fn is_not_generated(&self, draft: &Draft<'_>, at: Written<'_>, skips: &[bool], definitions: &[String]) -> Expr {
-        if !skips.contains(&true) || self.generated.borrow().iter().all(|kind| kind.id != draft.parent_kind.id) {
-            return true.into();
-        }
         if skips.contains(&false) {
             let why =
                 "the policy generates its own triggers, and its rules differ in `skipBackgroundRequests`; split it";

@@ -1,7 +1,7 @@
 //! The generate rules of a ClusterPolicy or a Policy.
 
 use super::{
-    child::{Child, Content, Source, note_existing},
+    child::{Child, Content, Source},
     conditions::preconditions,
     context::{Context, Scope},
     kinds, matching,
@@ -74,8 +74,7 @@ fn rule(policy: &Policy<'_>, draft: &Draft<'_>, spec: Written<'_>, written: Writ
     };
     let own = ["synchronize", "generateExisting", "orphanDownstreamOnPolicyDelete", "foreach"];
     report.allow_only(generate, &[&TARGET_KEYS[..], &own].concat());
-    note_existing(
-        policy,
+    policy.note_existing(
         generate,
         report.flag(generate.get("generateExisting").or_else(|| spec.get("generateExisting"))),
     );
@@ -245,7 +244,18 @@ impl<'a> Rule<'a> {
             self.name.to_owned()
         };
         let is_synchronised = self.is_synchronised;
-        let child = Child { at: written, id, when, for_each, is_synchronised, kind, namespace, name, content, source };
-        child.add_to(self.policy, self.draft);
+        let child = Child {
+            at: written.location(),
+            id,
+            when,
+            for_each,
+            is_synchronised,
+            kind,
+            namespace,
+            name,
+            content,
+            source,
+        };
+        self.policy.add(child, written);
     }
 }

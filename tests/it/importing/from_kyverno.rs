@@ -103,6 +103,27 @@ async fn only_a_change_of_the_trigger_deletes_what_a_precondition_let_through() 
 }
 
 #[tokio::test]
+async fn an_object_goes_from_one_rule_to_the_other_that_applies_and_stays_while_none_does() {
+    let world = World::new().await;
+    let rule = |tier| {
+        let test = format!("preconditions: [{{key: '{{{{cfg.data.tier}}}}', operator: Equals, value: {tier}}}]");
+        let target =
+            format!("apiVersion: v1, kind: ConfigMap, name: out, namespace: $ID, data: {{data: {{a: {tier}}}}}");
+        format!("{WANTED_THINGS}, {SETTINGS}, {test}, generate: {{synchronize: true, {target}}}")
+    };
+    write_imported(&world, &[&rule("gold"), &rule("basic")]).await;
+    world.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: cfg}, data: {tier: gold}}").await;
+    world.apply(THING).await;
+    let _engine = world.start().await;
+    let uids = world.uids(&["ConfigMap/out"]).await;
+    for (tier, content) in [("basic", "basic"), ("other", "basic"), ("gold", "gold")] {
+        world.patch("ConfigMap/cfg", &format!("{{data: {{tier: {tier}}}}}")).await;
+        world.field("ConfigMap/out", "/data/a", content).await;
+        world.assert_kept(&uids).await;
+    }
+}
+
+#[tokio::test]
 async fn copies_stay_as_they_are_while_that_which_chooses_their_sources_is_missing() {
     let world = World::new().await;
     let tier = "\"{{ cfg.data.tier || 'basic' }}\"";

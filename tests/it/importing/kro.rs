@@ -168,7 +168,7 @@ async fn a_copy_of_all_the_instances_labels_is_warned_of() {
 }
 
 #[tokio::test]
-async fn a_selector_for_kros_labels_is_refused() {
+async fn a_selector_for_kros_labels_is_refused_unless_a_template_sets_them() {
     let selector = "{matchLabels: {kro.run/node-id: workers}}";
     for resource in [
         format!("externalRef: {{apiVersion: v1, kind: Pod, metadata: {{selector: {selector}}}}}"),
@@ -176,6 +176,10 @@ async fn a_selector_for_kros_labels_is_refused() {
     ] {
         assert_refused(&graph("{}", &format!("[{{id: a, {resource}}}]")), &["6: this selects by a label of kro"]).await;
     }
+    let own = "{app.kubernetes.io/managed-by: kro}";
+    let spec = format!("{{selector: {{matchLabels: {own}}}, template: {{metadata: {{labels: {own}}}}}}}");
+    let workload = format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: a}}, spec: {spec}}}");
+    import(&graph("{}", &format!("[{{id: a, template: {workload}}}]"))).await.exits(0);
 }
 
 #[tokio::test]

@@ -252,8 +252,17 @@ async fn a_selector_for_kyvernos_labels_is_refused_and_a_read_of_them_is_warned_
     ] {
         assert_refused(&excluding(selector), &["6: this selects by a label of Kyverno"]).await;
     }
-    let other = import(&excluding("{matchLabels: {app.kubernetes.io/managed-by: Helm}}")).await.exits(0);
-    assert!(!other.stderr.contains("a takeover removes"), "{other:?}");
+    let query =
+        "context: [{name: a, apiCall: {urlPath: '/api/v1/secrets?labelSelector=generate.kyverno.io/policy-name=p'}}]";
+    assert_refused(&policy(&format!("{IN_NAMESPACES}, {query}, {MARKER}")), &["6: this selects by a label"]).await;
+    for (selector, warns) in [
+        ("{matchLabels: {app.kubernetes.io/managed-by: Helm}}", false),
+        ("{matchLabels: {app.kubernetes.io/managed-by: '?*'}}", true),
+        ("{matchExpressions: [{key: app.kubernetes.io/managed-by, operator: Exists}]}", true),
+    ] {
+        let output = import(&excluding(selector)).await.exits(0);
+        assert_eq!(output.stderr.contains("may read a label of Kyverno"), warns, "{output:?}");
+    }
     let read = MARKER.replace("request.name", r#"request.object.metadata.labels."generate.kyverno.io/rule-name""#);
     let read = import(&policy(&format!("{IN_NAMESPACES}, {read}"))).await.exits(0);
     assert!(read.stderr.contains("may read a label of Kyverno"), "{read:?}");
@@ -270,6 +279,24 @@ async fn what_a_synchronised_loop_deletes_and_kyverno_keeps_is_warned_of() {
         for warning in ["once that leaves the list", "a change of those can delete"] {
             assert_eq!(output.stderr.contains(warning), synchronize, "{output:?}");
         }
+    }
+}
+
+#[tokio::test]
+async fn another_object_that_chooses_what_is_generated_is_warned_of() {
+    let context = "context: [{name: map, configMap: {namespace: base, name: settings}}]";
+    let list = |label| {
+        format!("cloneList: {{namespace: base, kinds: [ConfigMap], selector: {{matchLabels: {{a: '{label}'}}}}}}")
+    };
+    let secret =
+        |name, value| format!("apiVersion: v1, kind: Secret, name: '{name}', data: {{stringData: {{a: '{value}'}}}}");
+    let other = "{{map.data.gold}}";
+    for (how, warns) in
+        [(list(other), true), (list("b"), false), (secret(other, "b"), true), (secret("b", other), false)]
+    {
+        let rule = format!("{IN_NAMESPACES}, {context}, generate: {{synchronize: true, namespace: out, {how}}}");
+        let output = import(&policy(&rule)).await.exits(0);
+        assert_eq!(output.stderr.contains("a change of those can delete"), warns, "{output:?}");
     }
 }
 

@@ -10,6 +10,9 @@ use crate::{
     model::Shape,
 };
 
+/// The `when` of each names all the others.
+const MAX_RULES_FOR_AN_OBJECT: usize = 16;
+
 pub struct Steadied {
     pub when: Expr,
     /// No `when` can keep the objects steady, so they must be kept for good.
@@ -74,7 +77,13 @@ impl Child {
         let place = |child: &Self| Expr::list([&child.name].into_iter().chain(&child.namespace).cloned());
         let others = all.iter().filter(|other| !std::ptr::eq(*other, self) && other.for_each.is_none());
         let rivals = others.filter(|other| other.kind.id == self.kind.id && place(other).is_same_as(&place(self)));
-        Expr::any(rivals.map(|rival| draft.var(&format!("{} applies", rival.id), rival.when.clone())))
+        let rivals: Vec<_> = rivals.take(MAX_RULES_FOR_AN_OBJECT).collect();
+        draft.report.translate(self.at.clone(), || {
+            if rivals.len() == MAX_RULES_FOR_AN_OBJECT {
+                return Err(format!("more than the limit of {MAX_RULES_FOR_AN_OBJECT} rules generate this object"));
+            }
+            Ok(Expr::any(rivals.iter().map(|rival| draft.var(&format!("{} applies", rival.id), rival.when.clone()))))
+        })
     }
 
     /// `id` is that of its entry, and `all` are the children of the definition, with this one among them.

@@ -301,6 +301,23 @@ async fn another_object_that_chooses_what_is_generated_is_warned_of() {
 }
 
 #[tokio::test]
+async fn sixteen_rules_may_take_turns_with_one_object() {
+    let generate = MARKER.replace("data", "synchronize: true, data");
+    let rule = |tier: usize| {
+        format!(
+            "match: {{resources: {{kinds: [Pod], namespaceSelector: {{matchLabels: {{tier: t{tier}}}}}}}}}, {generate}"
+        )
+    };
+    let source =
+        |count| (1..count).fold(policy(&rule(0)), |all, at| all + &format!("  - {{name: r{at}, {}}}\n", rule(at)));
+    import(&source(16)).await.exits(0);
+    assert_eq!(
+        errors(&import(&source(17)).await.exits(1))[0],
+        "6: more than the limit of 16 rules generate this object"
+    );
+}
+
+#[tokio::test]
 async fn rules_that_trigger_each_other_must_agree_on_whether_they_skip_generated_objects() {
     let rule =
         |skips| format!("skipBackgroundRequests: {skips}, match: {{resources: {{kinds: [ConfigMap]}}}}, {MARKER}");

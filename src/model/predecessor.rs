@@ -98,6 +98,7 @@ impl Predecessor {
     }
 
     /// How the names of its own labels begin.
+    #[cfg(feature = "import")]
     pub fn label_prefixes(self) -> &'static [&'static str] {
         match self {
             Self::Kro => &[

@@ -19,6 +19,11 @@ impl Expr {
         }
     }
 
+    /// True once the test is, and missing until then.
+    pub fn awaited(&self) -> Self {
+        Self::call("wait_for", [self.clone()], Shape::Boolean)
+    }
+
     pub fn all(tests: impl IntoIterator<Item = Self>) -> Self {
         Self::chain(tests, "and", true)
     }

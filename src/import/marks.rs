@@ -1,14 +1,14 @@
 //! Finds where a document relies on the labels that its tool puts on objects. A takeover removes those.
 
 use super::report::Report;
-use crate::{definition::Written, model::Predecessor};
-
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+use crate::{
+    definition::Written,
+    model::{Predecessor, names::MANAGED_BY},
+};
 
 /// A selector that names such a label would select other objects afterwards, and so could delete children.
 pub fn check_labels(report: &Report, tool: Predecessor, spec: Written<'_>) {
-    let name = &tool.to_string().to_lowercase();
-    Search { report, tool, name, sets_manager: sets_manager(spec, name) }.visit(spec, false);
+    Search { report, tool, sets_manager: sets_manager(spec, tool.id()) }.visit(spec, false);
 }
 
 /// A label that a template sets stays, and a selector may be meant for that one.
@@ -20,8 +20,6 @@ fn sets_manager(written: Written<'_>, name: &str) -> bool {
 struct Search<'a> {
     report: &'a Report,
     tool: Predecessor,
-    /// The tool's value for [`MANAGED_BY`].
-    name: &'a str,
     sets_manager: bool,
 }
 
@@ -39,9 +37,10 @@ impl Search<'_> {
 
     /// Of a test that compares [`MANAGED_BY`] with these values. With none, it asks whether the label is there.
     fn on_manager(&self, values: &[&str]) -> Reliance {
-        if values.contains(&self.name) && !self.sets_manager {
+        if values.contains(&self.tool.id()) && !self.sets_manager {
             Reliance::Certain
-        } else if values.is_empty() || values.iter().any(|value| *value == self.name || value.contains(['*', '?', '{']))
+        } else if values.is_empty()
+            || values.iter().any(|value| *value == self.tool.id() || value.contains(['*', '?', '{']))
         {
             Reliance::Possible
         } else {
@@ -53,7 +52,7 @@ impl Search<'_> {
         let text = written.text().unwrap_or_default();
         let query = text.split_once("labelSelector=").map_or("", |(_, query)| query);
         match written.key() {
-            _ if self.names_a_label(query) || query.contains(&format!("{MANAGED_BY}={}", self.name)) => {
+            _ if self.names_a_label(query) || query.contains(&format!("{MANAGED_BY}={}", self.tool.id())) => {
                 Reliance::Certain
             }
             _ if !is_in_selector && (self.names_a_label(text) || text.contains(MANAGED_BY)) => Reliance::Possible,

@@ -10,6 +10,8 @@ pub const PREFIX: &str = "evenkeel.dev/";
 pub const DEFINITION_LABEL: &str = "evenkeel.dev/definition";
 pub const PARENT_LABEL: &str = "evenkeel.dev/parent";
 pub const BUCKET_LABEL: &str = "evenkeel.dev/bucket";
+/// The label by which other tools claim an object.
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 pub const OWNER: &str = "evenkeel.dev/owner";
 pub const HASH: &str = "evenkeel.dev/hash";

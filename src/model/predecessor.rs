@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::object::Object;
+use super::{names::MANAGED_BY, object::Object};
 
 /// A tool that made the children before this definition did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -25,11 +25,11 @@ pub enum Standing {
     Crd,
 }
 
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const KRO_OWNED: &str = "kro.run/owned";
 const KRO_INSTANCE: &str = "kro.run/instance-id";
 const KRO_FINALIZER: &str = "kro.run/finalizer";
 const KRO_DEFINITION_PREFIX: &str = "kro.run/resource-graph-definition-";
+const KYVERNO_PREFIX: &str = "generate.kyverno.io/";
 const KYVERNO_TRIGGER: &str = "generate.kyverno.io/trigger-uid";
 
 impl fmt::Display for Predecessor {
@@ -42,6 +42,18 @@ impl fmt::Display for Predecessor {
 }
 
 impl Predecessor {
+    /// How `takeOverFrom` and the tool's own [`MANAGED_BY`] spell it.
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Kro => "kro",
+            Self::Kyverno => "kyverno",
+        }
+    }
+
+    pub fn is_kyvernos_label(key: &str, value: Option<&str>) -> bool {
+        key.starts_with(KYVERNO_PREFIX) || key == MANAGED_BY && value == Some(Self::Kyverno.id())
+    }
+
     /// Whether the tool's labels say that it made the object for this parent. A restore from a backup changes the
     /// parent's uid, so its kind and name count too. A ClusterPolicy or a Policy does not record the name.
     pub fn has_made(self, object: &Object, parent: &Object) -> bool {
@@ -82,10 +94,10 @@ impl Predecessor {
     /// A kro instance can be the child of another. Its labels as a child and as a parent are told apart, since the two
     /// definitions need not be taken over at the same time.
     pub fn is_its_label(self, object: &Object, standing: Standing, key: &str) -> bool {
-        let is_managed_by = |name| key == MANAGED_BY && object.label(key) == Some(name);
-        let is_general = || matches!(key, KRO_OWNED | "kro.run/kro-version") || is_managed_by("kro");
+        let is_managed_by_it = || key == MANAGED_BY && object.label(key) == Some(self.id());
+        let is_general = || matches!(key, KRO_OWNED | "kro.run/kro-version") || is_managed_by_it();
         match (self, standing) {
-            (Self::Kyverno, _) => key.starts_with("generate.kyverno.io/") || is_managed_by("kyverno"),
+            (Self::Kyverno, _) => Self::is_kyvernos_label(key, object.label(key)),
             (Self::Kro, Standing::Crd) => key.starts_with("kro.run/") || is_general(),
             (Self::Kro, Standing::Parent) => {
                 key.starts_with(KRO_DEFINITION_PREFIX)
@@ -110,7 +122,7 @@ impl Predecessor {
                 KRO_DEFINITION_PREFIX,
                 "applyset.kubernetes.io/",
             ],
-            Self::Kyverno => &["generate.kyverno.io/"],
+            Self::Kyverno => &[KYVERNO_PREFIX],
         }
     }
 

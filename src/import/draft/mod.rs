@@ -192,7 +192,7 @@ impl<'a> Draft<'a> {
         let vars = (!vars.is_empty()).then(|| Expr::record(vars.iter().map(|(name, it)| (&**name, Some(it.clone())))));
         let deletes = children.iter().any(|child| child.entry("onDelete").is_none());
         let spec = Expr::record([
-            ("takeOverFrom", Some(Expr::verbatim(tool.to_string().to_lowercase()))),
+            ("takeOverFrom", Some(Expr::verbatim(tool.id()))),
             ("brake", deletes.then(|| Expr::verbatim(json!({"maxDeletes": "30%", "atLeast": 10})))),
             ("allowNamespaces", self.chooses_namespaces.get().then(|| Expr::verbatim(json!(["*"])))),
             ("parent", Some(parent)),

@@ -1,32 +1,24 @@
 //! What an expression of the draft rests on, and the tests that make it wait while any of that is missing.
 
-use std::{cell::RefCell, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Draft;
 use crate::{
     import::expr::{Expr, Node},
-    model::{KindName, Shape},
+    model::KindName,
 };
 
 impl Draft<'_> {
     /// Whether the expression has a part that passes the test. The vars that it reads count too, and so does all that
     /// chooses the objects of its inputs.
     pub fn reaches(&self, expr: &Expr, test: &impl Fn(&Node) -> bool) -> bool {
-        let (mut waiting, seen) = (vec![expr.clone()], RefCell::new(BTreeSet::new()));
+        let (mut waiting, mut seen) = (vec![expr.clone()], BTreeSet::new());
         while let Some(next) = waiting.pop() {
-            let behind = RefCell::new(vec![]);
-            let passes = next.has(&|node| {
-                if let Node::Name(name) = node
-                    && seen.borrow_mut().insert(name.clone())
-                {
-                    behind.borrow_mut().extend(self.behind(name));
-                }
-                test(node)
-            });
-            if passes {
-                return true;
+            match next.node() {
+                node if test(node) => return true,
+                Node::Name(name) if seen.insert(name.clone()) => waiting.extend(self.behind(name)),
+                node => waiting.extend(node.parts().into_iter().cloned()),
             }
-            waiting.extend(behind.into_inner());
         }
         false
     }
@@ -69,7 +61,7 @@ impl Draft<'_> {
         if input.is_list() && !uncertain.is_empty() {
             uncertain = vec![input.clone()];
         }
-        uncertain.iter().map(|value| Expr::call("wait_for", [value.is_defined()], Shape::Boolean)).collect()
+        uncertain.iter().map(|value| value.is_defined().awaited()).collect()
     }
 
     /// Tests that are missing while the input is.

@@ -231,10 +231,7 @@ fn awaiting_readiness(
     let awaited = read.flat_map(|read| ancestors(reads, read).into_iter().chain([read])).map(|read| &resources[read]);
     let tests =
         awaited.filter(|read| !read.is_external).map(|read| readiness(draft, resources, read, read.value(draft)));
-    tests
-        .filter(|test| test.as_bool() != Some(true))
-        .map(|test| Expr::call("wait_for", [test], Shape::Boolean))
-        .collect()
+    tests.filter(|test| test.as_bool() != Some(true)).map(|test| test.awaited()).collect()
 }
 
 /// Its `readyWhen`, about one object or about each in a list.

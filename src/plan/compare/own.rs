@@ -37,7 +37,7 @@ pub fn compare(
     if object == subject.reference {
         return Err(left_alone(object, "is the parent itself (`ownership: Patch` can change it)"));
     }
-    let found = templates.children.occupant(&wanted.kind, object, subject.program.may_adopt(child));
+    let found = templates.children.occupant_for(child, &wanted.kind, object);
     let Some(live) = found.map_err(|fault| of_fault(child, &fault))? else {
         if wanted.has_blank && !compared.has_run {
             let why = "`bcrypt` runs only while half of the parent's steps are left";

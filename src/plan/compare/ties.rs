@@ -78,8 +78,7 @@ impl<'a, 'p> Census<'a, 'p> {
     /// Only an engine that sees all that a holder contains can tell that its orphan mark is no longer needed.
     fn must_keep_its_mark(&self, child: &Child, wanted: &Wanted<'_>) -> bool {
         // An object that cannot be read is not written either.
-        let may_adopt = self.templates.observer.subject.program.may_adopt(child);
-        let live = || self.templates.children.occupant(&wanted.kind, &wanted.object, may_adopt).ok().flatten();
+        let live = || self.templates.children.occupant_for(child, &wanted.kind, &wanted.object).ok().flatten();
         self.templates.observer.cannot_see_into(&wanted.body)
             && live().and_then(|live| Marker::proved(&live)).is_some_and(|marker| marker.orphan)
     }

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::{
-    model::{FieldPath, Kind, Object, ObjectRef, names},
+    model::{
+        FieldPath, Kind, Object, ObjectRef, Predecessor,
+        names::{self, MANAGED_BY},
+    },
     plan::secrets::LAST_APPLIED,
     program::{Child, Program},
     template::{Fault, JsonPath, Scope, Template},
@@ -63,7 +66,6 @@ const MEMBERSHIPS: [&str; 11] = [
 ];
 const JOB_LABELS: [&str; 4] =
     ["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name"];
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 /// A place that the cluster gives an object for life.
 static PLACES: LazyLock<Vec<(&str, &str, JsonPath)>> = LazyLock::new(|| {
@@ -109,10 +111,8 @@ impl<'a> Rendered<'a, '_> {
     /// Kyverno deletes by these labels.
     fn drop_kyvernos_labels(&mut self) -> Result<(), Fault> {
         let labels = self.body["metadata"]["labels"].as_object().into_iter().flatten();
-        let is_its = |(key, value): &(&String, &Value)| {
-            key.starts_with("generate.kyverno.io/") || *key == MANAGED_BY && *value == "kyverno"
-        };
-        let keys: Vec<_> = labels.filter(is_its).map(|(key, _)| key.clone()).collect();
+        let its = labels.filter(|(key, value)| Predecessor::is_kyvernos_label(key, value.as_str()));
+        let keys: Vec<_> = its.map(|(key, _)| key.clone()).collect();
         self.drop_each(&["metadata", "labels"], &keys.iter().map(String::as_str).collect::<Vec<_>>())
     }
 

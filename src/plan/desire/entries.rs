@@ -242,7 +242,7 @@ fn applied(templates: &Templates<'_, '_>, child: &Child, kind: &Arc<Kind>, objec
     let (live, manager) = if child.ownership == Ownership::Patch {
         (templates.observer.get(kind, object)?, subject.program.slug.patch_manager(subject.reference, &child.id))
     } else {
-        (templates.children.occupant(kind, object, subject.program.may_adopt(child))?, subject.manager.clone())
+        (templates.children.occupant_for(child, kind, object)?, subject.manager.clone())
     };
     let Some(live) = live else { return Ok(Value::Null) };
     let live = live.open();

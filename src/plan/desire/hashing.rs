@@ -58,9 +58,5 @@ fn is_to_be_created(
     object: &ObjectRef,
 ) -> bool {
     let has_run = child.ownership == Ownership::Once && memory.once.get(object).is_some();
-    !has_run
-        && matches!(
-            templates.children.occupant(kind, object, templates.observer.subject.program.may_adopt(child)),
-            Ok(None)
-        )
+    !has_run && matches!(templates.children.occupant_for(child, kind, object), Ok(None))
 }

@@ -155,9 +155,7 @@ impl<'a, 'p> Templates<'a, 'p> {
             let named = items.iter().filter_map(|item| Some((item, item.object()?, served.get(&item.object()?.kind)?)));
             for (item, object, kind) in named {
                 let found = match item.intent {
-                    Intent::Want(_) => {
-                        self.children.occupant(kind, object, self.observer.subject.program.may_adopt(child))?
-                    }
+                    Intent::Want(_) => self.children.occupant_for(child, kind, object)?,
                     _ => find(object).map(|one| one.object.clone()),
                 };
                 self.observer.rely_on_child(kind, object, found.as_ref());

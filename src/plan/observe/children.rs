@@ -23,6 +23,7 @@ use crate::{
         },
         write::Identity,
     },
+    program::Child,
     template::Fault,
 };
 
@@ -240,6 +241,11 @@ impl<'a> Children<'a> {
         let subject = self.observer.subject;
         let Some(Seen::Present(found)) = self.observer.world.child(kind, object) else { return false };
         Marker::written(&found).is_some_and(|marker| marker.parent == *subject.reference && !marker.is_of(subject))
+    }
+
+    /// The occupant of the place of an entry's child. An entry that may adopt it looks before it creates.
+    pub fn occupant_for(&self, child: &Child, kind: &Arc<Kind>, object: &ObjectRef) -> Result<Option<Object>, Fault> {
+        self.occupant(kind, object, self.observer.subject.program.may_adopt(child))
     }
 
     /// The object where a child belongs, whoever's it is.
